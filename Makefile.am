@@ -1,0 +1,26 @@
+ACLOCAL_AMFLAGS = -I config
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
+AM_CFLAGS = $(WARNING_CFLAGS)
+
+# Each directory's Makefile.inc adds to these.
+bin_PROGRAMS =
+bin_SCRIPTS =
+noinst_PROGRAMS =
+noinst_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+mca_LTLIBRARIES =
+check_PROGRAMS =
+check_LTLIBRARIES =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE autogen.sh
+
+include core/Makefile.inc
+include opal/mca/common/efa/Makefile.inc
+include ompi/mca/mtl/efa/Makefile.inc
+include tools/Makefile.inc
+include perf/Makefile.inc
+include test/softefa/Makefile.inc
+include test/unit/Makefile.inc
+include test/cluster/Makefile.inc
+include test/mpi/Makefile.inc

@@ -1,0 +1,60 @@
+dnl The libraries under the core: rdma-core, hwloc, libfabric's headers, uthash.
+
+dnl EFA_MISSING(what, Debian package, RPM package, [other way out])
+AC_DEFUN([EFA_MISSING],
+    [AC_MSG_ERROR([$1 was not found.
+Fix: install $2 (Debian, Ubuntu) or $3 (Amazon Linux, RHEL)m4_ifval([$4], [, or $4]).])])
+
+dnl EFA_PROBE_EFADV(name, label): is this later addition to efadv.h there?
+AC_DEFUN([EFA_PROBE_EFADV],
+    [AC_CHECK_DECL([$1],
+        [AC_DEFINE(AS_TR_CPP([HAVE_$1]), [1], [rdma-core has $1.])
+         efa_verbs_has="$efa_verbs_has${efa_verbs_has:+, }$2"],
+        [efa_verbs_lacks="$efa_verbs_lacks${efa_verbs_lacks:+, }$2"],
+        [#include <infiniband/efadv.h>])])
+
+AC_DEFUN([EFA_CHECK_RDMA_CORE], [
+    AC_ARG_WITH([rdma-core],
+        [AS_HELP_STRING([--with-rdma-core=DIR], [use the rdma-core installed under DIR])])
+    VERBS_CFLAGS=
+    VERBS_LIBS="-lefa -libverbs"
+    efa_verbs_where=system
+    AS_CASE([$with_rdma_core], [''|yes], [],
+        [no], [AC_MSG_ERROR([rdma-core is required. Fix: drop --without-rdma-core.])],
+        [AS_IF([test ! -f "$with_rdma_core/include/infiniband/efadv.h"],
+            [AC_MSG_ERROR([$with_rdma_core/include/infiniband/efadv.h does not exist.
+Fix: give --with-rdma-core the prefix that rdma-core was installed under.])])
+         efa_verbs_libdir=$with_rdma_core/lib
+         AS_IF([test -e "$with_rdma_core/lib64/libefa.so"], [efa_verbs_libdir=$with_rdma_core/lib64])
+         efa_verbs_where=$with_rdma_core
+         VERBS_CFLAGS="-isystem $with_rdma_core/include"
+         VERBS_LIBS="-L$efa_verbs_libdir -Wl,-rpath,$efa_verbs_libdir $VERBS_LIBS"])
+
+    efa_save_CPPFLAGS=$CPPFLAGS efa_save_LIBS=$LIBS
+    CPPFLAGS="$VERBS_CFLAGS $CPPFLAGS" LIBS="$VERBS_LIBS $LIBS"
+    AC_CHECK_HEADER([infiniband/efadv.h], [],
+        [EFA_MISSING([rdma-core's efadv.h], [libibverbs-dev], [rdma-core-devel],
+                     [pass --with-rdma-core=DIR])])
+    AC_CHECK_FUNC([efadv_create_cq], [],
+        [EFA_MISSING([rdma-core 44 or newer], [a newer libibverbs-dev], [rdma-core-devel],
+                     [pass --with-rdma-core=DIR])])
+    EFA_PROBE_EFADV([EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE], [RDMA write])
+    EFA_PROBE_EFADV([efadv_wc_is_unsolicited], [unsolicited write receive])
+    EFA_PROBE_EFADV([efadv_query_qp_wqs], [direct work queues])
+    EFA_PROBE_EFADV([efadv_query_cq], [direct CQ])
+    EFA_PROBE_EFADV([efadv_get_max_sq_depth], [wide inline])
+    CPPFLAGS=$efa_save_CPPFLAGS LIBS=$efa_save_LIBS
+    AC_SUBST([VERBS_CFLAGS])
+    AC_SUBST([VERBS_LIBS])
+    AC_SUBST([VERBS_LIBDIR], [$efa_verbs_libdir])
+])
+
+AC_DEFUN([EFA_CHECK_LIBRARIES], [
+    PKG_CHECK_MODULES([HWLOC], [hwloc], [], [EFA_MISSING([hwloc], [libhwloc-dev], [hwloc-devel])])
+    AC_CHECK_HEADER([rdma/fabric.h], [],
+        [EFA_MISSING([libfabric's rdma/fabric.h], [libfabric-dev], [libfabric-devel])])
+    AC_CHECK_HEADER([uthash.h], [], [EFA_MISSING([uthash.h], [uthash-dev], [uthash-devel])])
+    PKG_CHECK_MODULES([CMOCKA], [cmocka], [efa_cmocka=yes],
+        [efa_cmocka="no: make check needs libcmocka-dev or libcmocka-devel"])
+    AM_CONDITIONAL([HAVE_CMOCKA], [test "$efa_cmocka" = yes])
+])

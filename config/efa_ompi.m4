@@ -1,0 +1,44 @@
+dnl The Open MPI that the components are built for.
+
+dnl EFA_OMPI_INFO(variable, ompi_info arguments, key)
+AC_DEFUN([EFA_OMPI_INFO], [$1=`"$OMPI_INFO" $2 --parsable | sed -n 's/^$3://p' | sed q`])
+
+AC_DEFUN([EFA_FIND_OMPI], [
+    AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=DIR], [use the Open MPI installed under DIR])])
+    AS_CASE([$with_ompi], [''|yes], [efa_ompi_path=$PATH], [efa_ompi_path=$with_ompi/bin])
+    AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc], [], [$efa_ompi_path])
+    AC_PATH_PROGS([MPIRUN], [mpirun.openmpi mpirun], [], [$efa_ompi_path])
+    AC_PATH_PROG([OMPI_INFO], [ompi_info], [], [$efa_ompi_path])
+    AS_IF([test -z "$MPICC" || test -z "$MPIRUN" || test -z "$OMPI_INFO"],
+        [EFA_MISSING([Open MPI (mpicc, mpirun and ompi_info)], [libopenmpi-dev and openmpi-bin],
+                     [openmpi-devel], [pass --with-ompi=DIR])])
+    EFA_OMPI_INFO([OMPI_VERSION], [], [ompi:version:full])
+    EFA_OMPI_INFO([OMPI_COMPONENT_DIR], [--path pkglibdir], [path:pkglibdir])
+    OMPI_MAJOR=${OMPI_VERSION%%.*}
+    AS_CASE([$OMPI_VERSION], [4.1.*], [],
+        [AC_MSG_ERROR([$OMPI_INFO reports Open MPI '$OMPI_VERSION', but 4.1 is needed.
+Fix: pass --with-ompi=DIR.])])
+    AC_SUBST([OMPI_VERSION])
+    AC_SUBST([OMPI_MAJOR])
+    AC_SUBST([OMPI_COMPONENT_DIR])
+])
+
+AC_DEFUN([EFA_CHECK_OMPI], [
+    EFA_FIND_OMPI
+    dnl As system headers, so that our warnings apply to our code alone.
+    for efa_dir in `"$MPICC" --showme:incdirs`; do
+        AS_IF([test "$efa_dir" != /usr/include], [OMPI_CFLAGS="$OMPI_CFLAGS -isystem $efa_dir"])
+    done
+    OMPI_LIBS=`"$MPICC" --showme:link`
+    OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"
+
+    efa_save_CPPFLAGS=$CPPFLAGS
+    CPPFLAGS="$OMPI_CFLAGS $HWLOC_CFLAGS $CPPFLAGS"
+    AC_CHECK_HEADER([ompi/mca/mtl/mtl.h], [],
+        [EFA_MISSING([Open MPI's devel header ompi/mca/mtl/mtl.h], [libopenmpi-dev],
+                     [an Open MPI configured --with-devel-headers])], [#include <ompi_config.h>])
+    CPPFLAGS=$efa_save_CPPFLAGS
+    AC_SUBST([OMPI_CFLAGS])
+    AC_SUBST([OMPI_LIBS])
+    AC_SUBST([OMPI_INTERNAL_LIBS])
+])

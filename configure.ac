@@ -1,0 +1,49 @@
+AC_PREREQ([2.69])
+AC_INIT([ompi-efa], [0.1.0])
+AC_CONFIG_SRCDIR([autogen.sh])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIR([config])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+WARNING_CFLAGS="-std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+EFA_CHECK_LIBRARIES
+EFA_CHECK_RDMA_CORE
+EFA_CHECK_OMPI
+
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
+                    [build with these sanitizers (address,undefined)])])
+AS_CASE([$enable_sanitizers], [''|no], [SANITIZERS=], [yes], [SANITIZERS=address,undefined],
+    [SANITIZERS=$enable_sanitizers])
+AS_IF([test -n "$SANITIZERS"],
+    [CFLAGS="$CFLAGS -fsanitize=$SANITIZERS -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     LDFLAGS="$LDFLAGS -fsanitize=$SANITIZERS"])
+AC_SUBST([SANITIZERS])
+
+AC_SUBST([mcadir], ['${pkglibdir}/mca'])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+cat <<SUMMARY
+
+$PACKAGE_STRING will be installed under $prefix
+  Open MPI     $OMPI_VERSION ($MPICC)
+  rdma-core    $efa_verbs_where
+    with       send, RDMA read${efa_verbs_has:+, }$efa_verbs_has
+    without    ${efa_verbs_lacks:-nothing}
+  hwloc        `$PKG_CONFIG --modversion hwloc`
+  libfabric    headers only
+  cmocka       $efa_cmocka
+  sanitizers   ${SANITIZERS:-none}
+SUMMARY
