@@ -32,7 +32,8 @@ AS_IF([test -n "$SANITIZERS"],
 AC_SUBST([SANITIZERS])
 
 AC_SUBST([mcadir], ['${pkglibdir}/mca'])
-AC_CONFIG_FILES([Makefile])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AC_CONFIG_FILES([Makefile build-env.sh:test/build-env.sh.in])
 AC_OUTPUT
 
 cat <<SUMMARY

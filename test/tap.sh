@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# Shared by the shell tests, which report in TAP. Sourcing it finds the build (BUILD_DIR, or
+# build/ in the source tree) and makes the directory $scratch, removed on exit.
+
+SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+: "${BUILD_DIR:=$SOURCE_DIR/build}"
+if [[ ! -f $BUILD_DIR/build-env.sh ]]; then
+    echo "$0: there is no build in $BUILD_DIR. Fix: run scripts/check, or set BUILD_DIR." >&2
+    exit 2
+fi
+# shellcheck source=test/build-env.sh.in
+. "$BUILD_DIR/build-env.sh"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+output=$scratch/output
+tap_count=0
+tap_failures=0
+
+# Exit status of a test that this machine cannot run; its last line says why.
+readonly SKIPPED=77
+
+skip() {
+    echo "$*"
+    exit "$SKIPPED"
+}
+
+fail() {
+    echo "FAILED: $*"
+    exit 1
+}
+
+# tap_test NAME COMMAND...: runs one test in a subshell that stops at the first error.
+# What it prints is shown if it fails, or if VERBOSE is set.
+tap_test() {
+    local name=$1 status
+    shift
+    tap_count=$((tap_count + 1))
+    (
+        set -e
+        "$@"
+    ) >"$scratch/log" 2>&1 </dev/null
+    status=$?
+    if [[ -n ${VERBOSE:-} ]] || ((status != 0 && status != SKIPPED)); then
+        sed 's/^/# /' "$scratch/log"
+    fi
+    case $status in
+    0) echo "ok $tap_count - $name" ;;
+    "$SKIPPED") echo "ok $tap_count - $name # SKIP $(tail -n 1 "$scratch/log")" ;;
+    *)
+        echo "not ok $tap_count - $name"
+        tap_failures=$((tap_failures + 1))
+        ;;
+    esac
+}
+
+# tap_main [NAME...]: runs the functions test_NAME, by default all of them, and exits.
+tap_main() {
+    local names=("$@") name
+    (($#)) || mapfile -t names < <(compgen -A function test_ | sed 's/^test_//')
+    for name in "${names[@]}"; do
+        tap_test "$name" "test_$name"
+    done
+    tap_exit
+}
+
+tap_exit() {
+    echo "1..$tap_count"
+    exit $((tap_failures > 0))
+}
+
+# capture COMMAND...: runs it for at most TEST_TIMEOUT seconds, with both streams in $output.
+capture() {
+    local limit=${TEST_TIMEOUT:-120} status=0
+    echo "\$ $*"
+    timeout --kill-after=5 "$limit" "$@" >"$output" 2>&1 || status=$?
+    cat "$output"
+    ((status != 124 && status != 137)) || fail "killed, or still running after $limit seconds"
+    return "$status"
+}
+
+succeeds() {
+    capture "$@" || fail "exit status $?"
+}
+
+fails() {
+    if capture "$@"; then
+        fail "the command should have failed"
+    fi
+}
+
+# The two below take an extended regular expression, and look at the last command captured.
+output_has() {
+    grep -Eq -- "$1" "$output" || fail "no line matches: $1"
+}
+
+output_lacks() {
+    if grep -Eq -- "$1" "$output"; then
+        fail "a line matches: $1"
+    fi
+}
+
+equal() {
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
