@@ -1,0 +1,11 @@
+/* The subcommands of ompi-efa. Each gets its own name as argv[0] and returns the exit status. */
+#ifndef TOOLS_COMMANDS_H
+#define TOOLS_COMMANDS_H
+
+enum {
+    EXIT_USAGE = 2
+};
+
+int command_env(int argc, char **argv);
+
+#endif

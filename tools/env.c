@@ -1,0 +1,140 @@
+/* ompi-efa env: puts our directory into Open MPI's component path. */
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/commands.h"
+#include "tools/ompi_info.h"
+
+/* Two spellings of one parameter, the stronger first. Both are set: PMIx overwrites the second
+ * in the ranks of Open MPI 5, and the second is the one that users read and extend. */
+static const char *const path_variables[] = {
+    "OMPI_MCA_opal_mca_base_component_path",
+    "OMPI_MCA_mca_base_component_path",
+};
+
+#define VARIABLE_COUNT (sizeof(path_variables) / sizeof(path_variables[0]))
+
+static bool path_holds(const char *path, const char *directory, size_t length)
+{
+    while (*path != '\0') {
+        size_t entry = strcspn(path, ":");
+        if (entry == length && strncmp(path, directory, length) == 0) {
+            return true;
+        }
+        path += entry + (path[entry] == ':');
+    }
+    return false;
+}
+
+/* Open MPI ignores whatever follows a directory that does not exist, so those go last. */
+struct search_path {
+    char *present;
+    char *missing;
+};
+
+static void append_once(char **list, const char *entry)
+{
+    const char *old = *list != NULL ? *list : "";
+    if (path_holds(old, entry, strlen(entry))) {
+        return;
+    }
+    char *longer;
+    if (asprintf(&longer, "%s%s%s", old, *old != '\0' ? ":" : "", entry) < 0) {
+        fputs("ompi-efa env: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    free(*list);
+    *list = longer;
+}
+
+static void path_extend(struct search_path *path, const char *directories)
+{
+    while (directories != NULL && *directories != '\0') {
+        size_t length = strcspn(directories, ":");
+        char entry[PATH_MAX];
+        snprintf(entry, sizeof(entry), "%.*s", (int)length, directories);
+        /* What is not absolute may be one of Open MPI's keywords, such as SYSTEM_DEFAULT. */
+        bool missing = entry[0] == '/' && access(entry, R_OK) != 0;
+        if (length > 0) {
+            append_once(missing ? &path->missing : &path->present, entry);
+        }
+        directories += length + (directories[length] == ':');
+    }
+}
+
+/* The exports replace the path in force, whether a variable, a file or the default gave it. */
+static void extend_with_path_in_force(struct search_path *path)
+{
+    bool in_environment = false;
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        const char *value = getenv(path_variables[i]);
+        in_environment |= value != NULL;
+        path_extend(path, value);
+    }
+    if (in_environment) {
+        return;
+    }
+    char *configured = ompi_info_base_parameter("mca_base_component_path");
+    if (configured == NULL) {
+        fputs("ompi-efa env: warning: " OMPI_INFO " gave no component path, so one set in a "
+              "parameter file is left out. Fix: if Open MPI has moved, rebuild ompi-efa.\n",
+              stderr);
+    }
+    path_extend(path, configured);
+    free(configured);
+}
+
+static void print_export(const char *name, const char *value)
+{
+    printf("export %s='", name);
+    for (; value != NULL && *value != '\0'; value++) {
+        if (*value == '\'') {
+            fputs("'\\''", stdout);
+        } else {
+            putchar(*value);
+        }
+    }
+    puts("'");
+}
+
+int command_env(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        puts("Usage: eval \"$(ompi-efa env)\"\n\n"
+             "Prints the sh exports that add the components of ompi-efa to Open MPI's component\n"
+             "path. The directories already in the path stay. A job uses the components only\n"
+             "when it names them: mpirun --mca mtl efa ...");
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1) {
+        fprintf(stderr, "ompi-efa env: unexpected argument '%s'. Fix: give none.\n", argv[1]);
+        return EXIT_USAGE;
+    }
+    if (strchr(MCA_DIR, ':') != NULL) {
+        fputs("ompi-efa env: Open MPI would split " MCA_DIR " at its colon. "
+              "Fix: install under a prefix that has none.\n",
+              stderr);
+        return EXIT_FAILURE;
+    }
+    struct search_path path = {0};
+    path_extend(&path, MCA_DIR);
+    if (path.missing != NULL) {
+        fputs("ompi-efa env: warning: " MCA_DIR " does not exist. Fix: run 'make install'.\n",
+              stderr);
+    }
+    extend_with_path_in_force(&path);
+    path_extend(&path, OMPI_COMPONENT_DIR);
+    if (path.missing != NULL) {
+        append_once(&path.present, path.missing);
+    }
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        print_export(path_variables[i], path.present);
+    }
+    free(path.present);
+    free(path.missing);
+    return EXIT_SUCCESS;
+}
