@@ -54,19 +54,20 @@ tap_test() {
     esac
 }
 
-# tap_main [NAME...]: runs the functions test_NAME, by default all of them, and exits.
+# tap_main [NAME...]: runs the functions test_NAME, by default all of them.
 tap_main() {
     local names=("$@") name
     (($#)) || mapfile -t names < <(compgen -A function test_ | sed 's/^test_//')
     for name in "${names[@]}"; do
         tap_test "$name" "test_$name"
     done
-    tap_exit
+    tap_finish
 }
 
-tap_exit() {
+# The last command of a test file, whose exit status it gives.
+tap_finish() {
     echo "1..$tap_count"
-    exit $((tap_failures > 0))
+    ((tap_failures == 0))
 }
 
 # capture COMMAND...: runs it for at most TEST_TIMEOUT seconds, with both streams in $output.

@@ -1,0 +1,13 @@
+check_PROGRAMS += test/mpi/mpi-tests
+test_mpi_mpi_tests_SOURCES = \
+	test/mpi/batch.c test/mpi/check.c test/mpi/counters.c test/mpi/harness.h test/mpi/main.c \
+	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \
+	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
+	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
+	test/mpi/modes.c test/mpi/probe.c test/mpi/progress.c test/mpi/world.c
+test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+test_mpi_mpi_tests_LDADD = $(OMPI_LIBS)
+
+TESTS += test/mpi/suite.tap test/mpi/selection.tap
+EXTRA_DIST += test/mpi/configurations test/mpi/launch.sh test/mpi/selection.tap \
+	test/mpi/suite.tap

@@ -1,0 +1,109 @@
+/* The registration cache: a buffer used again is a hit, and new pages at its address are not. */
+#include <sys/mman.h>
+
+#include "test/mpi/message.h"
+
+enum {
+    ROUNDS = 4
+};
+
+typedef void page_changer(void *address, size_t length);
+
+static void map_at(void *address, size_t length, int fixed)
+{
+    CHECK(mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | fixed, -1,
+               0) == address);
+}
+
+static void unmap_and_map(void *address, size_t length)
+{
+    CHECK_EQUAL(munmap(address, length), 0);
+    map_at(address, length, MAP_FIXED_NOREPLACE);
+}
+
+static void unmap_and_map_a_part(void *address, size_t length)
+{
+    (void)length;
+    unmap_and_map((uint8_t *)address + 256 * KIB, 64 * KIB);
+}
+
+static void map_over(void *address, size_t length)
+{
+    map_at(address, length, MAP_FIXED);
+}
+
+static void discard(void *address, size_t length)
+{
+    CHECK_EQUAL(madvise(address, length, MADV_DONTNEED), 0);
+}
+
+/* Only the device's reads register a user's memory; the receiver is the one that knows. */
+static bool device_read_the_data(const struct test *test, uint64_t reads_before)
+{
+    bool mine = counter("rdma_reads") > reads_before;
+    bool theirs;
+    MPI_Sendrecv(&mine, 1, MPI_C_BOOL, test->peer, 2, &theirs, 1, MPI_C_BOOL, test->peer, 2,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return mine || theirs;
+}
+
+/* The named counter must move at least once for each round after the first, at both ends. */
+static void reuse_one_address(const struct test *test, page_changer *change, const char *name)
+{
+    struct message message = message_create(MIB);
+    uint64_t reads_before = counter("rdma_reads");
+    uint64_t before = counter(name);
+    for (int round = 0; round < ROUNDS; round++) {
+        check_set_step("round %d", round);
+        if (change != NULL && round > 0) {
+            change(message.mapping, message.mapping_size);
+            message_blank(&message);
+        }
+        if (test->sender) {
+            message_fill(&message, round);
+            MPI_Send(MESSAGE_ARGS(message), test->peer, 1, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(MESSAGE_ARGS(message), test->peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        message_expect(&message, message.bytes, round);
+    }
+    uint64_t moved = counter(name) - before;
+    if (device_read_the_data(test, reads_before)) {
+        CHECK_THAT(moved >= ROUNDS - 1, "%s rose by only %llu", name, (unsigned long long)moved);
+    }
+    message_destroy(&message);
+}
+
+static void same_pages(const struct test *test)
+{
+    reuse_one_address(test, NULL, "mr_cache_hits");
+}
+
+static void after_munmap(const struct test *test)
+{
+    reuse_one_address(test, unmap_and_map, "mr_invalidations");
+}
+
+static void after_partial_munmap(const struct test *test)
+{
+    reuse_one_address(test, unmap_and_map_a_part, "mr_invalidations");
+}
+
+static void after_map_fixed(const struct test *test)
+{
+    reuse_one_address(test, map_over, "mr_invalidations");
+}
+
+static void after_madvise(const struct test *test)
+{
+    reuse_one_address(test, discard, "mr_invalidations");
+}
+
+const struct test_case memory_cases[] = {
+    {"memory/reuse", SCOPE_PAIR, same_pages},
+    {"memory/munmap", SCOPE_PAIR, after_munmap},
+    {"memory/partial-munmap", SCOPE_PAIR, after_partial_munmap},
+    {"memory/map-fixed", SCOPE_PAIR, after_map_fixed},
+    {"memory/madvise", SCOPE_PAIR, after_madvise},
+    {0},
+};
