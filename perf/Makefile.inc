@@ -1,0 +1,21 @@
+noinst_LTLIBRARIES += perf/libbench.la
+perf_libbench_la_SOURCES = perf/bench.c perf/bench.h perf/options.c perf/options.h \
+	perf/pattern.c perf/pattern.h perf/stream.c
+perf_libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_libbench_la_LIBADD = $(OMPI_LIBS)
+
+noinst_PROGRAMS += perf/bandwidth perf/latency perf/message_rate
+perf_bandwidth_LDADD = perf/libbench.la
+perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_latency_LDADD = perf/libbench.la
+perf_message_rate_LDADD = perf/libbench.la
+
+# Preloaded by the test; -rpath makes libtool build a shared object.
+check_LTLIBRARIES += test/perf/corrupt.la
+test_perf_corrupt_la_SOURCES = test/perf/corrupt.c
+test_perf_corrupt_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+test_perf_corrupt_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
+test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
+
+TESTS += test/perf/benchmarks.tap
+EXTRA_DIST += perf/compare test/perf/benchmarks.tap

@@ -1,0 +1,24 @@
+/* One-way bandwidth of one pair. */
+#include <stdio.h>
+
+#include "perf/bench.h"
+
+static void print_bandwidth(const struct bench *bench, double seconds)
+{
+    printf("%20.2f", bench_messages_per_second(bench, seconds) * (double)bench->size / 1e6);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct bench_program program = {
+        .name = "bandwidth",
+        .title = "Bandwidth between two ranks",
+        .columns = "    Bandwidth (MB/s)",
+        .windowed = true,
+        .small_iterations = 200,
+        .small_warmup = 20,
+        .measure = bench_stream,
+        .print = print_bandwidth,
+    };
+    return bench_main(argc, argv, &program);
+}

@@ -1,0 +1,134 @@
+#include "perf/bench.h"
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "perf/options.h"
+#include "perf/pattern.h"
+
+enum {
+    LARGEST_SMALL_SIZE = 8192,
+    EXIT_USAGE = 2
+};
+
+static uint64_t seed_of(const struct bench *bench, int sender, int iteration, int slot)
+{
+    uint64_t message = (uint64_t)iteration * (uint64_t)bench->window + (uint64_t)slot;
+    return (message + bench->size) * 2 * (uint64_t)bench->pairs + (uint64_t)sender;
+}
+
+void bench_fill(const struct bench *bench, int iteration)
+{
+    for (int slot = 0; slot < bench->window; slot++) {
+        pattern_fill(bench_slot(bench, bench->out, slot), bench->size,
+                     seed_of(bench, bench->rank, iteration, slot), 0);
+    }
+}
+
+void bench_verify(const struct bench *bench, int iteration)
+{
+    for (int slot = 0; slot < bench->window; slot++) {
+        size_t right = pattern_match(bench_slot(bench, bench->in, slot), bench->size,
+                                     seed_of(bench, bench->peer, iteration, slot), 0);
+        if (right != bench->size) {
+            fprintf(stderr, "rank %d: wrong data at byte %zu of %zu (iteration %d, message %d)\n",
+                    bench->rank, right, bench->size, iteration, slot);
+            MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        }
+    }
+}
+
+/* Page-aligned and touched, so that no page fault is timed. */
+static uint8_t *allocate(size_t bytes)
+{
+    void *buffer;
+    if (posix_memalign(&buffer, (size_t)sysconf(_SC_PAGESIZE), bytes + 1) != 0) {
+        fprintf(stderr, "cannot allocate %zu bytes. Fix: lower -m or -W.\n", bytes);
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        abort();
+    }
+    return memset(buffer, 1, bytes);
+}
+
+static int rounds_for(size_t size, int given, int small_default)
+{
+    if (given >= 0) {
+        return given;
+    }
+    return size <= LARGEST_SMALL_SIZE ? small_default : small_default / 10;
+}
+
+static void run_size(struct bench *bench, const struct bench_program *program)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    double seconds = program->measure(bench);
+    double mine = bench->sender ? seconds : 0;
+    /* Every rank has checked its data by the time that rank 0 has the sum. */
+    MPI_Reduce(&mine, &seconds, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+    if (bench->rank == 0) {
+        printf("%-10zu", bench->size);
+        program->print(bench, seconds / bench->pairs);
+        printf("%*s\n", bench->check ? 20 : 0, bench->check ? "Pass" : "");
+        fflush(stdout);
+    }
+}
+
+static void sweep(struct bench *bench, const struct bench_program *program,
+                  const struct options *options)
+{
+    size_t capacity = options->max_size * (bench->check ? (size_t)bench->window : 1);
+    bench->out = allocate(bench->sender || !program->windowed ? capacity : 0);
+    bench->in = allocate(!bench->sender || !program->windowed ? capacity : 0);
+    if (bench->rank == 0) {
+        printf("# %s\n# pairs: %d, window: %d\n%-10s%s%*s\n", program->title, bench->pairs,
+               bench->window, "# Size", program->columns, bench->check ? 20 : 0,
+               bench->check ? "Validation" : "");
+    }
+    for (size_t size = options->min_size; size <= options->max_size; size = size ? 2 * size : 1) {
+        bench->size = size;
+        bench->iterations = rounds_for(size, options->iterations, program->small_iterations);
+        bench->warmup = rounds_for(size, options->warmup, program->small_warmup);
+        run_size(bench, program);
+    }
+    free(bench->out);
+    free(bench->in);
+}
+
+static int run(int argc, char **argv, const struct bench_program *program)
+{
+    int rank;
+    int ranks;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    struct options options;
+    enum parse_result parsed = options_parse(argc, argv, program, rank == 0, &options);
+    if (parsed != PARSE_RUN) {
+        return parsed == PARSE_HELP ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    if (program->many_pairs ? ranks % 2 != 0 : ranks != 2) {
+        if (rank == 0) {
+            fprintf(stderr, "%s: started with %d ranks. Fix: give mpirun -n %s.\n", program->name,
+                    ranks, program->many_pairs ? "an even number" : "2");
+        }
+        return EXIT_USAGE;
+    }
+    struct bench bench = {.rank = rank,
+                          .pairs = ranks / 2,
+                          .peer = (rank + ranks / 2) % ranks,
+                          .sender = rank < ranks / 2,
+                          .check = options.check,
+                          .window = options.window};
+    sweep(&bench, program, &options);
+    return EXIT_SUCCESS;
+}
+
+int bench_main(int argc, char **argv, const struct bench_program *program)
+{
+    MPI_Init(&argc, &argv);
+    int status = run(argc, argv, program);
+    MPI_Finalize();
+    return status;
+}

@@ -1,0 +1,54 @@
+/* What the benchmarks share: options, buffers, the sweep over sizes, and checking. */
+#ifndef PERF_BENCH_H
+#define PERF_BENCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct bench {
+    int rank;
+    int pairs; /* rank r of the first half sends to rank r + pairs */
+    int peer;
+    bool sender;
+    bool check;
+    int window;     /* messages in flight */
+    size_t size;    /* of the messages being measured */
+    int iterations; /* timed, at this size */
+    int warmup;     /* before those */
+    uint8_t *out;
+    uint8_t *in;
+};
+
+struct bench_program {
+    const char *name;
+    const char *title;
+    const char *columns;
+    bool windowed;
+    bool many_pairs;
+    int small_iterations; /* defaults up to 8 KiB; a tenth of them beyond */
+    int small_warmup;
+    /* Returns the seconds that the timed iterations took. */
+    double (*measure)(const struct bench *bench);
+    /* Prints the columns after the size, on rank 0. */
+    void (*print)(const struct bench *bench, double seconds);
+};
+
+int bench_main(int argc, char **argv, const struct bench_program *program);
+
+/* A window's messages share one buffer, unless they are checked: then each has its own. */
+static inline uint8_t *bench_slot(const struct bench *bench, uint8_t *buffer, int slot)
+{
+    return bench->check ? buffer + (size_t)slot * bench->size : buffer;
+}
+
+/* With checking on: writes, and verifies, data that differs in every message. A wrong byte
+ * ends the job. */
+void bench_fill(const struct bench *bench, int iteration);
+void bench_verify(const struct bench *bench, int iteration);
+
+/* Windows of nonblocking sends, each window acknowledged. */
+double bench_stream(const struct bench *bench);
+double bench_messages_per_second(const struct bench *bench, double seconds);
+
+#endif

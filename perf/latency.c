@@ -1,0 +1,59 @@
+/* Half the round trip of a blocking ping-pong. */
+#include <mpi.h>
+#include <stdio.h>
+
+#include "perf/bench.h"
+
+static void send_one(const struct bench *bench, int iteration)
+{
+    if (bench->check) {
+        bench_fill(bench, iteration);
+    }
+    MPI_Send(bench->out, (int)bench->size, MPI_CHAR, bench->peer, 1, MPI_COMM_WORLD);
+}
+
+static void receive_one(const struct bench *bench, int iteration)
+{
+    MPI_Recv(bench->in, (int)bench->size, MPI_CHAR, bench->peer, 1, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
+    if (bench->check) {
+        bench_verify(bench, iteration);
+    }
+}
+
+static double ping_pong(const struct bench *bench)
+{
+    double start = 0;
+    for (int iteration = -bench->warmup; iteration < bench->iterations; iteration++) {
+        if (iteration == 0) {
+            start = MPI_Wtime();
+        }
+        if (bench->sender) {
+            send_one(bench, iteration);
+            receive_one(bench, iteration);
+        } else {
+            receive_one(bench, iteration);
+            send_one(bench, iteration);
+        }
+    }
+    return MPI_Wtime() - start;
+}
+
+static void print_latency(const struct bench *bench, double seconds)
+{
+    printf("%20.3f", seconds * 1e6 / (2.0 * bench->iterations));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct bench_program program = {
+        .name = "latency",
+        .title = "Latency between two ranks",
+        .columns = "        Latency (us)",
+        .small_iterations = 10000,
+        .small_warmup = 100,
+        .measure = ping_pong,
+        .print = print_latency,
+    };
+    return bench_main(argc, argv, &program);
+}
