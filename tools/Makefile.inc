@@ -8,4 +8,5 @@ tools_ompi_efa_CPPFLAGS = $(AM_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='"$
 $(tools_ompi_efa_OBJECTS): Makefile
 
 TESTS += test/tools/ompi-efa.tap
-EXTRA_DIST += test/tools/ompi-efa.tap
+EXTRA_DIST += test/tools/ompi-efa.tap scripts/check scripts/common.sh \
+	scripts/compile-commands scripts/lint scripts/quickstart docs/testing.md
