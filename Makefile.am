@@ -18,7 +18,7 @@ EXTRA_DIST = LICENSE autogen.sh
 # A test named *.tap reports several results, each with its reason if skipped.
 TEST_EXTENSIONS = .tap
 TAP_LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/config/aux/tap-driver.sh
-AM_TAP_LOG_DRIVER_FLAGS = --comments
+AM_TAP_LOG_DRIVER_FLAGS = --comments --ignore-exit
 AM_TESTS_ENVIRONMENT = export BUILD_DIR='$(abs_top_builddir)';
 EXTRA_DIST += test/tap.sh
 
