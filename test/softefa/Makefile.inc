@@ -1,0 +1,40 @@
+softefa_device_sources = \
+	test/softefa/device/ah.c test/softefa/device/command.c test/softefa/device/context.c \
+	test/softefa/device/control.c test/softefa/device/cq.c test/softefa/device/dma.c \
+	test/softefa/device/engine.c test/softefa/device/fabric.c test/softefa/device/hooks.c \
+	test/softefa/device/host.c test/softefa/device/memory.c test/softefa/device/overflow.c \
+	test/softefa/device/profile.c test/softefa/device/qp.c test/softefa/device/qp_state.c \
+	test/softefa/device/query.c test/softefa/device/receive.c test/softefa/device/schedule.c \
+	test/softefa/device/send_queue.c test/softefa/device/transmit.c
+softefa_device_headers = \
+	test/softefa/softefa.h test/softefa/device/abi.h test/softefa/device/ah.h \
+	test/softefa/device/command.h test/softefa/device/context.h test/softefa/device/cq.h \
+	test/softefa/device/descriptors.h test/softefa/device/dma.h test/softefa/device/engine.h \
+	test/softefa/device/fabric.h test/softefa/device/host.h test/softefa/device/memory.h \
+	test/softefa/device/overflow.h test/softefa/device/profile.h test/softefa/device/qp.h \
+	test/softefa/device/qp_state.h test/softefa/device/query.h test/softefa/device/receive.h \
+	test/softefa/device/schedule.h test/softefa/device/send_queue.h test/softefa/device/transmit.h
+
+# The library is preloaded into shells and mpirun, which cannot take a sanitizer's runtime, so it
+# has a rule of its own. The device's tests link the same sources with the sanitizers on.
+softefadir = $(pkglibdir)
+softefa_DATA = test/softefa/libsoftefa.so
+CLEANFILES += test/softefa/libsoftefa.so
+test/softefa/libsoftefa.so: $(softefa_device_sources) $(softefa_device_headers) Makefile
+	@$(MKDIR_P) test/softefa
+	$(AM_V_CCLD)$(CC) $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(CPPFLAGS) $(WARNING_CFLAGS) $(CFLAGS) \
+		$(LDFLAGS) -fno-sanitize=all -fPIC -fvisibility=hidden -shared -Wl,-Bsymbolic-functions \
+		-o $@.tmp $(addprefix $(srcdir)/,$(softefa_device_sources)) -pthread -ldl && mv $@.tmp $@
+
+bin_PROGRAMS += test/softefa/softefa-run
+test_softefa_softefa_run_SOURCES = \
+	test/softefa/launcher/main.c test/softefa/launcher/options.c test/softefa/launcher/options.h \
+	test/softefa/launcher/scratch.c test/softefa/launcher/scratch.h \
+	test/softefa/launcher/sysfs.c test/softefa/launcher/sysfs.h \
+	test/softefa/device/fabric.c test/softefa/device/host.c test/softefa/device/profile.c \
+	test/softefa/device/schedule.c
+test_softefa_softefa_run_CPPFLAGS = $(AM_CPPFLAGS) -DSOFTEFA_PACKAGE='"$(PACKAGE)"' \
+	-DSOFTEFA_LIBDIR='"$(softefadir)"'
+test_softefa_softefa_run_LDFLAGS = -pthread
+EXTRA_test_softefa_softefa_run_DEPENDENCIES = test/softefa/libsoftefa.so
+EXTRA_DIST += $(softefa_device_sources) $(softefa_device_headers)

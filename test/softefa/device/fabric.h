@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The fabric: every host, NIC and verbs object of one softefa-run, in one sparse file that all
+ * its processes map. Each maps it at another address, so objects name each other by index.
+ * One lock guards everything.
+ */
+#ifndef SOFTEFA_FABRIC_H
+#define SOFTEFA_FABRIC_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "../softefa.h"
+#include "descriptors.h"
+#include "profile.h"
+
+#define FABRIC_DIR_VARIABLE "SOFTEFA_DIR"
+#define FABRIC_FILE_NAME "fabric"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* Table sizes, over all hosts. */
+enum {
+    FABRIC_MAX_NICS = 8192,
+    FABRIC_MAX_CONTEXTS = 1024,
+    FABRIC_MAX_PDS = 2048,
+    FABRIC_MAX_CQS = 1024,
+    FABRIC_MAX_QPS = 1024,
+    FABRIC_MAX_MRS = 1 << 19,
+    FABRIC_MAX_EVENTS = 1 << 20,
+    FABRIC_WHEEL_STEPS = 1024,
+    HOST_MAX_NICS = 32,
+    HOST_NAME_BYTES = 128,
+    /* The largest page size, to which everything that rdma-core maps is aligned. */
+    FABRIC_PAGE_BYTES = 65536,
+};
+
+struct host {
+    char name[HOST_NAME_BYTES]; /* empty for a process's own host */
+};
+
+/* Handles for one (PD, GID) share a number, and so an entry. */
+struct ah {
+    uint32_t handles;
+    uint32_t pd;
+    uint32_t remote_nic;
+    uint32_t epoch; /* moves on whenever a handle is destroyed */
+};
+
+struct nic {
+    struct profile profile;
+    struct softefa_counts counts;
+    uint32_t contexts, pds, cqs, mrs;
+    uint32_t ah_end;                 /* one past the highest AH number ever used */
+    uint16_t qp_by_qpn[NIC_MAX_QPS]; /* index + 1, or 0 */
+    struct ah ahs[NIC_MAX_AHS];
+};
+
+/* One open device file. */
+struct context {
+    bool used;
+    bool dead; /* its process is gone or being aborted; the objects await collection */
+    pid_t pid;
+    uint32_t nic;
+};
+
+struct pd {
+    bool used;
+    uint32_t context;
+    uint32_t users; /* MRs, AHs and QPs */
+};
+
+struct mr {
+    bool used;
+    uint8_t generation;
+    uint32_t pd;
+    uint32_t access;
+    uint64_t address; /* in the owner's address space */
+    uint64_t iova;    /* as work requests name it */
+    uint64_t length;
+};
+
+struct cq {
+    bool used;
+    bool with_sgid;
+    uint32_t context;
+    uint32_t depth;
+    uint32_t users;
+    uint64_t user_handle; /* the owner's struct ibv_cq */
+    uint64_t produced;
+    /* For overflow.c. */
+    uint64_t consumed;    /* at least this many have been read */
+    uint32_t queue_slots; /* SQ and RQ entries of every QP that was ever attached */
+    uint32_t unsolicited; /* entries in the ring that took no RQ entry */
+    uint16_t last_doorbell, last_library_count;
+};
+
+struct qp {
+    bool used;
+    bool unsolicited_writes;
+    bool signal_all;
+    uint8_t state; /* enum ibv_qp_state */
+    uint8_t rnr_retry;
+    uint16_t qpn;
+    uint32_t epoch; /* moves on at reset and destruction, which cancels pending events */
+    uint32_t context, pd, send_cq, recv_cq;
+    uint32_t qkey, sq_psn;
+    uint32_t sq_depth, rq_depth, rq_entries;
+    uint32_t send_sges, recv_sges, inline_bytes;
+    uint64_t sq_fetched, sq_completed;
+    uint64_t newest_finished; /* highest serial that has left the wire */
+    uint16_t rq_consumed;
+};
+
+/* A work request between its fetch and its completion. */
+struct request {
+    struct wqe wqe;
+    uint64_t serial; /* position in the send queue */
+    uint32_t ah_epoch;
+    uint8_t pieces, pieces_moved, first_piece, piece_stride;
+    uint8_t rnr_retries;
+    bool had_ah;
+    bool refuse; /* chosen by rnr_percent */
+};
+
+enum event_kind {
+    EVENT_TRANSMIT,
+    EVENT_COMPLETE,
+};
+
+/* Something that the engine will do for a QP at a later step. */
+struct event {
+    uint32_t next;
+    uint32_t qp, qp_epoch;
+    enum event_kind kind;
+    union {
+        struct request request;
+        struct cqe cqe;
+    };
+};
+
+/* Linked by index; event 0 ends a list. */
+struct event_list {
+    uint32_t first, last;
+};
+
+/* A timing wheel: one list of events for each coming step. */
+struct schedule {
+    _Atomic uint64_t now;
+    _Atomic uint32_t pending;
+    uint32_t free, highest;
+    uint64_t random;
+    struct event_list wheel[FABRIC_WHEEL_STEPS];
+    struct event events[FABRIC_MAX_EVENTS];
+};
+
+/* What rdma-core maps; a member's offset in the file is its mmap key. */
+struct qp_memory {
+    _Alignas(FABRIC_PAGE_BYTES) _Atomic uint32_t sq_doorbell;
+    _Atomic uint32_t rq_doorbell;
+    _Alignas(FABRIC_PAGE_BYTES) struct wqe sq[NIC_MAX_SQ_DEPTH];
+    _Alignas(FABRIC_PAGE_BYTES) struct rqe rq[NIC_MAX_RQ_DEPTH];
+};
+
+struct cq_memory {
+    _Alignas(FABRIC_PAGE_BYTES) _Atomic uint32_t doorbell;
+    _Alignas(FABRIC_PAGE_BYTES) struct cqe ring[NIC_MAX_CQ_DEPTH];
+};
+
+/* The padding before the rings is address space only. */
+struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
+    pthread_mutex_t lock;
+    _Alignas(64) struct softefa_knobs knobs;
+    struct profile profile;
+    uint32_t nics_per_host, host_count, open_contexts;
+    uint32_t qp_end, mr_end; /* one past the highest index ever used */
+    uint32_t mr_cursor;
+    uint64_t pid_namespace;
+    uint64_t next_collection_ns;
+
+    struct context contexts[FABRIC_MAX_CONTEXTS];
+    struct pd pds[FABRIC_MAX_PDS];
+    struct cq cqs[FABRIC_MAX_CQS];
+    struct qp qps[FABRIC_MAX_QPS];
+    struct host hosts[FABRIC_MAX_NICS];
+    struct nic nics[FABRIC_MAX_NICS]; /* host * nics_per_host + the N of efa_N */
+    struct mr mrs[FABRIC_MAX_MRS];
+    struct schedule schedule;
+    struct qp_memory qp_memory[FABRIC_MAX_QPS];
+    struct cq_memory cq_memory[FABRIC_MAX_CQS];
+};
+
+/* NULL until this process has created or attached the fabric. */
+extern struct fabric *fabric;
+
+#define INDEX_OF(object, table) ((uint32_t)((object)-fabric->table))
+
+/* For the launcher. Returns 0 or an errno. */
+int fabric_create(const char *directory);
+
+/* Maps the fabric that the environment names; false, after saying why, if it cannot. */
+bool fabric_attach(void);
+
+/* Opens the attached fabric's file anew, to serve as a device file. */
+int fabric_open_file(void);
+
+/* This process's own descriptor of the file, which belongs to no context. */
+int fabric_file(void);
+
+void fabric_lock(void);
+bool fabric_trylock(void);
+void fabric_unlock(void);
+
+static inline uint64_t fabric_offset(const volatile void *member)
+{
+    return (uintptr_t)member - (uintptr_t)fabric;
+}
+
+/* Zeroes a ring and reserves its pages, so that a full disk is an error and not a SIGBUS. */
+bool fabric_prepare_ring(void *ring, size_t bytes);
+
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

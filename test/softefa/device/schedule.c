@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "schedule.h"
+
+/* Most packets are a little late; a straggler is overtaken by a great many. */
+enum {
+    USUAL_DELAY_STEPS = 16,
+    STRAGGLER_DELAY_STEPS = 256,
+    STRAGGLER_ONE_IN = 16,
+};
+
+static struct event_list *due_in(uint32_t delay)
+{
+    return &fabric->schedule.wheel[(fabric->schedule.now + delay) % FABRIC_WHEEL_STEPS];
+}
+
+bool schedule_has_room(void)
+{
+    return fabric->schedule.pending < FABRIC_MAX_EVENTS / 4;
+}
+
+static void append(uint32_t index, uint32_t delay)
+{
+    struct event *events = fabric->schedule.events;
+    struct event_list *list = due_in(delay);
+
+    events[index].next = 0;
+    if (list->first) {
+        events[list->last].next = index;
+    } else {
+        list->first = index;
+    }
+    list->last = index;
+}
+
+static uint32_t take_due(void)
+{
+    struct event_list *list = due_in(0);
+    uint32_t index = list->first;
+
+    list->first = fabric->schedule.events[index].next;
+    return index;
+}
+
+void schedule_add(const struct qp *qp, struct event event, uint32_t delay)
+{
+    struct schedule *schedule = &fabric->schedule;
+    uint32_t index = schedule->free;
+
+    if (index) {
+        schedule->free = schedule->events[index].next;
+    } else {
+        index = ++schedule->highest;
+    }
+    event.qp = INDEX_OF(qp, qps);
+    event.qp_epoch = qp->epoch;
+    schedule->events[index] = event;
+    schedule->pending++;
+    append(index, delay);
+}
+
+void schedule_completion(const struct qp *qp, struct cqe cqe)
+{
+    cqe.qpn = qp->qpn;
+    schedule_add(qp, (struct event){.kind = EVENT_COMPLETE, .cqe = cqe}, schedule_delay());
+}
+
+struct event *schedule_due(void)
+{
+    uint32_t index = due_in(0)->first;
+
+    return index ? &fabric->schedule.events[index] : NULL;
+}
+
+void schedule_drop_due(void)
+{
+    struct schedule *schedule = &fabric->schedule;
+    uint32_t index = take_due();
+
+    schedule->events[index].next = schedule->free;
+    schedule->free = index;
+    schedule->pending--;
+}
+
+void schedule_postpone_due(uint32_t delay)
+{
+    append(take_due(), delay);
+}
+
+uint32_t schedule_delay(void)
+{
+    if (!fabric->knobs.disorder) {
+        return 0;
+    }
+    bool straggles = random_below(STRAGGLER_ONE_IN) == 0;
+    return random_below(straggles ? STRAGGLER_DELAY_STEPS : USUAL_DELAY_STEPS);
+}
+
+/* A 64-bit linear congruential generator, of which only the high half is good enough to use. */
+uint32_t random_below(uint32_t bound)
+{
+    uint64_t *state = &fabric->schedule.random;
+
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (uint32_t)((*state >> 32) * bound >> 32);
+}
+
+void schedule_set_knobs(struct softefa_knobs knobs)
+{
+    fabric->knobs = knobs;
+    fabric->schedule.random = knobs.seed;
+}

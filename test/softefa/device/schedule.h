@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The engine's clock, which counts steps; its pending events; and its random choices. */
+#ifndef SOFTEFA_SCHEDULE_H
+#define SOFTEFA_SCHEDULE_H
+
+#include "fabric.h"
+
+/* Whether a work request may be taken in, with room left for the completions that it causes. */
+bool schedule_has_room(void);
+
+/* Copies the event in for its QP, to be due that many steps from now (< FABRIC_WHEEL_STEPS). */
+void schedule_add(const struct qp *qp, struct event event, uint32_t delay);
+
+void schedule_completion(const struct qp *qp, struct cqe cqe);
+
+/* The first event of this step, or NULL. It stays first until dropped or postponed. */
+struct event *schedule_due(void);
+void schedule_drop_due(void);
+void schedule_postpone_due(uint32_t delay);
+
+/* How long the next packet or completion takes: 0 unless disorder is on. */
+uint32_t schedule_delay(void);
+
+uint32_t random_below(uint32_t bound);
+
+/* Sets the knobs and restarts the random sequence. */
+void schedule_set_knobs(struct softefa_knobs knobs);
+
+#endif

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The part of sysfs by which rdma-core and libfabric find EFA devices. All hosts share it. */
+#ifndef SOFTEFA_SYSFS_H
+#define SOFTEFA_SYSFS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Builds the tree at root; false, with errno, on failure. */
+bool sysfs_create(const char *root, uint32_t nics, uint32_t part_id);
+
+#endif
