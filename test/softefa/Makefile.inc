@@ -37,4 +37,18 @@ test_softefa_softefa_run_CPPFLAGS = $(AM_CPPFLAGS) -DSOFTEFA_PACKAGE='"$(PACKAGE
 	-DSOFTEFA_LIBDIR='"$(softefadir)"'
 test_softefa_softefa_run_LDFLAGS = -pthread
 EXTRA_test_softefa_softefa_run_DEPENDENCIES = test/softefa/libsoftefa.so
-EXTRA_DIST += $(softefa_device_sources) $(softefa_device_headers)
+
+if HAVE_CMOCKA
+check_PROGRAMS += test/softefa/tests/device-tests
+endif
+test_softefa_tests_device_tests_SOURCES = $(softefa_device_sources) $(softefa_device_headers) \
+	test/softefa/tests/main.c test/softefa/tests/node.c test/softefa/tests/node.h \
+	test/softefa/tests/suites.h test/softefa/tests/disorder.c test/softefa/tests/objects.c \
+	test/softefa/tests/processes.c test/softefa/tests/rdma.c test/softefa/tests/rnr.c \
+	test/softefa/tests/send.c
+test_softefa_tests_device_tests_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(CMOCKA_CFLAGS)
+test_softefa_tests_device_tests_LDFLAGS = -export-dynamic -pthread
+test_softefa_tests_device_tests_LDADD = $(VERBS_LIBS) $(CMOCKA_LIBS) -ldl
+
+TESTS += test/softefa/tests/device.tap test/softefa/tests/launcher.tap
+EXTRA_DIST += test/softefa/tests/device.tap test/softefa/tests/launcher.tap

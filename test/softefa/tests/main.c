@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The device's own tests. The device is linked in, but softefa-run must provide the fabric. */
+#include <stdlib.h>
+
+#include "suites.h"
+
+int main(void)
+{
+    int failures = run_object_tests();
+
+    failures += run_send_tests();
+    failures += run_rdma_tests();
+    failures += run_rnr_tests();
+    failures += run_disorder_tests();
+    failures += run_process_tests();
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Each runs the tests of one file and returns how many failed. */
+#ifndef SOFTEFA_TESTS_SUITES_H
+#define SOFTEFA_TESTS_SUITES_H
+
+int run_disorder_tests(void);
+int run_object_tests(void);
+int run_process_tests(void);
+int run_rdma_tests(void);
+int run_rnr_tests(void);
+int run_send_tests(void);
+
+#endif
