@@ -1,11 +1,23 @@
 AC_PREREQ([2.69])
-AC_INIT([ompi-efa], [0.1.0])
+m4_define([efa_major], [0])
+m4_define([efa_minor], [1])
+m4_define([efa_release], [0])
+AC_INIT([ompi-efa], [efa_major.efa_minor.efa_release])
 AC_CONFIG_SRCDIR([autogen.sh])
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIR([config])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
+
+dnl Autoconf tidies up core dumps with "rm -f core", and complains that ours is a directory.
+rm() {
+    for efa_operand; do
+        shift
+        test "$efa_operand" = core || set -- "$[]@" "$efa_operand"
+    done
+    command rm "$[]@"
+}
 
 AC_PROG_CC
 AM_PROG_AR
@@ -31,6 +43,9 @@ AS_IF([test -n "$SANITIZERS"],
      LDFLAGS="$LDFLAGS -fsanitize=$SANITIZERS"])
 AC_SUBST([SANITIZERS])
 
+AC_DEFINE([OMPI_EFA_MAJOR], [efa_major], [The components' version.])
+AC_DEFINE([OMPI_EFA_MINOR], [efa_minor], [The components' version.])
+AC_DEFINE([OMPI_EFA_RELEASE], [efa_release], [The components' version.])
 AC_SUBST([mcadir], ['${pkglibdir}/mca'])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AC_CONFIG_FILES([Makefile build-env.sh:test/build-env.sh.in])

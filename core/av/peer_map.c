@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/av/peer_map.h"
+
+#define ONE_GENERATION (UINT32_C(1) << EFAC_HANDLE_SLOT_BITS)
+#define BLOCK_SLOTS ((size_t)1 << EFAC_PEER_BLOCK_BITS)
+
+void efac_peer_map_init(efac_peer_map *map, size_t entry_size)
+{
+    *map = (efac_peer_map){.entry_size = entry_size};
+    efac_list_init(&map->free_slots);
+}
+
+void efac_peer_map_clear(efac_peer_map *map)
+{
+    while (!efac_map_empty(&map->by_incarnation)) {
+        efac_map_remove(&map->by_incarnation, map->by_incarnation.first);
+    }
+    for (size_t block = 0; block < map->block_capacity; block++) {
+        free(map->blocks[block]);
+    }
+    free(map->blocks);
+    efac_peer_map_init(map, map->entry_size);
+}
+
+efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnation)
+{
+    efac_map_node *node = efac_map_find(&map->by_incarnation, &incarnation, sizeof incarnation);
+    return node ? EFAC_CONTAINER(node, efac_peer_entry, node) : NULL;
+}
+
+static efac_peer_entry *new_slot(efac_peer_map *map)
+{
+    uint32_t slot = map->slot_count;
+    if (slot > EFAC_HANDLE_SLOT_MASK) {
+        efac_fatal("more than %u peers have been in contact. Fix: run a smaller job.", slot);
+    }
+    size_t block = slot >> EFAC_PEER_BLOCK_BITS;
+    if (block >= map->block_capacity) {
+        map->blocks = efac_grow(map->blocks, sizeof(char *), &map->block_capacity, block + 1);
+    }
+    if (!map->blocks[block]) {
+        map->blocks[block] = efac_alloc(BLOCK_SLOTS * map->entry_size);
+    }
+    map->slot_count++;
+    efac_peer_entry *entry = efac_peer_map_slot(map, slot);
+    entry->handle = slot;
+    return entry;
+}
+
+efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation)
+{
+    efac_peer_entry *entry =
+        efac_list_empty(&map->free_slots)
+            ? new_slot(map)
+            : EFAC_CONTAINER(efac_list_pop(&map->free_slots), efac_peer_entry, link);
+    uint32_t last_handle = entry->handle & (EFAC_HANDLE_LIMIT - 1);
+    memset(entry, 0, map->entry_size);
+    entry->handle = last_handle + ONE_GENERATION;
+    entry->index = EFAC_NO_INDEX;
+    entry->incarnation = incarnation;
+    efac_list_init(&entry->link);
+    efac_map_add(&map->by_incarnation, &entry->node, &entry->incarnation, sizeof incarnation);
+    return entry;
+}
+
+bool efac_peer_map_can_renew(const efac_peer_entry *entry)
+{
+    return entry->handle + ONE_GENERATION < EFAC_HANDLE_LIMIT;
+}
+
+void efac_peer_map_renew(efac_peer_entry *entry)
+{
+    entry->handle += ONE_GENERATION;
+}
+
+void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry)
+{
+    efac_map_remove(&map->by_incarnation, &entry->node);
+    /* A slot is retired unless its next tenant could have a handle and renew it. */
+    if (entry->handle + 2 * ONE_GENERATION < EFAC_HANDLE_LIMIT) {
+        efac_list_append(&map->free_slots, &entry->link);
+    }
+    entry->handle |= EFAC_HANDLE_LIMIT;
+}

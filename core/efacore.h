@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * libefacore: tagged messages between processes, over shared memory and EFA. Private to ompi-efa.
+ * Functions return 0 or a negated FI_E* code. Callbacks run with no lock held and may call back in,
+ * except pack and unpack.
+ */
+#ifndef EFAC_EFACORE_H
+#define EFAC_EFACORE_H
+
+#include "core/av/address.h"
+#include "core/util/counters.h"
+#include "core/util/error.h"
+#include "core/util/list.h"
+
+#include <rdma/fabric.h>
+
+typedef struct efac_endpoint efac_endpoint;
+
+/* ---- Opening and closing ---- */
+
+#define EFAC_RENDEZVOUS_SIZE_MIN (1 * EFAC_KIB)
+#define EFAC_RENDEZVOUS_SIZE_MAX (16 * EFAC_MIB)
+#define EFAC_QUEUE_LIMIT_MIN 2
+#define EFAC_QUEUE_LIMIT_MAX 1024
+#define EFAC_ELEMENT_SIZE_MAX 32
+
+typedef struct efac_callbacks {
+    /*
+     * Move the next `size` bytes of a buffer that has a packer. pack returns how many it moved: it
+     * may stop before an element that does not fit, of at most EFAC_ELEMENT_SIZE_MAX bytes.
+     */
+    size_t (*pack)(void *packer, void *to, size_t size);
+    void (*unpack)(void *packer, const void *from, size_t size);
+    /* The event queue has something to read. */
+    void (*events_ready)(efac_endpoint *endpoint);
+    /* Something that the user should know, and that the job survives. Must not call back in. */
+    void (*notice)(const char *text);
+} efac_callbacks;
+
+typedef struct efac_config {
+    efac_callbacks callbacks;
+    uint64_t name; /* goes into the address; means nothing to the core */
+    unsigned local_rank;
+    unsigned local_ranks;
+    bool expect_remote_peers; /* otherwise the device is rarely polled until a peer uses it */
+    bool threaded;
+    bool shm;
+    bool cma;
+    const char *devices; /* comma-separated names, or NULL for any */
+    enum fi_av_type av_type;
+    bool av_strict;
+    size_t rendezvous_size;
+    size_t unexpected_budget;
+    size_t stranger_limit;
+    unsigned queue_limit; /* on the device's queues, and so on its pools */
+    unsigned close_timeout_ms;
+} efac_config;
+
+typedef struct efac_info {
+    const char *device;        /* NULL when there is none ... */
+    const char *why_no_device; /* ... and then the cause and the fix */
+    bool rdma_read;
+    size_t registered_bytes; /* in packet pools */
+    size_t shm_bytes;
+    size_t strangers;
+} efac_info;
+
+typedef enum efac_close_mode {
+    EFAC_CLOSE_DELIVER,     /* resource management on: what peers wait for is sent again */
+    EFAC_CLOSE_AFTER_ERROR, /* off: nothing is */
+} efac_close_mode;
+
+EFAC_EXPORT void efac_config_defaults(efac_config *config);
+/* Succeeds without a device; efac_query then says why there is none. */
+EFAC_EXPORT int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error);
+/*
+ * Returns how many sends no peer received, and leaves the final counters in `counters` unless it
+ * is NULL. Calls no completion callback.
+ */
+EFAC_EXPORT size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode,
+                              efac_counters *counters);
+EFAC_EXPORT void efac_query(const efac_endpoint *endpoint, efac_info *info);
+EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint);
+
+/* Returns how many things happened. Never blocks. */
+EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
+/* Promises that efac_memory_released will be called, so that registrations can be kept. */
+EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint);
+/* Safe on any thread, and inside free() or munmap(). */
+EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size);
+
+/* ---- Addresses ---- */
+
+EFAC_EXPORT const efac_address *efac_own_address(const efac_endpoint *endpoint);
+/* Sends nothing. Inserting an address again gives the same fi_addr_t. */
+EFAC_EXPORT int efac_av_insert(efac_endpoint *endpoint, const void *address, size_t size,
+                               fi_addr_t *inserted, efac_error *error);
+/* The peer becomes a stranger; operations under way finish. */
+EFAC_EXPORT int efac_av_remove(efac_endpoint *endpoint, fi_addr_t address);
+EFAC_EXPORT int efac_av_name(efac_endpoint *endpoint, fi_addr_t address, uint64_t *name);
+
+/* ---- Matched messages ---- */
+
+#define EFAC_CONTEXT_LIMIT (UINT32_C(1) << 20)
+#define EFAC_ANY_RANK (-1)
+#define EFAC_ANY_TAG (-1) /* matches no negative tag */
+
+enum efac_send_flag {
+    EFAC_SEND_SYNC = 1 << 0,     /* complete only once matched */
+    EFAC_SEND_MAY_HOLD = 1 << 1, /* nonblocking: may wait for efac_progress, to share a packet */
+};
+
+typedef struct efac_envelope {
+    uint32_t context;
+    uint32_t flags; /* of a send */
+    int32_t rank;   /* the sender's */
+    int32_t tag;
+} efac_envelope;
+
+typedef struct efac_request efac_request;
+typedef struct efac_message efac_message;
+
+/* The caller's memory, lent to the core from the call until `complete`. */
+struct efac_request {
+    efac_envelope envelope; /* a receive's wildcards are replaced with what matched */
+    void *buffer;
+    size_t size;
+    void *packer; /* if set, the data moves through pack or unpack and `buffer` is unused */
+    void (*complete)(efac_request *request);
+
+    size_t received;
+    int status; /* 0, -FI_ETRUNC, -FI_ECANCELED, or the peer's failure */
+
+    /* The core's own. */
+    bool awaits_match;
+    efac_list link;
+    union {
+        uint64_t index_order;
+        struct efac_outbound *outbound;
+    };
+};
+
+typedef struct efac_probe_result {
+    int32_t rank;
+    int32_t tag;
+    size_t size;
+} efac_probe_result;
+
+/* Sends at once, without a request, or returns false and does nothing. Not for EFAC_SEND_SYNC. */
+EFAC_EXPORT bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination,
+                               efac_envelope envelope, const void *buffer, size_t size);
+/* Fails only for an address that strict mode refuses. May complete before it returns. */
+EFAC_EXPORT int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request);
+EFAC_EXPORT void efac_receive(efac_endpoint *endpoint, efac_request *request);
+/* Completes a receive with -FI_ECANCELED, unless it has been matched. */
+EFAC_EXPORT bool efac_cancel_receive(efac_endpoint *endpoint, efac_request *request);
+/* With `claimed`, the message is taken out of matching, for efac_receive_claimed. */
+EFAC_EXPORT bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern,
+                            efac_probe_result *result, efac_message **claimed);
+EFAC_EXPORT void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed,
+                                      efac_request *request);
+/* Frees a context's queues if they are empty. */
+EFAC_EXPORT void efac_release_context(efac_endpoint *endpoint, uint32_t context);
+
+/* ---- The event queue, read as libfabric's CQ is ---- */
+
+typedef struct efac_event {
+    uint64_t flags; /* FI_* completion flags */
+    size_t length;
+    uint64_t data;
+} efac_event;
+
+typedef struct efac_error_event {
+    int code;
+    efac_error error;
+} efac_error_event;
+
+/*
+ * Each returns how many entries it read, or -FI_EAGAIN when there is none. The first two return
+ * -FI_EAVAIL when an error is next. `sources` and `source` may be NULL.
+ */
+EFAC_EXPORT ssize_t efac_events_read(efac_endpoint *endpoint, efac_event *events, size_t capacity);
+EFAC_EXPORT ssize_t efac_events_read_from(efac_endpoint *endpoint, efac_event *events,
+                                          size_t capacity, fi_addr_t *sources);
+EFAC_EXPORT ssize_t efac_events_read_error(efac_endpoint *endpoint, efac_error_event *event,
+                                           fi_addr_t *source);
+
+#endif

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/backlog.h"
+
+#include "core/rdm/failure.h"
+#include "core/rdm/outbound.h"
+#include "core/shm/cma.h"
+
+/* From here one copy across processes beats two through the ring. */
+#define SHM_RENDEZVOUS_SIZE (32 * EFAC_KIB)
+
+static efac_request *request_at(efac_list *link)
+{
+    return EFAC_CONTAINER(link, efac_request, link);
+}
+
+static bool is_large(const efac_endpoint *endpoint, const efac_peer *peer,
+                     const efac_request *request)
+{
+    if (request->size >= endpoint->config.rendezvous_size) {
+        return true;
+    }
+    return peer->link == EFAC_LINK_SHM && request->size >= SHM_RENDEZVOUS_SIZE &&
+           !request->packer && endpoint->config.cma &&
+           (!peer->shm.writer || efac_cma_usable(peer->shm.writer));
+}
+
+static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_count_send(endpoint, peer);
+    efac_list_pop(&peer->work->sends);
+}
+
+static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, request->size, &outgoing)) {
+        return false;
+    }
+    efac_read_whole(endpoint, request, outgoing.bytes);
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       efac_envelope_header(EFAC_PACKET_EAGER, request->envelope));
+    dequeue_sent(endpoint, peer);
+    efac_complete_send(endpoint, request, 0);
+    return true;
+}
+
+/* How many sends from the head of the queue fit one packet, and their size there. */
+static uint32_t measure_batch(const efac_peer *peer, size_t *size)
+{
+    size_t room = efac_body_max(peer);
+    uint32_t count = 0;
+    *size = 0;
+    EFAC_LIST_FOREACH (link, &peer->work->sends) {
+        const efac_request *request = request_at(link);
+        size_t grown = *size + sizeof(efac_batch_entry) + request->size;
+        if (!efac_can_coalesce(peer, request) || grown > room) {
+            break;
+        }
+        *size = grown;
+        count++;
+    }
+    return count;
+}
+
+static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count, size_t size)
+{
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
+        return false;
+    }
+    uint8_t *next = outgoing.bytes;
+    for (uint32_t i = 0; i < count; i++) {
+        efac_request *request = request_at(peer->work->sends.next);
+        const efac_envelope *envelope = &request->envelope;
+        efac_batch_entry entry = {envelope->context << EFAC_BATCH_SIZE_BITS |
+                                      (uint32_t)request->size,
+                                  envelope->rank, envelope->tag};
+        memcpy(next, &entry, sizeof entry);
+        efac_read_whole(endpoint, request, next + sizeof entry);
+        next += sizeof entry + request->size;
+        dequeue_sent(endpoint, peer);
+        efac_complete_send(endpoint, request, 0);
+    }
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       (efac_header){.kind = EFAC_PACKET_BATCH, .batch_count = count});
+    endpoint->counters.coalesced_sends += count;
+    return true;
+}
+
+static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    /* A full queue is common under load: learn of it before walking the list. */
+    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->peer_window) {
+        return false;
+    }
+    size_t size;
+    uint32_t count = measure_batch(peer, &size);
+    return count > 1 ? send_batch(endpoint, peer, count, size)
+                     : send_eager(endpoint, peer, request);
+}
+
+static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound)
+{
+    if (!efac_outbound_send_chunks(endpoint, peer, outbound)) {
+        return false;
+    }
+    dequeue_sent(endpoint, peer);
+    if (!outbound->awaits_reply) {
+        efac_outbound_finish(endpoint, peer, outbound, 0);
+    }
+    return true;
+}
+
+/* Size picks the protocol. Returns false when the link is out of room. */
+static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_request *request = request_at(peer->work->sends.next);
+    if (request->outbound) {
+        return continue_eager(endpoint, peer, request->outbound);
+    }
+    bool large = is_large(endpoint, peer, request);
+    if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
+        bool offered = efac_outbound_start_offer(endpoint, peer, request, !large);
+        if (offered) {
+            dequeue_sent(endpoint, peer);
+        }
+        return offered;
+    }
+    if (request->size <= efac_body_max(peer) && !(request->envelope.flags & EFAC_SEND_SYNC)) {
+        return send_small(endpoint, peer, request);
+    }
+    return efac_outbound_start_eager(endpoint, peer, request) &&
+           continue_eager(endpoint, peer, request->outbound);
+}
+
+static void flush_sends(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    work->held_bytes = 0;
+    while (!efac_list_empty(&work->sends)) {
+        if (!send_next(endpoint, peer)) {
+            return;
+        }
+    }
+    peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
+}
+
+/* Transfers on the device all wait for the same thing, so the first to stall speaks for all. */
+static void flush_transfers(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_list *transfers = &peer->work->transfers;
+    EFAC_LIST_FOREACH_SAFE (link, transfers) {
+        efac_transfer *transfer = EFAC_CONTAINER(link, efac_transfer, link);
+        transfer->methods->advance(endpoint, peer, transfer);
+        if (peer->link == EFAC_LINK_SRD && transfers->next == link) {
+            return;
+        }
+    }
+}
+
+void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    efac_flush_parcels(endpoint, peer);
+    if (!(peer->obstacles & EFAC_OBSTACLE_RESETTING)) {
+        flush_sends(endpoint, peer);
+        flush_transfers(endpoint, peer);
+    }
+    if (efac_peer_failed(peer)) {
+        efac_peer_fail_operations(endpoint, peer);
+    }
+    if (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
+        efac_list_empty(&work->transfers)) {
+        efac_list_detach(&work->waiting);
+    } else {
+        efac_schedule(endpoint, peer);
+    }
+}
+
+void efac_flush_waiting(efac_endpoint *endpoint)
+{
+    efac_list *waiting = &endpoint->waiting;
+    EFAC_LIST_FOREACH_SAFE (link, waiting) {
+        efac_flush_peer(endpoint, EFAC_CONTAINER(link, efac_peer_work, waiting)->peer);
+    }
+    /* Whoever was first to the freed slots this time is last next time. */
+    if (!efac_list_empty(waiting)) {
+        efac_list_move_to_end(waiting, waiting->next);
+    }
+}

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/close.h"
+
+#include "core/rdm/completion.h"
+#include "core/rdm/failure.h"
+#include "core/rdm/progress.h"
+#include "core/srd/receive.h"
+#include "core/util/clock.h"
+
+#include <sched.h>
+
+typedef struct closing {
+    efac_endpoint *endpoint;
+    bool resource_management;
+    uint64_t deadline_us;
+} closing;
+
+/*
+ * A peer waits for an acknowledgement. Headerless and sequenced packets either belong to sends
+ * that were reported complete, or would leave a gap in front of such packets.
+ */
+bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigned status)
+{
+    bool awaited = type == EFAC_PACKET_RECEIPT || type == EFAC_PACKET_READ_DONE ||
+                   type == EFAC_PACKET_HEADERLESS || efac_is_sequenced(type);
+    return awaited && resource_management && status == EFAC_SRD_RNR;
+}
+
+/* The timeout counts from the last sign of life, so a slow peer is waited for and a dead one not.
+ */
+static bool keep_waiting(closing *state, bool sign_of_life)
+{
+    uint64_t now = efac_now_us();
+    if (sign_of_life) {
+        state->deadline_us = now + UINT64_C(1000) * state->endpoint->config.close_timeout_ms;
+    }
+    sched_yield();
+    return now < state->deadline_us;
+}
+
+static void ring_doorbell(efac_endpoint *endpoint)
+{
+    if (endpoint->rail) {
+        efac_srd_ring_doorbell(endpoint->rail);
+    }
+}
+
+/* A request that the user freed is still a send, and it needs the whole protocol. */
+static void finish_sends(closing *state)
+{
+    efac_endpoint *endpoint = state->endpoint;
+    bool active = true;
+    while (endpoint->unfinished_sends > 0 && keep_waiting(state, active)) {
+        active = efac_progress_locked(endpoint) > 0;
+        ring_doorbell(endpoint);
+        efac_take_completed(endpoint);
+    }
+}
+
+static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
+{
+    efac_endpoint *endpoint = state->endpoint;
+    efac_peer *peer = tx->owner;
+    efac_packet packet = efac_packet_in(tx);
+    if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
+        efac_end_back_off(peer);
+    }
+    if (status == EFAC_SRD_OK || tx->rdma_context) {
+        /* Nothing is owed. */
+    } else if (efac_close_reposts(efac_packet_type_of(&packet), state->resource_management,
+                                  status)) {
+        efac_requeue_refused(endpoint, tx);
+        endpoint->counters.close_reposts++;
+    } else {
+        if (status != EFAC_SRD_RNR) {
+            efac_fail_peer_with_status(endpoint, peer, status);
+        }
+        efac_packet_lost(endpoint, peer, &packet);
+    }
+    efac_release_tx(endpoint, tx);
+}
+
+/* Arrivals are thrown away, but their buffers go back: the sender may be closing too. */
+static bool release_completed(closing *state, efac_srd_rail *rail)
+{
+    efac_srd_completion completions[EFAC_POLL_BATCH];
+    unsigned count = efac_srd_cq_poll(&rail->cq, completions, EFAC_POLL_BATCH);
+    bool any_sent = false;
+    for (unsigned i = 0; i < count; i++) {
+        if (completions[i].event == EFAC_SRD_SENT) {
+            release_sent(state, completions[i].context, completions[i].status);
+            any_sent = true;
+        } else if (completions[i].status == EFAC_SRD_OK) {
+            efac_srd_release_receive(rail, completions[i].context);
+        }
+    }
+    efac_srd_post_receives(rail);
+    return any_sent;
+}
+
+static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
+{
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
+        efac_parcel *parcel = EFAC_CONTAINER(link, efac_parcel, link);
+        efac_packet packet = efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+        if (!reachable || !efac_close_reposts(efac_packet_type_of(&packet),
+                                              state->resource_management, EFAC_SRD_RNR)) {
+            efac_drop_parcel(state->endpoint, peer, parcel);
+        }
+    }
+}
+
+/* Returns whether a live peer's full ring is what holds the drain up. */
+static bool post_owed_parcels(closing *state)
+{
+    bool waits_for_ring = false;
+    EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->waiting) {
+        efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
+        bool attached = peer->link != EFAC_LINK_SRD && peer->shm.writer;
+        bool ended = attached && !efac_shm_owner_alive(peer->shm.writer->segment);
+        drop_unless_owed(state, peer, !efac_peer_failed(peer) && !ended);
+        efac_flush_parcels(state->endpoint, peer);
+        if (efac_list_empty(&peer->work->parcels)) {
+            efac_list_detach(link);
+        } else {
+            waits_for_ring |= attached;
+        }
+    }
+    ring_doorbell(state->endpoint);
+    return waits_for_ring;
+}
+
+static bool is_drained(const efac_endpoint *endpoint)
+{
+    const efac_srd_rail *rail = endpoint->rail;
+    return efac_list_empty(&endpoint->waiting) && (!rail || rail->free_tx_count == rail->sq_depth);
+}
+
+static void drain(closing *state)
+{
+    efac_endpoint *endpoint = state->endpoint;
+    efac_shm_segment_mark_closed(endpoint->inbox.segment);
+    bool sign_of_life = true;
+    while (!is_drained(endpoint) && keep_waiting(state, sign_of_life)) {
+        sign_of_life = endpoint->rail && release_completed(state, endpoint->rail);
+        sign_of_life |= post_owed_parcels(state);
+    }
+}
+
+/* After a timeout: what the device still holds has not been seen to arrive. */
+static void count_undrained(closing *state)
+{
+    efac_endpoint *endpoint = state->endpoint;
+    EFAC_LIST_FOREACH (link, &endpoint->waiting) {
+        drop_unless_owed(state, EFAC_CONTAINER(link, efac_peer_work, waiting)->peer, false);
+    }
+    efac_srd_rail *rail = endpoint->rail;
+    if (!rail) {
+        return;
+    }
+    for (efac_srd_tx *tx = rail->free_tx; tx; tx = tx->next) {
+        tx->owner = NULL;
+    }
+    for (efac_srd_tx *tx = rail->tx_slots; tx < rail->tx_slots + rail->sq_depth; tx++) {
+        if (tx->owner && !tx->rdma_context) {
+            efac_packet packet = efac_packet_in(tx);
+            efac_packet_lost(endpoint, tx->owner, &packet);
+        }
+    }
+}
+
+size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_counters *counters)
+{
+    closing state = {.endpoint = endpoint, .resource_management = mode == EFAC_CLOSE_DELIVER};
+    if (state.resource_management) {
+        finish_sends(&state);
+    }
+    drain(&state);
+    count_undrained(&state);
+    size_t unreceived = endpoint->lost_sends + endpoint->unfinished_sends;
+    if (counters) {
+        *counters = endpoint->counters;
+    }
+    efac_endpoint_destroy(endpoint);
+    return unreceived;
+}

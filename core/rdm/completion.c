@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/completion.h"
+
+#include "core/rdm/failure.h"
+
+void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx)
+{
+    efac_parcel *parcel = efac_parcel_new(tx->size);
+    parcel->immediate = tx->immediate;
+    memcpy(parcel->bytes, efac_srd_tx_bytes(tx), tx->size);
+    efac_queue_parcel(endpoint, tx->owner, parcel);
+    efac_back_off(endpoint, tx->owner);
+    endpoint->counters.rnr_retries++;
+}
+
+void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, unsigned status)
+{
+    efac_error error;
+    int code = efac_srd_status_explain(status, endpoint->rail->device.name, &error);
+    efac_peer_fail(endpoint, peer, code, &error);
+}
+
+void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, unsigned status)
+{
+    efac_peer *peer = tx->owner;
+    efac_transfer *transfer = tx->rdma_context;
+    if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
+        efac_end_back_off(peer);
+    }
+    if (transfer) {
+        if (status != EFAC_SRD_OK && !efac_srd_status_spares_path(status)) {
+            efac_fail_peer_with_status(endpoint, peer, status);
+        }
+        transfer->methods->rdma_completed(endpoint, peer, transfer, status);
+    } else if (status == EFAC_SRD_RNR) {
+        efac_requeue_refused(endpoint, tx);
+    } else if (status != EFAC_SRD_OK) {
+        efac_packet packet = efac_packet_in(tx);
+        efac_fail_peer_with_status(endpoint, peer, status);
+        efac_packet_lost(endpoint, peer, &packet);
+    }
+}

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making and unmaking an endpoint. */
+#include "core/rdm/endpoint.h"
+
+#include "core/rdm/failure.h"
+#include "core/rdm/inbound.h"
+#include "core/rdm/outbound.h"
+#include "core/rdm/unexpected.h"
+#include "core/shm/cma.h"
+#include "core/util/clock.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+/* One peer may take this share of the send queue. */
+#define PEER_WINDOW_DIVISOR 4
+
+void efac_config_defaults(efac_config *config)
+{
+    *config = (efac_config){.local_ranks = 1,
+                            .shm = true,
+                            .cma = true,
+                            .av_type = FI_AV_MAP,
+                            .rendezvous_size = 128 * EFAC_KIB,
+                            .unexpected_budget = 128 * EFAC_MIB,
+                            .stranger_limit = 4096,
+                            .queue_limit = EFAC_QUEUE_LIMIT_MAX,
+                            .close_timeout_ms = 10000};
+}
+
+static uint64_t draw_incarnation(void)
+{
+    uint64_t random = 0;
+    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random) {
+        uint64_t seed = efac_shm_node_id() ^ (uint64_t)getpid() << 40 ^ efac_now_us();
+        random = seed * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return random ? random : 1;
+}
+
+static void init_state(efac_endpoint *endpoint, const efac_config *config)
+{
+    endpoint->config = *config;
+    endpoint->threaded = config->threaded;
+    endpoint->completed_end = &endpoint->completed;
+    endpoint->address = (efac_address){.version = EFAC_WIRE_VERSION,
+                                       .incarnation = draw_incarnation(),
+                                       .node = efac_shm_node_id(),
+                                       .name = config->name};
+    pthread_mutex_init(&endpoint->lock, NULL);
+    efac_list_init(&endpoint->waiting);
+    efac_list_init(&endpoint->working);
+    efac_matcher_init(&endpoint->matcher);
+    efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
+                 &endpoint->counters);
+    efac_unexpected_init(endpoint);
+    efac_pool_init(&endpoint->inbounds, sizeof(efac_inbound));
+    efac_pool_init(&endpoint->outbounds, sizeof(efac_outbound));
+}
+
+static int open_inbox(efac_endpoint *endpoint, efac_error *error)
+{
+    const efac_config *config = &endpoint->config;
+    efac_inbox *inbox = &endpoint->inbox;
+    int status =
+        efac_shm_segment_create(endpoint->address.incarnation, config->local_ranks, config->shm,
+                                &inbox->segment, &endpoint->address.shm_segment, error);
+    if (status) {
+        return status;
+    }
+    efac_shm_reader_init_queue(&inbox->queue, inbox->segment);
+    inbox->ring_count = inbox->segment->ring_count;
+    for (unsigned ring = 0; ring < inbox->ring_count; ring++) {
+        efac_shm_reader_init_ring(&inbox->rings[ring], inbox->segment, ring);
+    }
+    if (config->shm && config->cma) {
+        efac_cma_allow_peers();
+    }
+    return 0;
+}
+
+/* Only a bad setting fails here: a job that stays on its node needs no device. */
+static int open_rail(efac_endpoint *endpoint, efac_error *error)
+{
+    const efac_config *config = &endpoint->config;
+    efac_srd_config settings = {.devices = config->devices,
+                                .local_rank = config->local_rank,
+                                .qkey = efac_address_qkey(endpoint->address.incarnation),
+                                .queue_limit = config->queue_limit};
+    efac_srd_rail *rail = efac_alloc(sizeof *rail);
+    int status = efac_srd_rail_open(rail, &settings, &endpoint->counters, &endpoint->why_no_device);
+    if (status) {
+        free(rail);
+        *error = endpoint->why_no_device;
+        return status == -FI_EINVAL ? status : 0;
+    }
+    endpoint->rail = rail;
+    endpoint->polled_rail = config->expect_remote_peers ? rail : NULL;
+    endpoint->peer_window = (uint32_t)efac_divide_up(rail->sq_depth, PEER_WINDOW_DIVISOR);
+    endpoint->address.capabilities = rail->device.capabilities;
+    endpoint->address.qpn = (uint16_t)rail->qp->qp_base.qp_num;
+    endpoint->address.mtu = (uint16_t)rail->device.mtu;
+    memcpy(endpoint->address.gid, rail->device.gid.raw, sizeof endpoint->address.gid);
+    return 0;
+}
+
+int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error)
+{
+    efac_endpoint *endpoint = efac_alloc_zeroed(sizeof *endpoint);
+    init_state(endpoint, config);
+    int status = open_inbox(endpoint, error);
+    status = status ? status : open_rail(endpoint, error);
+    endpoint->config.devices = NULL; /* the caller's, and of no more use */
+    if (status) {
+        efac_endpoint_destroy(endpoint);
+        return status;
+    }
+    *opened = endpoint;
+    return 0;
+}
+
+static void release_peers(efac_endpoint *endpoint)
+{
+    const efac_map *peers = &endpoint->av.peers.by_incarnation;
+    for (efac_map_node *node = peers->first; node; node = efac_map_next(node)) {
+        efac_peer *peer = efac_peer_of(EFAC_CONTAINER(node, efac_peer_entry, node));
+        efac_peer_abandon(endpoint, peer);
+        efac_peer_release(endpoint, peer);
+    }
+}
+
+void efac_endpoint_destroy(efac_endpoint *endpoint)
+{
+    if (endpoint->rail) {
+        efac_srd_rail_stop(endpoint->rail);
+    }
+    efac_unexpected_clear(endpoint);
+    release_peers(endpoint);
+    efac_av_close(&endpoint->av);
+    if (endpoint->rail) {
+        efac_srd_rail_close(endpoint->rail);
+        free(endpoint->rail);
+    }
+    if (endpoint->inbox.segment) {
+        efac_shm_segment_destroy(endpoint->inbox.segment, endpoint->address.shm_segment);
+    }
+    efac_pool_clear(&endpoint->inbounds);
+    efac_pool_clear(&endpoint->outbounds);
+    efac_events_clear(&endpoint->events);
+    free(endpoint->budget.throttled);
+    pthread_mutex_destroy(&endpoint->lock);
+    free(endpoint);
+}
+
+void efac_query(const efac_endpoint *endpoint, efac_info *info)
+{
+    *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
+                        .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
+                        .strangers = endpoint->av.stranger_count};
+    const efac_srd_rail *rail = endpoint->rail;
+    if (rail) {
+        info->device = rail->device.name;
+        info->rdma_read = rail->device.capabilities & EFAC_SRD_READ;
+        info->registered_bytes =
+            (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;
+    }
+}
+
+const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
+{
+    return &endpoint->counters;
+}
+
+void efac_keep_registrations(efac_endpoint *endpoint)
+{
+    if (endpoint->rail) {
+        endpoint->rail->registrations.keeps = true;
+    }
+}
+
+void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size)
+{
+    if (endpoint->rail) {
+        efac_mr_cache_note_release(&endpoint->rail->registrations, base, size);
+    }
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The endpoint's state, and how public calls enter and leave it. */
+#ifndef EFAC_RDM_ENDPOINT_H
+#define EFAC_RDM_ENDPOINT_H
+
+#include "core/rdm/events.h"
+#include "core/rdm/match.h"
+#include "core/rdm/peer.h"
+#include "core/srd/send.h"
+
+#include <pthread.h>
+
+typedef struct efac_inbox {
+    efac_shm_segment *segment;
+    unsigned ring_count;
+    efac_shm_reader queue;
+    efac_shm_reader rings[EFAC_SHM_RINGS_MAX];
+    uint32_t job_serial;
+    bool job_in_use[EFAC_SHM_JOBS];
+} efac_inbox;
+
+typedef struct efac_streams {
+    struct efac_inbound *receives[EFAC_STREAM_SLOTS];
+    bool taken[EFAC_STREAM_SLOTS];
+    uint32_t opened;
+} efac_streams;
+
+typedef struct efac_budget {
+    size_t used;         /* by unexpected messages */
+    uint32_t *throttled; /* handles of the peers that were told to send envelopes only */
+    size_t throttled_count;
+    size_t throttled_capacity;
+    size_t held_sends; /* ours, that a peer's budget turned into envelopes */
+    uint64_t held_since_us;
+    bool held_noticed;
+} efac_budget;
+
+enum {
+    EFAC_MESSAGE_POOLS = 2
+};
+
+struct efac_endpoint {
+    bool threaded;
+    bool events_unannounced;
+    bool poll_due; /* a sender that never waits must still hear from its peers now and then */
+    uint8_t calls_until_chores;
+    efac_list *completed; /* requests whose callbacks are due, linked through link.next */
+    efac_list **completed_end;
+    efac_srd_rail *rail; /* NULL without a device */
+    efac_srd_rail *polled_rail;
+    efac_list waiting;
+    efac_matcher matcher;
+    efac_av av;
+    efac_counters counters;
+    efac_inbox inbox;
+
+    uint32_t peer_window; /* how many work requests one peer may have in flight */
+    size_t unfinished_sends;
+    size_t lost_sends;
+    size_t resets_pending;
+    bool ah_eviction_tried;
+    efac_list working;
+    efac_pool message_pools[EFAC_MESSAGE_POOLS];
+    efac_pool inbounds;
+    efac_pool outbounds;
+    efac_budget budget;
+    efac_streams streams;
+    efac_event_queue events;
+    efac_config config;
+    efac_address address;
+    pthread_mutex_t lock;
+    efac_error why_no_device;
+};
+
+/* Frees the endpoint and all that it holds. */
+void efac_endpoint_destroy(efac_endpoint *endpoint);
+
+EFAC_INLINE void efac_lock(efac_endpoint *endpoint)
+{
+    if (EFAC_UNLIKELY(endpoint->threaded)) {
+        pthread_mutex_lock(&endpoint->lock);
+    }
+}
+
+EFAC_INLINE void efac_unlock(efac_endpoint *endpoint)
+{
+    if (EFAC_UNLIKELY(endpoint->threaded)) {
+        pthread_mutex_unlock(&endpoint->lock);
+    }
+}
+
+/* The callback is only queued: it runs in efac_leave, when the state is whole and unlocked. */
+EFAC_INLINE void efac_complete(efac_endpoint *endpoint, efac_request *request, int status)
+{
+    request->status = status;
+    request->link.next = NULL;
+    *endpoint->completed_end = &request->link;
+    endpoint->completed_end = &request->link.next;
+}
+
+EFAC_INLINE efac_list *efac_take_completed(efac_endpoint *endpoint)
+{
+    efac_list *completed = endpoint->completed;
+    endpoint->completed = NULL;
+    endpoint->completed_end = &endpoint->completed;
+    return completed;
+}
+
+/* Ends a public call that began with efac_lock. */
+EFAC_INLINE void efac_leave(efac_endpoint *endpoint)
+{
+    if (endpoint->rail) {
+        efac_srd_ring_doorbell(endpoint->rail);
+    }
+    efac_list *link = efac_take_completed(endpoint);
+    bool announce = endpoint->events_unannounced;
+    endpoint->events_unannounced = false;
+    efac_unlock(endpoint);
+    if (EFAC_UNLIKELY(announce) && endpoint->config.callbacks.events_ready) {
+        endpoint->config.callbacks.events_ready(endpoint);
+    }
+    while (link) {
+        efac_request *request = EFAC_CONTAINER(link, efac_request, link);
+        link = link->next;
+        request->complete(request);
+    }
+}
+
+_Static_assert(offsetof(efac_counters, srd_sends) ==
+                       offsetof(efac_counters, self_sends) + EFAC_LINK_SRD * sizeof(uint64_t) &&
+                   offsetof(efac_counters, srd_recvs) ==
+                       offsetof(efac_counters, self_recvs) + EFAC_LINK_SRD * sizeof(uint64_t),
+               "the counters of the links are indexed by link");
+
+EFAC_INLINE void efac_count_by_link(efac_counters *counters, size_t self_offset, efac_link link)
+{
+    ++*(uint64_t *)((char *)counters + self_offset + link * sizeof(uint64_t));
+}
+
+EFAC_INLINE void efac_count_send(efac_endpoint *endpoint, const efac_peer *peer)
+{
+    efac_count_by_link(&endpoint->counters, offsetof(efac_counters, self_sends), peer->link);
+}
+
+EFAC_INLINE void efac_count_arrival(efac_endpoint *endpoint, const efac_peer *peer)
+{
+    efac_count_by_link(&endpoint->counters, offsetof(efac_counters, self_recvs), peer->link);
+}
+
+#endif

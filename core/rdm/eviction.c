@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/eviction.h"
+
+#include "core/rdm/transmit.h"
+
+#define CANDIDATES_PER_CALL 16
+
+static efac_peer *stranger_at(efac_list *link)
+{
+    return efac_peer_of(EFAC_CONTAINER(link, efac_peer_entry, link));
+}
+
+static bool is_quiet(const efac_peer *peer)
+{
+    return peer->in_flight == 0 && efac_peer_is_idle(peer) &&
+           !(peer->obstacles & EFAC_OBSTACLE_RESETTING);
+}
+
+static bool has_session(const efac_peer *peer)
+{
+    return peer->introduced || peer->remote_handle != EFAC_NO_HANDLE;
+}
+
+static bool can_reset(const efac_peer *peer)
+{
+    return efac_peer_is_idle(peer) && peer->remote_handle != EFAC_NO_HANDLE &&
+           !peer->told_to_throttle && efac_peer_map_can_renew(&peer->entry);
+}
+
+static void start_reset(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_header header = {.kind = EFAC_PACKET_RESET,
+                          .reset = {peer->send_sequence, peer->receive_sequence}};
+    peer->obstacles |= EFAC_OBSTACLE_RESETTING;
+    endpoint->resets_pending++;
+    efac_send_control(endpoint, peer, header, NULL, 0);
+}
+
+/* Both handles change, so nothing sent before can be taken for anything sent after. */
+static void end_session(efac_endpoint *endpoint, efac_peer *peer)
+{
+    peer->retired_handle = peer->remote_handle;
+    peer->remote_handle = EFAC_NO_HANDLE;
+    peer->send_sequence = 0;
+    peer->receive_sequence = 0;
+    peer->introduced = false;
+    peer->obstacles &= ~EFAC_OBSTACLE_THROTTLED;
+    peer->obstacles |= EFAC_OBSTACLE_NO_HANDLE;
+    efac_peer_map_renew(&peer->entry);
+    if (efac_av_is_stranger(&peer->entry)) {
+        efac_av_make_stranger_oldest(&endpoint->av, &peer->entry);
+        endpoint->calls_until_chores = 1;
+    }
+}
+
+static bool stop_resetting(efac_endpoint *endpoint, efac_peer *peer)
+{
+    bool was_resetting = peer->obstacles & EFAC_OBSTACLE_RESETTING;
+    peer->obstacles &= ~EFAC_OBSTACLE_RESETTING;
+    endpoint->resets_pending -= was_resetting;
+    return was_resetting;
+}
+
+/* Equal counts both ways mean that nothing is on its way. */
+void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header)
+{
+    bool agreed = header->reset.sent == peer->receive_sequence &&
+                  header->reset.received == peer->send_sequence && can_reset(peer);
+    efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_RESET_REPLY, .yes = agreed},
+                      NULL, 0);
+    if (agreed) {
+        stop_resetting(endpoint, peer);
+        end_session(endpoint, peer);
+    }
+}
+
+void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agreed)
+{
+    if (stop_resetting(endpoint, peer) && agreed) {
+        end_session(endpoint, peer);
+    }
+}
+
+static void evict(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_release(endpoint, peer);
+    efac_av_evict_stranger(&endpoint->av, &peer->entry);
+    endpoint->counters.peer_evictions++;
+}
+
+static bool is_over_bound(const efac_endpoint *endpoint)
+{
+    return endpoint->av.stranger_count > endpoint->config.stranger_limit + endpoint->resets_pending;
+}
+
+/* Strangers whose sessions have ended are the oldest, so the walk may stop at any other. */
+void efac_evict_strangers(efac_endpoint *endpoint)
+{
+    size_t left = efac_min(CANDIDATES_PER_CALL, endpoint->av.stranger_count);
+    for (; left > 0; left--) {
+        efac_peer *peer = stranger_at(endpoint->av.strangers.next);
+        bool over = is_over_bound(endpoint);
+        if (has_session(peer) && !over) {
+            return;
+        }
+        if (is_quiet(peer) && (!has_session(peer) || efac_peer_failed(peer))) {
+            evict(endpoint, peer);
+            continue;
+        }
+        if (!over) {
+            return;
+        }
+        if (is_quiet(peer) && can_reset(peer)) {
+            start_reset(endpoint, peer);
+        }
+        efac_av_touch_stranger(&endpoint->av, &peer->entry);
+    }
+}
+
+static bool alone_holds_address_handle(const efac_peer *peer)
+{
+    return peer->link == EFAC_LINK_SRD && peer->srd.host->ah && peer->srd.host->peers == 1;
+}
+
+static bool start_reset_for_address_handle(efac_endpoint *endpoint)
+{
+    EFAC_LIST_FOREACH (link, &endpoint->av.strangers) {
+        efac_peer *peer = stranger_at(link);
+        if (alone_holds_address_handle(peer) && is_quiet(peer) && can_reset(peer)) {
+            start_reset(endpoint, peer);
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * A stranger goes first. Its answer may never come, since it may be computing, so the next attempt
+ * takes the handle of whichever host has been idle longest; its peers keep their sessions and get
+ * a new handle with their next packet.
+ */
+bool efac_free_an_address_handle(efac_endpoint *endpoint)
+{
+    if (!endpoint->ah_eviction_tried && start_reset_for_address_handle(endpoint)) {
+        endpoint->ah_eviction_tried = true;
+        return false;
+    }
+    bool freed = efac_srd_hosts_disconnect_idlest(&endpoint->rail->hosts);
+    endpoint->counters.ah_evictions += freed;
+    return freed;
+}

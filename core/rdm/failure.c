@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/failure.h"
+
+#include "core/rdm/eviction.h"
+#include "core/rdm/inbound.h"
+#include "core/rdm/outbound.h"
+
+static bool ended_by_itself(int code)
+{
+    return code == -FI_ECONNRESET || code == -FI_ENOENT;
+}
+
+void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error)
+{
+    if (efac_peer_failed(peer)) {
+        return;
+    }
+    peer->obstacles |= EFAC_OBSTACLE_FAILED;
+    peer->failure = code;
+    efac_handle_reset_reply(endpoint, peer, false);
+    efac_schedule(endpoint, peer);
+    peer->work->unreported = efac_alloc(sizeof *error);
+    *peer->work->unreported = *error;
+    if (!ended_by_itself(code)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (peer->failure_reported) {
+        return;
+    }
+    peer->failure_reported = true;
+    efac_error error = {"it has ended. Fix: find out why; a rank must receive its messages before "
+                        "MPI_Finalize."};
+    if (peer->work && peer->work->unreported) {
+        error = *peer->work->unreported;
+    }
+    efac_peer_promote(endpoint, peer); /* so that the report has a source */
+    efac_events_push_error(endpoint, peer->entry.index, peer->failure, &error);
+}
+
+/* How many messages a packet begins. An OFFER's send is counted when its request fails. */
+static size_t messages_in(const efac_packet *packet)
+{
+    efac_header header;
+    switch (efac_packet_type_of(packet)) {
+    case EFAC_PACKET_EAGER:
+    case EFAC_PACKET_FIRST:
+        return 1;
+    case EFAC_PACKET_BATCH:
+        memcpy(&header, packet->bytes + efac_packet_header_offset(packet), sizeof header);
+        return header.batch_count;
+    default:
+        return 0;
+    }
+}
+
+void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet)
+{
+    efac_packet_type type = efac_packet_type_of(packet);
+    size_t messages = messages_in(packet);
+    if (messages == 0 && type != EFAC_PACKET_CHUNK && type != EFAC_PACKET_HEADERLESS) {
+        return;
+    }
+    /* Chunks cannot be traced to their messages, but they show that at least one is lost. */
+    endpoint->lost_sends = efac_max(endpoint->lost_sends + messages, 1);
+    if (efac_peer_failed(peer)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel)
+{
+    efac_packet packet = efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+    efac_packet_lost(endpoint, peer, &packet);
+    efac_list_remove(&parcel->link);
+    free(parcel);
+}
+
+static void drop_parcels(efac_endpoint *endpoint, efac_peer *peer)
+{
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
+        efac_drop_parcel(endpoint, peer, EFAC_CONTAINER(link, efac_parcel, link));
+    }
+}
+
+static size_t fail_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
+{
+    efac_peer_work *work = peer->work;
+    size_t count = 0;
+    for (; !efac_list_empty(&work->sends); count++) {
+        efac_request *request = EFAC_CONTAINER(efac_list_pop(&work->sends), efac_request, link);
+        if (request->outbound) {
+            efac_outbound_finish(endpoint, peer, request->outbound, code);
+        } else {
+            efac_complete_send(endpoint, request, code);
+        }
+    }
+    for (; !efac_map_empty(&work->outbound); count++) {
+        efac_outbound *outbound = EFAC_CONTAINER(work->outbound.first, efac_outbound, node);
+        efac_outbound_finish(endpoint, peer, outbound, code);
+    }
+    peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
+    return count;
+}
+
+/* A peer that closed in good order has delivered its eager data, though we may not have read it. */
+static bool may_yet_finish(const efac_inbound *inbound)
+{
+    switch (inbound->phase) {
+    case EFAC_INBOUND_READING:
+        return inbound->read.in_flight > 0;
+    case EFAC_INBOUND_CHUNKS:
+    case EFAC_INBOUND_STREAMING:
+        return inbound->arrived == inbound->expected || ended_by_itself(inbound->peer->failure);
+    default:
+        return false;
+    }
+}
+
+static size_t fail_receives(efac_endpoint *endpoint, efac_peer *peer)
+{
+    size_t count = 0;
+    for (efac_map_node *node = peer->work->inbound.first, *next; node; node = next) {
+        next = efac_map_next(node);
+        efac_inbound *inbound = EFAC_CONTAINER(node, efac_inbound, node);
+        efac_list_detach(&inbound->transfer.link);
+        if (may_yet_finish(inbound)) {
+            continue;
+        }
+        count++;
+        if (inbound->request) {
+            efac_inbound_finish(endpoint, inbound, peer->failure);
+        } else {
+            inbound->phase = EFAC_INBOUND_FAILED;
+        }
+    }
+    return count;
+}
+
+void efac_peer_fail_operations(efac_endpoint *endpoint, efac_peer *peer)
+{
+    drop_parcels(endpoint, peer);
+    size_t sends = fail_sends(endpoint, peer, peer->failure);
+    endpoint->lost_sends += sends;
+    if (sends + fail_receives(endpoint, peer) > 0) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    if (!work) {
+        return;
+    }
+    drop_parcels(endpoint, peer);
+    fail_sends(endpoint, peer, -FI_ECANCELED);
+    while (!efac_map_empty(&work->inbound)) {
+        efac_inbound *inbound = EFAC_CONTAINER(work->inbound.first, efac_inbound, node);
+        inbound->request = NULL;
+        efac_inbound_finish(endpoint, inbound, -FI_ECANCELED);
+    }
+    for (efac_map_node *node = work->early.first, *next; node; node = next) {
+        next = efac_map_next(node);
+        efac_map_remove(&work->early, node);
+        free(EFAC_CONTAINER(node, efac_parcel, node));
+    }
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A peer that cannot be sent to. What it has sent is still delivered. The user hears of it once,
+ * and only when something is lost: a peer that finalizes before our HELLO arrives is no error.
+ */
+#ifndef EFAC_RDM_FAILURE_H
+#define EFAC_RDM_FAILURE_H
+
+#include "core/rdm/endpoint.h"
+
+/* Only marks the peer, so it is safe in the middle of an operation. */
+void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error);
+void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer);
+/* Ends a failed peer's operations with its error. */
+void efac_peer_fail_operations(efac_endpoint *endpoint, efac_peer *peer);
+/* Frees a peer's operations and packets, for an endpoint that is going. */
+void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer);
+
+/* Accounts for a packet that will never arrive. */
+void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet);
+void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
+
+#endif

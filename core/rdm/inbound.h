@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A message whose envelope has arrived and whose data has not, or whose sender awaits a reply. */
+#ifndef EFAC_RDM_INBOUND_H
+#define EFAC_RDM_INBOUND_H
+
+#include "core/rdm/transmit.h"
+#include "core/shm/cma.h"
+#include "core/util/copy.h"
+
+typedef enum efac_inbound_phase {
+    EFAC_INBOUND_CHUNKS,    /* CHUNK packets bring the data */
+    EFAC_INBOUND_OFFERED,   /* nothing moves until it is matched */
+    EFAC_INBOUND_STREAMING, /* headerless packets */
+    EFAC_INBOUND_READING,   /* RDMA */
+    EFAC_INBOUND_COPYING,   /* CMA */
+    EFAC_INBOUND_FAILED,    /* before it was matched */
+} efac_inbound_phase;
+
+typedef struct efac_inbound {
+    efac_map_node node;
+    uint32_t id;
+    uint8_t phase; /* efac_inbound_phase */
+    bool wants_receipt;
+    efac_peer *peer;
+    efac_request *request; /* NULL until matched */
+    size_t size;           /* the message's */
+    size_t expected;       /* how much of it will come */
+    size_t arrived;
+    uint8_t *staging; /* holds the data of an eager message that began as unexpected */
+    efac_offer offer;
+    efac_transfer transfer;
+    union {
+        struct {
+            efac_mr *mr;
+            size_t posted;
+            uint32_t in_flight;
+            unsigned status; /* the first failure's */
+        } read;
+        struct {
+            uint32_t immediate;
+            uint8_t *seen; /* a bit for each chunk */
+        } stream;
+        efac_cma_job copy;
+    };
+} efac_inbound;
+
+/* NULL if the peer has a message of that id in progress. */
+efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
+efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id);
+/* Gives the message its receive, and sets moving whatever waited for that. */
+void efac_inbound_match(efac_endpoint *endpoint, efac_inbound *inbound, efac_request *request);
+/* Puts data in its place, and finishes with the last. Returns false if it has no place. */
+bool efac_inbound_land(efac_endpoint *endpoint, efac_inbound *inbound, uint64_t offset,
+                       efac_body data);
+/* Completes the receive, if there is one, and frees the inbound. */
+void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int status);
+
+/* A packer takes its data in order only. */
+static inline bool efac_inbound_takes_any_order(const efac_inbound *inbound)
+{
+    return inbound->staging || (inbound->request && !inbound->request->packer);
+}
+
+/* Copies data into a receive's buffer, as much as fits. */
+EFAC_INLINE void efac_write_payload(const efac_endpoint *endpoint, const efac_request *request,
+                                    size_t offset, const void *from, size_t size)
+{
+    if (EFAC_UNLIKELY(offset >= request->size)) {
+        return;
+    }
+    size = efac_min(size, request->size - offset);
+    if (EFAC_UNLIKELY(request->packer)) {
+        endpoint->config.callbacks.unpack(request->packer, from, size);
+    } else {
+        efac_copy((uint8_t *)request->buffer + offset, from, size);
+    }
+}
+
+EFAC_INLINE void efac_complete_receive(efac_endpoint *endpoint, efac_request *request,
+                                       size_t message_size)
+{
+    request->received = efac_min(message_size, request->size);
+    efac_complete(endpoint, request, message_size > request->size ? -FI_ETRUNC : 0);
+}
+
+/* For a message that is all there. */
+EFAC_INLINE void efac_deliver_whole(efac_endpoint *endpoint, efac_request *request, int32_t rank,
+                                    int32_t tag, efac_body data)
+{
+    request->envelope.rank = rank;
+    request->envelope.tag = tag;
+    efac_complete_receive(endpoint, request, data.size);
+    efac_write_payload(endpoint, request, 0, data.bytes, data.size);
+}
+
+#endif

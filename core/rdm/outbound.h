@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A send that takes more than one packet, or that waits for a reply. */
+#ifndef EFAC_RDM_OUTBOUND_H
+#define EFAC_RDM_OUTBOUND_H
+
+#include "core/rdm/transmit.h"
+#include "core/util/copy.h"
+
+typedef struct efac_outbound {
+    efac_map_node node;
+    uint32_t id;
+    uint32_t stream; /* the immediate of its first headerless chunk, or 0 */
+    efac_request *request;
+    size_t sent;
+    size_t size; /* what is to go in packets */
+    efac_mr *mr;
+    efac_transfer transfer;
+    bool mapped; /* in the peer's `outbound` */
+    bool offered;
+    bool awaits_reply;
+    bool held;       /* offered only because of the receiver's budget */
+    uint8_t carried; /* bytes packed ahead, because a chunk ended inside an element */
+    uint8_t carry[EFAC_ELEMENT_SIZE_MAX];
+} efac_outbound;
+
+/* Both return false while the link has no room for the envelope. */
+bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
+bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                               bool held);
+/* Returns true once the last chunk is out. */
+bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound);
+/* For a send that is in no queue. */
+void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,
+                          int status);
+
+/* The send behind an OFFER that has had no reply, or NULL. */
+const efac_request *efac_outbound_offered(const efac_peer *peer, uint32_t id);
+
+/* RECEIPT, READ_DONE, PULL and ASSIST. Returns false for a malformed packet. */
+bool efac_outbound_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                                efac_body body);
+
+/* Copies all of a send's data. */
+EFAC_INLINE void efac_read_whole(const efac_endpoint *endpoint, const efac_request *request,
+                                 void *to)
+{
+    if (request->packer) {
+        endpoint->config.callbacks.pack(request->packer, to, request->size);
+    } else {
+        efac_copy(to, request->buffer, request->size);
+    }
+}
+
+EFAC_INLINE efac_header efac_envelope_header(efac_packet_type type, efac_envelope envelope)
+{
+    return (efac_header){.kind = efac_kind(type, envelope.context),
+                         .envelope = {envelope.rank, envelope.tag}};
+}
+
+EFAC_INLINE void efac_complete_send(efac_endpoint *endpoint, efac_request *request, int status)
+{
+    endpoint->unfinished_sends--;
+    efac_complete(endpoint, request, status);
+}
+
+#endif

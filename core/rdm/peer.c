@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/peer.h"
+
+#include "core/rdm/endpoint.h"
+
+#define REAPED_PER_CALL 16
+/* Leaves room for payload after an introduction, a header and the largest fixed part. */
+#define MTU_MIN 256
+
+static efac_link choose_link(const efac_endpoint *endpoint, const efac_address *address)
+{
+    const efac_address *own = &endpoint->address;
+    if (address->incarnation == own->incarnation) {
+        return EFAC_LINK_SELF;
+    }
+    bool both_share =
+        own->shm_segment != EFAC_SHM_NO_SEGMENT && address->shm_segment != EFAC_SHM_NO_SEGMENT;
+    return both_share && address->node == own->node ? EFAC_LINK_SHM : EFAC_LINK_SRD;
+}
+
+static int check_devices(const efac_endpoint *endpoint, const efac_address *address,
+                         efac_error *error)
+{
+    if (!endpoint->rail) {
+        *error = endpoint->why_no_device;
+        return -FI_EHOSTUNREACH;
+    }
+    if (!(address->capabilities & EFAC_SRD_PRESENT) || address->mtu < MTU_MIN) {
+        return efac_error_set(error, -FI_EHOSTUNREACH,
+                              "it has no EFA device in use. Fix: give every node of the job one; "
+                              "--mca mtl_efa_verbose 1 makes each rank say what it found.");
+    }
+    return 0;
+}
+
+/* RDMA needs both ends to have it, and the first generation works only with itself. */
+static uint16_t common_capabilities(uint16_t ours, uint16_t theirs)
+{
+    return (ours ^ theirs) & EFAC_SRD_FIRST_GENERATION ? EFAC_SRD_PRESENT : ours & theirs;
+}
+
+static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
+{
+    peer->srd =
+        (efac_srd_destination){.host = efac_srd_host_get(&endpoint->rail->hosts, address->gid),
+                               .qkey = efac_address_qkey(address->incarnation),
+                               .qpn = address->qpn};
+    peer->packet_max = (uint16_t)efac_min(endpoint->address.mtu, address->mtu);
+    peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
+    endpoint->polled_rail = endpoint->rail;
+}
+
+static efac_peer *create(efac_endpoint *endpoint, const efac_address *address, efac_link link)
+{
+    efac_peer *peer = efac_peer_of(efac_av_add_stranger(&endpoint->av, address->incarnation));
+    peer->link = link;
+    peer->name = address->name;
+    peer->obstacles = EFAC_OBSTACLE_NO_HANDLE;
+    if (link == EFAC_LINK_SRD) {
+        set_up_srd(endpoint, peer, address);
+    } else {
+        peer->shm.segment = address->shm_segment;
+        peer->packet_max = EFAC_SHM_PACKET_MAX;
+        peer->obstacles |= EFAC_OBSTACLE_UNATTACHED;
+    }
+    return peer;
+}
+
+int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, efac_peer **peer,
+                          efac_error *error)
+{
+    *peer = efac_peer_of(efac_peer_map_find(&endpoint->av.peers, address->incarnation));
+    if (*peer) {
+        return 0;
+    }
+    efac_link link = choose_link(endpoint, address);
+    int status = link == EFAC_LINK_SRD ? check_devices(endpoint, address, error) : 0;
+    if (status == 0) {
+        *peer = create(endpoint, address, link);
+    }
+    return status;
+}
+
+void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (efac_av_is_stranger(&peer->entry)) {
+        efac_av_promote(&endpoint->av, &peer->entry);
+        endpoint->counters.peer_promotions += peer->remote_handle != EFAC_NO_HANDLE;
+    }
+}
+
+efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = efac_alloc_zeroed(sizeof *work);
+    work->peer = peer;
+    efac_list_init(&work->waiting);
+    efac_list_init(&work->parcels);
+    efac_list_init(&work->sends);
+    efac_list_init(&work->transfers);
+    efac_list_append(&endpoint->working, &work->all);
+    peer->work = work;
+    return work;
+}
+
+static void end_work(efac_peer_work *work)
+{
+    work->peer->work = NULL;
+    work->peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
+    efac_list_remove(&work->all);
+    efac_list_remove(&work->waiting);
+    free(work->unreported);
+    free(work);
+}
+
+bool efac_peer_is_idle(const efac_peer *peer)
+{
+    const efac_peer_work *work = peer->work;
+    return !work || (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
+                     efac_list_empty(&work->transfers) && efac_map_empty(&work->outbound) &&
+                     efac_map_empty(&work->inbound) && efac_map_empty(&work->early));
+}
+
+void efac_peers_reap_work(efac_endpoint *endpoint)
+{
+    unsigned left = REAPED_PER_CALL;
+    EFAC_LIST_FOREACH_SAFE (link, &endpoint->working) {
+        efac_peer_work *work = EFAC_CONTAINER(link, efac_peer_work, all);
+        if (left-- == 0) {
+            return;
+        }
+        if (work->peer->in_flight == 0 && efac_peer_is_idle(work->peer)) {
+            end_work(work);
+        } else {
+            efac_list_move_to_end(&endpoint->working, link);
+        }
+    }
+}
+
+void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (peer->work) {
+        end_work(peer->work);
+    }
+    if (peer->link == EFAC_LINK_SRD) {
+        efac_srd_host_put(&endpoint->rail->hosts, peer->srd.host);
+        return;
+    }
+    if (peer->link == EFAC_LINK_SHM && peer->shm.writer) {
+        efac_shm_segment_detach(peer->shm.writer->segment);
+    }
+    free(peer->shm.writer);
+}
+
+efac_parcel *efac_parcel_new(size_t size)
+{
+    efac_parcel *parcel = efac_alloc(sizeof *parcel + size);
+    parcel->size = (uint32_t)size;
+    return parcel;
+}

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Everything about one peer. What only a busy peer needs is in its efac_peer_work. */
+#ifndef EFAC_RDM_PEER_H
+#define EFAC_RDM_PEER_H
+
+#include "core/av/av.h"
+#include "core/efacore.h"
+#include "core/rdm/wire.h"
+#include "core/shm/ring.h"
+#include "core/srd/rail.h"
+
+/* In the order of the *_sends and *_recvs counters. */
+typedef enum efac_link {
+    EFAC_LINK_SELF,
+    EFAC_LINK_SHM,
+    EFAC_LINK_SRD
+} efac_link;
+
+/* Reasons why a send cannot take the short path; one test covers them all. */
+enum efac_obstacle {
+    EFAC_OBSTACLE_NO_HANDLE = 1 << 0,  /* packets need an introduction */
+    EFAC_OBSTACLE_UNATTACHED = 1 << 1, /* to its shared memory */
+    EFAC_OBSTACLE_BACKLOG = 1 << 2,    /* earlier sends are queued */
+    EFAC_OBSTACLE_BACKING_OFF = 1 << 3,
+    EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants envelopes only */
+    EFAC_OBSTACLE_RESETTING = 1 << 5,
+    EFAC_OBSTACLE_FAILED = 1 << 6,
+};
+
+typedef struct efac_peer_work efac_peer_work;
+
+typedef struct efac_peer {
+    efac_peer_entry entry;
+    uint32_t receive_sequence; /* of the next packet to act on */
+    uint32_t send_sequence;
+    uint32_t remote_handle; /* its handle for us */
+    uint16_t packet_max;
+    uint8_t obstacles;
+    uint8_t link; /* efac_link */
+    union {
+        efac_srd_destination srd;
+        struct {
+            efac_shm_writer *writer;
+            int32_t segment;
+        } shm;
+    };
+    efac_peer_work *work;
+    uint16_t in_flight; /* work requests */
+    uint16_t capabilities;
+    bool has_early_packets;
+    bool introduced; /* it has our handle for it, or soon will */
+    bool told_to_throttle;
+    bool failure_reported;
+    uint32_t retired_handle; /* its handle for us before the last reset */
+    int32_t failure;
+    uint64_t name;
+} efac_peer;
+
+/* A packet copied to ordinary memory, to wait for the link or for its turn. */
+typedef struct efac_parcel {
+    union {
+        efac_list link;     /* going out */
+        efac_map_node node; /* come early */
+    };
+    uint32_t sequence;
+    uint32_t immediate;
+    uint32_t size;
+    uint8_t bytes[];
+} efac_parcel;
+
+/* Bulk data on its way, which need not keep its place among the envelopes. */
+typedef struct efac_transfer efac_transfer;
+
+typedef struct efac_transfer_methods {
+    /* Does what the link has room for, and unlinks the transfer when there is no more to do. */
+    void (*advance)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
+    void (*rdma_completed)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                           unsigned status);
+} efac_transfer_methods;
+
+struct efac_transfer {
+    efac_list link;
+    const efac_transfer_methods *methods;
+};
+
+struct efac_peer_work {
+    efac_peer *peer;
+    efac_list all;     /* in the endpoint's `working` */
+    efac_list waiting; /* in its `waiting`, while something below is queued */
+
+    efac_list parcels;
+    efac_list sends; /* requests whose packets are not all out, in order */
+    efac_list transfers;
+    size_t held_bytes; /* of sends that wait only to share a packet */
+
+    efac_map outbound; /* sends that await a reply, by message id */
+    efac_map inbound;  /* receives in progress, by message id */
+    efac_map early;    /* parcels, by sequence number */
+
+    efac_error *unreported; /* why it failed, until that costs the user something */
+    uint64_t resume_at_us;  /* 0 unless paused */
+    uint32_t backoff_us;
+};
+
+/* Checks that the address can be reached, and finds or makes its peer. A new one is a stranger. */
+int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, efac_peer **peer,
+                          efac_error *error);
+/* Frees what a peer holds outside its entry. It has no operation under way. */
+void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer);
+void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer);
+
+efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer);
+bool efac_peer_is_idle(const efac_peer *peer);
+/* Frees the work of some peers that have gone quiet. */
+void efac_peers_reap_work(efac_endpoint *endpoint);
+
+efac_parcel *efac_parcel_new(size_t size);
+
+static inline efac_peer *efac_peer_of(efac_peer_entry *entry)
+{
+    return (efac_peer *)entry;
+}
+
+static inline efac_peer_work *efac_peer_work_of(efac_endpoint *endpoint, efac_peer *peer)
+{
+    return peer->work ? peer->work : efac_peer_start_work(endpoint, peer);
+}
+
+static inline bool efac_peer_failed(const efac_peer *peer)
+{
+    return peer->obstacles & EFAC_OBSTACLE_FAILED;
+}
+
+#endif

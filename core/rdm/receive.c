@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The public calls that receive, probe and cancel. */
+#include "core/rdm/unexpected.h"
+
+static efac_match_queue *queue_for(efac_endpoint *endpoint, const efac_envelope *pattern)
+{
+    return efac_match_queue_of(&endpoint->matcher, pattern->context, pattern->tag);
+}
+
+EFAC_NOINLINE static void receive(efac_endpoint *endpoint, efac_request *request)
+{
+    efac_lock(endpoint);
+    efac_match_queue *queue = queue_for(endpoint, &request->envelope);
+    efac_message *message = efac_match_find_unexpected(
+        &endpoint->matcher, queue, request->envelope.rank, request->envelope.tag);
+    if (message) {
+        request->awaits_match = false;
+        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
+        efac_unexpected_deliver(endpoint, message, request);
+    } else {
+        efac_match_add_posted(queue, request);
+    }
+    efac_leave(endpoint);
+}
+
+/* A receive that finds nothing waiting is posted from here, with no call and no frame. */
+void efac_receive(efac_endpoint *endpoint, efac_request *request)
+{
+    size_t number = efac_match_queue_number(request->envelope.context, request->envelope.tag);
+    efac_match_queue *queue =
+        endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->matcher, number);
+    if (EFAC_LIKELY(queue && efac_list_empty(&queue->unexpected))) {
+        efac_match_add_posted(queue, request);
+    } else {
+        receive(endpoint, request);
+    }
+}
+
+bool efac_cancel_receive(efac_endpoint *endpoint, efac_request *request)
+{
+    efac_lock(endpoint);
+    bool cancelled = request->awaits_match;
+    if (cancelled) {
+        efac_match_remove_posted(queue_for(endpoint, &request->envelope), request);
+        request->received = 0;
+        efac_complete(endpoint, request, -FI_ECANCELED);
+    }
+    efac_leave(endpoint);
+    return cancelled;
+}
+
+bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern, efac_probe_result *result,
+                efac_message **claimed)
+{
+    efac_lock(endpoint);
+    efac_match_queue *queue = queue_for(endpoint, &pattern);
+    efac_message *message =
+        efac_match_find_unexpected(&endpoint->matcher, queue, pattern.rank, pattern.tag);
+    if (message) {
+        *result = (efac_probe_result){message->rank, message->tag, efac_unexpected_size(message)};
+    }
+    if (message && claimed) {
+        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
+        *claimed = message;
+    }
+    efac_unlock(endpoint);
+    return message;
+}
+
+void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed, efac_request *request)
+{
+    efac_lock(endpoint);
+    request->awaits_match = false;
+    efac_unexpected_deliver(endpoint, claimed, request);
+    efac_leave(endpoint);
+}
+
+void efac_release_context(efac_endpoint *endpoint, uint32_t context)
+{
+    efac_lock(endpoint);
+    efac_matcher_release_context(&endpoint->matcher, context);
+    efac_unlock(endpoint);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Putting packets on a peer's link, whichever it is. */
+#ifndef EFAC_RDM_TRANSMIT_H
+#define EFAC_RDM_TRANSMIT_H
+
+#include "core/rdm/endpoint.h"
+
+/* Room on a link. It must be committed before anything else is sent. */
+typedef struct efac_outgoing {
+    uint8_t *bytes; /* where the caller writes */
+    void *slot;
+    size_t size;
+} efac_outgoing;
+
+/*
+ * These return false when the link has no room now. They never fail the peer under the caller's
+ * feet: they mark it, and its queues are emptied by the next efac_flush_peer.
+ */
+bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, bool control,
+                    efac_outgoing *outgoing);
+void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
+                     uint32_t immediate);
+bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_size,
+                       efac_outgoing *outgoing);
+/* Gives the header its sequence number, and returns that. */
+uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
+                            efac_header header);
+efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
+
+/* Sends now, or queues a copy. */
+void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
+                       const void *body, size_t body_size);
+void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type type,
+                     uint32_t message_id, const void *body, size_t body_size);
+
+/* Makes progress calls look at the peer until its queues are empty. */
+void efac_schedule(efac_endpoint *endpoint, efac_peer *peer);
+void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
+void efac_flush_parcels(efac_endpoint *endpoint, efac_peer *peer);
+
+/* Pauses the peer, for longer each time until something gets through. */
+void efac_back_off(efac_endpoint *endpoint, efac_peer *peer);
+void efac_end_back_off(efac_peer *peer);
+
+static inline size_t efac_headers_size(const efac_peer *peer)
+{
+    bool introduce = peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;
+    return sizeof(efac_header) + (introduce ? sizeof(efac_introduction) : 0);
+}
+
+static inline size_t efac_body_max(const efac_peer *peer)
+{
+    return peer->packet_max - efac_headers_size(peer);
+}
+
+EFAC_INLINE void efac_note_posted(efac_peer *peer, efac_srd_tx *tx)
+{
+    tx->owner = peer;
+    peer->in_flight++;
+    efac_srd_host_use(peer->srd.host);
+}
+
+#endif

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/unexpected.h"
+
+#include "core/rdm/backlog.h"
+#include "core/rdm/budget.h"
+
+static const size_t pooled_sizes[EFAC_MESSAGE_POOLS] = {48, 128};
+
+_Static_assert(sizeof(efac_message) + 8 == 48, "an 8-byte message fits the smallest pool");
+
+void efac_unexpected_init(efac_endpoint *endpoint)
+{
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        efac_pool_init(&endpoint->message_pools[i], pooled_sizes[i]);
+    }
+}
+
+/* NULL for a message that is left to malloc. */
+static efac_pool *pool_for(efac_endpoint *endpoint, size_t data_size)
+{
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        if (sizeof(efac_message) + data_size <= pooled_sizes[i]) {
+            return &endpoint->message_pools[i];
+        }
+    }
+    return NULL;
+}
+
+static size_t cost_of(const efac_message *message)
+{
+    size_t size = sizeof *message + message->size;
+    size_t pooled = size <= pooled_sizes[0] ? pooled_sizes[0] : efac_max(size, pooled_sizes[1]);
+    return pooled + (message->whole ? 0 : sizeof(efac_inbound));
+}
+
+static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                efac_envelope envelope, efac_body data, bool whole)
+{
+    efac_pool *pool = pool_for(endpoint, data.size);
+    efac_message *message = pool ? efac_pool_get(pool) : efac_alloc(sizeof *message + data.size);
+    message->rank = envelope.rank;
+    message->tag = envelope.tag;
+    message->stranger = efac_av_is_stranger(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
+    message->size = (uint16_t)data.size;
+    message->whole = whole;
+    efac_copy(message->bytes, data.bytes, data.size);
+    efac_match_add_unexpected(&endpoint->matcher, queue, message);
+    endpoint->counters.unexpected_messages++;
+    efac_budget_charge(endpoint, peer, cost_of(message));
+}
+
+void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                               efac_envelope envelope, efac_body data)
+{
+    add(endpoint, peer, queue, envelope, data, true);
+}
+
+void efac_unexpected_add_inbound(efac_endpoint *endpoint, efac_inbound *inbound,
+                                 efac_match_queue *queue, efac_envelope envelope)
+{
+    void *pointer = inbound;
+    efac_body body = {(const uint8_t *)&pointer, sizeof pointer};
+    add(endpoint, inbound->peer, queue, envelope, body, false);
+}
+
+static efac_inbound *inbound_of(const efac_message *message)
+{
+    void *pointer;
+    memcpy(&pointer, message->bytes, sizeof pointer);
+    return pointer;
+}
+
+size_t efac_unexpected_size(const efac_message *message)
+{
+    return message->whole ? message->size : inbound_of(message)->size;
+}
+
+static void discard(void *argument, efac_message *message)
+{
+    efac_endpoint *endpoint = argument;
+    efac_pool *pool = pool_for(endpoint, message->size);
+    efac_budget_refund(endpoint, cost_of(message));
+    if (pool) {
+        efac_pool_put(pool, message);
+    } else {
+        free(message);
+    }
+}
+
+/* A sender that has been evicted since is simply a stranger again when it next sends. */
+static void promote_sender(efac_endpoint *endpoint, const efac_message *message)
+{
+    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->stranger);
+    if (entry) {
+        efac_peer_promote(endpoint, efac_peer_of(entry));
+    }
+}
+
+void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efac_request *request)
+{
+    if (message->whole) {
+        efac_body data = {message->bytes, message->size};
+        efac_deliver_whole(endpoint, request, message->rank, message->tag, data);
+        if (EFAC_UNLIKELY(message->stranger != EFAC_NO_HANDLE)) {
+            promote_sender(endpoint, message);
+        }
+    } else {
+        efac_inbound *inbound = inbound_of(message);
+        efac_peer *peer = inbound->peer;
+        request->envelope.rank = message->rank;
+        request->envelope.tag = message->tag;
+        efac_inbound_match(endpoint, inbound, request);
+        efac_flush_peer(endpoint, peer);
+    }
+    discard(endpoint, message);
+}
+
+void efac_unexpected_clear(efac_endpoint *endpoint)
+{
+    efac_matcher_clear(&endpoint->matcher, discard, endpoint);
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        efac_pool_clear(&endpoint->message_pools[i]);
+    }
+}

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The wire format; docs/protocol.md describes it. Little-endian, like every host that has EFA. */
+#ifndef EFAC_RDM_WIRE_H
+#define EFAC_RDM_WIRE_H
+
+#include "core/av/address.h"
+#include "core/util/compiler.h"
+
+#include <stdbool.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
+
+/* A packet's immediate is the receiver's handle for the sender, or one of these. */
+#define EFAC_IMMEDIATE_LONG UINT32_C(0)
+#define EFAC_IMMEDIATE_HEADERLESS (UINT32_C(1) << 31)
+
+/* The rest of a headerless packet's immediate: the stream's slot and generation, and the chunk. */
+#define EFAC_STREAM_CHUNK_BITS 20
+#define EFAC_STREAM_GENERATION_BITS 4
+#define EFAC_STREAM_SLOTS 128
+
+typedef enum efac_packet_type {
+    EFAC_PACKET_HEADERLESS = 0, /* never in a header: what a packet without one reads as */
+
+    /* Sequenced: acted on in the order sent, exactly once. */
+    EFAC_PACKET_EAGER = 1,
+    EFAC_PACKET_BATCH = 2,
+    EFAC_PACKET_FIRST = 3,
+    EFAC_PACKET_OFFER = 4,
+    EFAC_PACKET_CHUNK = 5,
+    EFAC_PACKET_HELLO = 6,
+    EFAC_PACKET_THROTTLE = 7,
+
+    /* Unsequenced: acted on as they arrive; a second copy changes nothing. */
+    EFAC_PACKET_RECEIPT = 32,
+    EFAC_PACKET_READ_DONE = 33,
+    EFAC_PACKET_PULL = 34,
+    EFAC_PACKET_ASSIST = 35,
+    EFAC_PACKET_RESET = 36,
+    EFAC_PACKET_RESET_REPLY = 37,
+
+    EFAC_PACKET_INVALID = 255, /* likewise never in a header: too short to have a type */
+} efac_packet_type;
+
+static inline bool efac_is_sequenced(efac_packet_type type)
+{
+    return type != EFAC_PACKET_HEADERLESS && type < EFAC_PACKET_RECEIPT;
+}
+
+typedef struct efac_header {
+    uint32_t kind;     /* the type, and above it 24 bits: a context, or an offset's top */
+    uint32_t sequence; /* of a FIRST or an OFFER, it is also the message's id */
+    union {
+        struct {
+            int32_t rank;
+            int32_t tag;
+        } envelope;
+        struct {
+            uint32_t id;
+            uint32_t offset;
+        } message;
+        struct {
+            uint32_t sent;
+            uint32_t received;
+        } reset;
+        uint32_t batch_count;
+        uint32_t yes; /* THROTTLE and RESET_REPLY */
+    };
+} efac_header;
+
+_Static_assert(sizeof(efac_header) == 16, "a 16-byte message must fit 32 inline bytes");
+
+#define EFAC_TYPE_BITS 8
+
+EFAC_INLINE uint32_t efac_kind(efac_packet_type type, uint32_t upper)
+{
+    return upper << EFAC_TYPE_BITS | type;
+}
+
+EFAC_INLINE efac_packet_type efac_header_type(const efac_header *header)
+{
+    return (efac_packet_type)(uint8_t)header->kind;
+}
+
+EFAC_INLINE uint32_t efac_header_upper(const efac_header *header)
+{
+    return header->kind >> EFAC_TYPE_BITS;
+}
+
+static inline uint64_t efac_chunk_offset(const efac_header *header)
+{
+    return (uint64_t)efac_header_upper(header) << 32 | header->message.offset;
+}
+
+/* Before the header, until the sender knows the receiver's handle for it. */
+typedef struct efac_introduction {
+    efac_address address;
+    uint32_t handle; /* the sender's for the receiver */
+    uint32_t reserved;
+} efac_introduction;
+
+/* A BATCH is several of these, each followed by its payload. */
+typedef struct efac_batch_entry {
+    uint32_t context_and_size;
+    int32_t rank;
+    int32_t tag;
+} efac_batch_entry;
+
+#define EFAC_BATCH_SIZE_BITS 12
+
+/* Starts a FIRST; the first payload bytes follow. */
+typedef struct efac_first {
+    uint32_t size;
+    uint32_t wants_receipt;
+} efac_first;
+
+typedef struct efac_offer {
+    uint64_t size;
+    uint64_t address; /* 0 when the data can only be pulled */
+    uint32_t key;
+    uint32_t reserved;
+} efac_offer;
+
+typedef struct efac_pull {
+    uint64_t size;
+    uint32_t stream; /* the immediate of headerless chunk 0, or 0 for CHUNK packets */
+    uint32_t reserved;
+} efac_pull;
+
+typedef struct efac_assist {
+    uint64_t size;
+    uint64_t address;
+    uint32_t job;
+    uint32_t serial;
+} efac_assist;
+
+/* A packet in memory, going either way. */
+typedef struct efac_packet {
+    const uint8_t *bytes;
+    uint32_t size;
+    uint32_t immediate;
+    bool headerless;
+} efac_packet;
+
+EFAC_INLINE efac_packet efac_packet_of(const uint8_t *bytes, uint32_t size, uint32_t immediate)
+{
+    return (efac_packet){bytes, size, immediate, (immediate & EFAC_IMMEDIATE_HEADERLESS) != 0};
+}
+
+static inline size_t efac_packet_header_offset(const efac_packet *packet)
+{
+    return packet->immediate == EFAC_IMMEDIATE_LONG ? sizeof(efac_introduction) : 0;
+}
+
+/* The one way to ask what a packet is, so that payload is never read as a header. */
+static inline efac_packet_type efac_packet_type_of(const efac_packet *packet)
+{
+    if (packet->headerless) {
+        return EFAC_PACKET_HEADERLESS;
+    }
+    size_t offset = efac_packet_header_offset(packet);
+    if (packet->size < offset + sizeof(efac_header) ||
+        packet->bytes[offset] == EFAC_PACKET_HEADERLESS) {
+        return EFAC_PACKET_INVALID;
+    }
+    return (efac_packet_type)packet->bytes[offset];
+}
+
+/* What follows a header. */
+typedef struct efac_body {
+    const uint8_t *bytes;
+    size_t size;
+} efac_body;
+
+/* Takes a fixed-size part off the front of a body. Returns false if it is not all there. */
+static inline bool efac_body_take(efac_body *body, void *part, size_t size)
+{
+    if (body->size < size) {
+        return false;
+    }
+    __builtin_memcpy(part, body->bytes, size);
+    body->bytes += size;
+    body->size -= size;
+    return true;
+}
+
+#endif

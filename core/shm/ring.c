@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/shm/ring.h"
+
+/* Enough that start-up collectives do not use up the rings. */
+#define PACKETS_BEFORE_RING 32
+
+void efac_shm_writer_init(efac_shm_writer *writer, efac_shm_segment *segment)
+{
+    *writer = (efac_shm_writer){.segment = segment,
+                                .mask = EFAC_SHM_QUEUE_SIZE - 1,
+                                .consumed = &segment->queue_consumed.bytes};
+    efac_shm_refresh(writer);
+}
+
+void efac_shm_reader_init_queue(efac_shm_reader *reader, efac_shm_segment *segment)
+{
+    *reader = (efac_shm_reader){.bytes = segment->queue,
+                                .mask = EFAC_SHM_QUEUE_SIZE - 1,
+                                .consumed = &segment->queue_consumed.bytes};
+}
+
+void efac_shm_reader_init_ring(efac_shm_reader *reader, efac_shm_segment *segment, unsigned ring)
+{
+    *reader = (efac_shm_reader){.bytes = efac_shm_ring_bytes(segment, ring),
+                                .mask = segment->ring_size - 1,
+                                .consumed = &segment->ring_consumed[ring].bytes};
+}
+
+void efac_shm_refresh(efac_shm_writer *writer)
+{
+    writer->limit = atomic_load_explicit(writer->consumed, memory_order_acquire) + writer->mask + 1;
+}
+
+/* Packets still in the queue may be overtaken; sequence numbers restore their order. */
+static void claim_ring(efac_shm_writer *writer)
+{
+    efac_shm_segment *segment = writer->segment;
+    uint32_t ring = atomic_load_explicit(&segment->rings_claimed, memory_order_relaxed);
+    do {
+        if (ring >= segment->ring_count) {
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(&segment->rings_claimed, &ring, ring + 1));
+    writer->ring = efac_shm_ring_bytes(segment, ring);
+    writer->mask = segment->ring_size - 1;
+    writer->consumed = &segment->ring_consumed[ring].bytes;
+    efac_shm_refresh(writer);
+}
+
+static efac_shm_record *queue_reserve(efac_shm_writer *writer, size_t size)
+{
+    _Atomic uint64_t *reserved = &writer->segment->queue_reserved.bytes;
+    size_t span = efac_shm_span(size, EFAC_SHM_QUEUE_GRAIN);
+    uint64_t start = atomic_load_explicit(reserved, memory_order_relaxed);
+    do {
+        if (start + span > writer->limit) {
+            return NULL;
+        }
+    } while (!atomic_compare_exchange_weak_explicit(reserved, &start, start + span,
+                                                    memory_order_relaxed, memory_order_relaxed));
+    return efac_shm_record_at(writer->segment->queue, start, writer->mask);
+}
+
+efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size)
+{
+    if (!writer->ring && ++writer->queued_packets == PACKETS_BEFORE_RING) {
+        claim_ring(writer);
+    }
+    return writer->ring ? efac_shm_ring_reserve(writer, size) : queue_reserve(writer, size);
+}
+
+void efac_shm_queue_consume(efac_shm_reader *reader, size_t size)
+{
+    size_t span = efac_shm_span(size, EFAC_SHM_QUEUE_GRAIN);
+    size_t start = reader->position & reader->mask;
+    size_t end = efac_min(start + span, EFAC_SHM_QUEUE_SIZE);
+    for (size_t offset = start; offset < end; offset += EFAC_SHM_QUEUE_GRAIN) {
+        efac_shm_record *place = efac_shm_record_at(reader->bytes, offset, reader->mask);
+        atomic_store_explicit(&place->size, 0, memory_order_relaxed);
+    }
+    reader->position += span;
+    atomic_store_explicit(reader->consumed, reader->position, memory_order_release);
+}

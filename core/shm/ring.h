@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Records in a byte ring. A record's size is its flag: the reader waits on the very line that
+ * brings the data. The word where the next record will start must therefore read 0 until then. On
+ * a private ring the writer clears it; in the shared queue, where a writer does not own what
+ * follows its record, the reader clears every place at which a record could start.
+ */
+#ifndef EFAC_SHM_RING_H
+#define EFAC_SHM_RING_H
+
+#include "core/shm/segment.h"
+
+#define EFAC_SHM_RING_GRAIN 32
+#define EFAC_SHM_QUEUE_GRAIN EFAC_CACHE_LINE
+
+typedef struct efac_shm_record {
+    _Atomic uint32_t size; /* of bytes[], never 0 */
+    uint32_t immediate;
+    uint8_t bytes[];
+} efac_shm_record;
+
+/* Our way into one peer's segment. */
+typedef struct efac_shm_writer {
+    uint8_t *ring;     /* the private ring, once there is one */
+    uint64_t position; /* in the private ring */
+    uint64_t limit;    /* how far we knew that we may write, when we last looked */
+    uint64_t mask;
+    _Atomic uint64_t *consumed;
+    efac_shm_segment *segment;
+    uint32_t queued_packets;
+    uint8_t cma_state;
+} efac_shm_writer;
+
+typedef struct efac_shm_reader {
+    uint8_t *bytes;
+    uint64_t position;
+    uint64_t mask;
+    _Atomic uint64_t *consumed;
+} efac_shm_reader;
+
+void efac_shm_writer_init(efac_shm_writer *writer, efac_shm_segment *segment);
+void efac_shm_reader_init_queue(efac_shm_reader *reader, efac_shm_segment *segment);
+void efac_shm_reader_init_ring(efac_shm_reader *reader, efac_shm_segment *segment, unsigned ring);
+
+/* Room for a packet in the ring or the queue, or NULL. Commit it before reserving again. */
+efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size);
+/* Looks at how far the reader has come. This is the one cache line that both sides touch. */
+void efac_shm_refresh(efac_shm_writer *writer);
+void efac_shm_queue_consume(efac_shm_reader *reader, size_t size);
+
+EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
+{
+    return efac_align_up(sizeof(efac_shm_record) + size, grain);
+}
+
+EFAC_INLINE efac_shm_record *efac_shm_record_at(uint8_t *bytes, uint64_t position, uint64_t mask)
+{
+    return (efac_shm_record *)(bytes + (position & mask));
+}
+
+EFAC_INLINE efac_shm_record *efac_shm_ring_reserve(efac_shm_writer *writer, size_t size)
+{
+    uint64_t start = writer->position;
+    uint64_t end = start + efac_shm_span(size, EFAC_SHM_RING_GRAIN);
+    if (EFAC_UNLIKELY(end >= writer->limit)) {
+        return NULL;
+    }
+    uint8_t *ring = writer->ring;
+    uint64_t mask = writer->mask;
+    writer->position = end;
+    atomic_store_explicit(&efac_shm_record_at(ring, end, mask)->size, 0, memory_order_relaxed);
+    return efac_shm_record_at(ring, start, mask);
+}
+
+EFAC_INLINE void efac_shm_commit(efac_shm_record *record, uint32_t immediate, size_t size)
+{
+    record->immediate = immediate;
+    atomic_store_explicit(&record->size, (uint32_t)size, memory_order_release);
+}
+
+/* The size of the next record, 0 while there is none. */
+EFAC_INLINE uint32_t efac_shm_peek(const efac_shm_reader *reader, efac_shm_record **record)
+{
+    *record = efac_shm_record_at(reader->bytes, reader->position, reader->mask);
+    return atomic_load_explicit(&(*record)->size, memory_order_acquire);
+}
+
+EFAC_INLINE void efac_shm_ring_consume(efac_shm_reader *reader, size_t size)
+{
+    reader->position += efac_shm_span(size, EFAC_SHM_RING_GRAIN);
+    atomic_store_explicit(reader->consumed, reader->position, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A rank's inbox: one System V segment with a queue for all senders, rings for the busy ones, and
+ * the copy jobs of large messages. It is removed as soon as it is made, so it has no name, does
+ * not count against /dev/shm, and goes with the last process that has it attached.
+ */
+#ifndef EFAC_SHM_SEGMENT_H
+#define EFAC_SHM_SEGMENT_H
+
+#include "core/util/error.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EFAC_SHM_NO_SEGMENT (-1)
+#define EFAC_SHM_RINGS_MAX 8
+#define EFAC_SHM_JOBS 128
+#define EFAC_SHM_QUEUE_SIZE (128 * EFAC_KIB)
+#define EFAC_SHM_PACKET_MAX (8 * EFAC_KIB + 128)
+/* A record that starts near the end of a ring runs on into this space instead of wrapping. */
+#define EFAC_SHM_OVERRUN (EFAC_SHM_PACKET_MAX + 128)
+
+/* Two lines, because prefetchers fetch lines in pairs. */
+typedef struct efac_shm_position {
+    alignas(2 * EFAC_CACHE_LINE) _Atomic uint64_t bytes;
+} efac_shm_position;
+
+/* A large copy that both ends work on; see cma.h. */
+typedef struct efac_shm_job {
+    alignas(EFAC_CACHE_LINE) _Atomic uint64_t unclaimed;
+    _Atomic uint32_t helper_finished;
+    _Atomic bool helper_failed;
+} efac_shm_job;
+
+typedef struct efac_shm_segment {
+    uint64_t owner_id;
+    uint64_t owner_address; /* of this struct in the owner, to prove that a pid is the owner's */
+    int32_t owner_pid;
+    uint32_t ring_count;
+    uint32_t ring_size;
+    _Atomic uint32_t rings_claimed;
+    _Atomic bool closed;
+    efac_shm_position queue_reserved;
+    efac_shm_position queue_consumed;
+    efac_shm_position ring_consumed[EFAC_SHM_RINGS_MAX];
+    efac_shm_job jobs[EFAC_SHM_JOBS];
+    alignas(2 * EFAC_CACHE_LINE) uint8_t queue[EFAC_SHM_QUEUE_SIZE + EFAC_SHM_OVERRUN];
+    uint8_t rings[];
+} efac_shm_segment;
+
+/* With `shared` false the segment is private memory, enough for sends to self. */
+int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared,
+                            efac_shm_segment **segment, int32_t *segment_id, efac_error *error);
+void efac_shm_segment_destroy(efac_shm_segment *segment, int32_t segment_id);
+size_t efac_shm_segment_size(const efac_shm_segment *segment);
+
+/* Returns -FI_ENOENT when the owner has gone. */
+int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,
+                            efac_error *error);
+void efac_shm_segment_detach(efac_shm_segment *segment);
+/* Tells senders that nothing more will be read. */
+void efac_shm_segment_mark_closed(efac_shm_segment *segment);
+bool efac_shm_owner_alive(efac_shm_segment *segment);
+
+/* Equal in processes that can attach each other's segments. */
+uint64_t efac_shm_node_id(void);
+
+static inline uint8_t *efac_shm_ring_bytes(efac_shm_segment *segment, unsigned ring)
+{
+    return segment->rings + ring * (segment->ring_size + EFAC_SHM_OVERRUN);
+}
+
+#endif

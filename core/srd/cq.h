@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The CQ poller. Completions are copied out and the poll is ended before anyone acts on them: an
+ * open poll holds the CQ's lock, and must never see a firmware command or another poll.
+ */
+#ifndef EFAC_SRD_CQ_H
+#define EFAC_SRD_CQ_H
+
+#include "core/srd/device.h"
+#include "core/util/counters.h"
+
+/* Set in the wr_id of receives, which saves asking every completion for its opcode. */
+#define EFAC_SRD_RECEIVE_TAG UINT64_C(1)
+
+typedef enum efac_srd_event {
+    EFAC_SRD_SENT,     /* context is the efac_srd_tx */
+    EFAC_SRD_RECEIVED, /* context is the efac_srd_buffer */
+} efac_srd_event;
+
+typedef struct efac_srd_completion {
+    void *context;
+    uint32_t size;      /* of what was received */
+    uint32_t immediate; /* likewise */
+    uint8_t event;      /* efac_srd_event */
+    uint8_t status;     /* efac_srd_status */
+} efac_srd_completion;
+
+typedef struct efac_srd_cq {
+    struct ibv_cq_ex *verbs;
+    efac_counters *counters;
+    bool poll_open;
+    int poll_error; /* of the last start or step: 0, ENOENT when empty, EINVAL when stale */
+} efac_srd_cq;
+
+int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t depth,
+                     efac_counters *counters, efac_error *error);
+void efac_srd_cq_close(efac_srd_cq *cq);
+unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, unsigned capacity);
+
+#endif

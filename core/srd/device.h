@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Finding, choosing and opening an EFA device. */
+#ifndef EFAC_SRD_DEVICE_H
+#define EFAC_SRD_DEVICE_H
+
+#include "core/util/error.h"
+
+#include <infiniband/efadv.h>
+#include <stdint.h>
+
+/* What both the device and this build's rdma-core can do. Peers see these bits. */
+enum efac_srd_capability {
+    EFAC_SRD_PRESENT = 1 << 0,
+    EFAC_SRD_READ = 1 << 1,
+    EFAC_SRD_WRITE = 1 << 2,
+    EFAC_SRD_UNSOLICITED = 1 << 3,
+    EFAC_SRD_FIRST_GENERATION = 1 << 4, /* whose RDMA does not work with later parts */
+};
+
+typedef struct efac_srd_device {
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    union ibv_gid gid;
+    char name[IBV_SYSFS_NAME_MAX];
+    uint16_t capabilities;
+    bool sets_rnr_retry;
+    uint32_t mtu;
+    uint32_t inline_size;
+    uint32_t max_rdma_size;
+    uint32_t max_sq_depth;
+    uint32_t max_rq_depth;
+    uint32_t max_cq_depth;
+    uint32_t max_qps;
+    uint32_t max_ahs;
+} efac_srd_device;
+
+/*
+ * Opens one of the devices in `allowed`, a comma-separated list of names or NULL for all; a
+ * node's ranks take them in turn. Returns -FI_ENODEV when the host has none, and -FI_EINVAL when
+ * `allowed` names one that it lacks.
+ */
+int efac_srd_device_open(efac_srd_device *device, const char *allowed, unsigned local_rank,
+                         efac_error *error);
+void efac_srd_device_close(efac_srd_device *device);
+
+#endif

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/srd/host.h"
+
+#include <errno.h>
+
+void efac_srd_hosts_init(efac_srd_hosts *hosts, efac_srd_device *device)
+{
+    *hosts = (efac_srd_hosts){.device = device};
+    efac_list_init(&hosts->connected);
+}
+
+static void disconnect(efac_srd_host *host)
+{
+    if (host->ah) {
+        ibv_destroy_ah(host->ah);
+        host->ah = NULL;
+        efac_list_remove(&host->age);
+    }
+}
+
+static void forget(efac_srd_hosts *hosts, efac_srd_host *host)
+{
+    disconnect(host);
+    efac_map_remove(&hosts->by_gid, &host->node);
+    free(host);
+}
+
+void efac_srd_hosts_clear(efac_srd_hosts *hosts)
+{
+    for (efac_map_node *node = hosts->by_gid.first, *next; node; node = next) {
+        next = efac_map_next(node);
+        forget(hosts, EFAC_CONTAINER(node, efac_srd_host, node));
+    }
+}
+
+efac_srd_host *efac_srd_host_get(efac_srd_hosts *hosts, const uint8_t gid[16])
+{
+    efac_srd_host *host;
+    efac_map_node *node = efac_map_find(&hosts->by_gid, gid, sizeof host->gid);
+    if (node) {
+        host = EFAC_CONTAINER(node, efac_srd_host, node);
+    } else {
+        host = efac_alloc_zeroed(sizeof *host);
+        memcpy(host->gid.raw, gid, sizeof host->gid);
+        efac_map_add(&hosts->by_gid, &host->node, &host->gid, sizeof host->gid);
+    }
+    host->peers++;
+    return host;
+}
+
+void efac_srd_host_put(efac_srd_hosts *hosts, efac_srd_host *host)
+{
+    if (--host->peers == 0) {
+        forget(hosts, host);
+    }
+}
+
+int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error)
+{
+    const efac_srd_device *device = hosts->device;
+    struct ibv_ah_attr attributes = {.is_global = 1, .port_num = 1, .grh.dgid = host->gid};
+    host->ah = ibv_create_ah(device->pd, &attributes);
+    if (host->ah) {
+        efac_list_append(&hosts->connected, &host->age);
+        return 0;
+    }
+    if (errno == ENOMEM) {
+        return efac_error_set(error, -FI_ENOSPC,
+                              "%s has no address handle left of its %u. Fix: run fewer ranks per "
+                              "device, or end other jobs that use it.",
+                              device->name, device->max_ahs);
+    }
+    return efac_error_set(error, -FI_EHOSTUNREACH,
+                          "%s refuses its address: %s. Fix: put both instances in one "
+                          "availability zone and subnet.",
+                          device->name, strerror(errno));
+}
+
+bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts)
+{
+    EFAC_LIST_FOREACH (link, &hosts->connected) {
+        efac_srd_host *host = EFAC_CONTAINER(link, efac_srd_host, age);
+        if (host->users == 0) {
+            disconnect(host);
+            return true;
+        }
+    }
+    return false;
+}

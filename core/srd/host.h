@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Remote NICs, by GID. All peers behind one share its address handle: the device refuses a second
+ * one, and destroying it would abort the first one's work.
+ */
+#ifndef EFAC_SRD_HOST_H
+#define EFAC_SRD_HOST_H
+
+#include "core/srd/device.h"
+#include "core/util/list.h"
+#include "core/util/map.h"
+
+typedef struct efac_srd_host {
+    efac_map_node node;
+    union ibv_gid gid;
+    struct ibv_ah *ah; /* NULL until the first send, and after an eviction */
+    efac_list age;     /* in efac_srd_hosts.connected */
+    uint32_t peers;
+    uint32_t users; /* work requests in flight, and RDMA that we have invited */
+} efac_srd_host;
+
+typedef struct efac_srd_hosts {
+    efac_srd_device *device;
+    efac_map by_gid;
+    efac_list connected; /* those with an address handle, the longest idle first */
+} efac_srd_hosts;
+
+void efac_srd_hosts_init(efac_srd_hosts *hosts, efac_srd_device *device);
+void efac_srd_hosts_clear(efac_srd_hosts *hosts);
+
+efac_srd_host *efac_srd_host_get(efac_srd_hosts *hosts, const uint8_t gid[16]);
+void efac_srd_host_put(efac_srd_hosts *hosts, efac_srd_host *host);
+
+/* Makes the address handle: a firmware command. Returns -FI_ENOSPC when the NIC has none left. */
+int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error);
+/* Gives up the address handle that has been idle longest. Returns false when all are in use. */
+bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts);
+
+static inline void efac_srd_host_use(efac_srd_host *host)
+{
+    host->users++;
+}
+
+static inline void efac_srd_host_unuse(efac_srd_hosts *hosts, efac_srd_host *host)
+{
+    if (--host->users == 0 && hosts->connected.prev != &host->age && host->ah) {
+        efac_list_move_to_end(&hosts->connected, &host->age);
+    }
+}
+
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Registrations of user buffers, kept for reuse until their memory is released. */
+#ifndef EFAC_SRD_MR_CACHE_H
+#define EFAC_SRD_MR_CACHE_H
+
+#include "core/srd/device.h"
+#include "core/util/counters.h"
+#include "core/util/list.h"
+
+#include <stdatomic.h>
+
+#define EFAC_MR_RELEASES_MAX 256
+
+typedef struct efac_mr_range {
+    uintptr_t start;
+    uintptr_t end;
+} efac_mr_range;
+
+typedef struct efac_mr {
+    efac_mr_range range; /* first: the tree compares these */
+    struct ibv_mr *verbs;
+    unsigned access;
+    unsigned users;
+    bool cached;    /* in the tree; otherwise it goes with its last user */
+    efac_list link; /* in `idle` or `busy` */
+} efac_mr;
+
+/*
+ * Memory that was released since the cache last looked. Releases are reported from inside free()
+ * and munmap(), on any thread, where nothing may allocate, so they are only noted here.
+ */
+typedef struct efac_mr_releases {
+    atomic_flag lock;
+    _Atomic unsigned count; /* past EFAC_MR_RELEASES_MAX: everything is suspect */
+    efac_mr_range ranges[EFAC_MR_RELEASES_MAX];
+} efac_mr_releases;
+
+typedef struct efac_mr_cache {
+    struct ibv_pd *pd;
+    efac_counters *counters;
+    bool keeps;     /* false when nobody reports releases */
+    void *tree;     /* of registrations that do not overlap */
+    efac_list idle; /* the least recently used first */
+    efac_list busy;
+    size_t idle_count;
+    _Atomic uintptr_t lowest; /* bounds of all that was ever cached */
+    _Atomic uintptr_t highest;
+    efac_mr_releases releases;
+} efac_mr_cache;
+
+void efac_mr_cache_init(efac_mr_cache *cache, struct ibv_pd *pd, efac_counters *counters);
+void efac_mr_cache_clear(efac_mr_cache *cache);
+
+/* Returns NULL when the device will not register it, even with the idle entries gone. */
+efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access);
+void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
+/* Unpins every idle entry. Returns false when there was none. */
+bool efac_mr_cache_shed(efac_mr_cache *cache);
+
+/* Safe on any thread and inside the allocator. */
+void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size);
+void efac_mr_cache_apply_releases(efac_mr_cache *cache);
+
+#endif

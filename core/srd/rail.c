@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/srd/rail.h"
+
+#include "core/srd/receive.h"
+
+#include <errno.h>
+
+/* With 8,928-byte packets and 1,024 receives a rank registers 3.3 MiB at first and 13.1 MiB at
+ * most. */
+#define SEND_BUFFERS_FIRST 128
+#define SEND_BUFFERS_MAX 512
+#define RECEIVE_BUFFERS_FIRST 256
+
+/* The device's default retries for ever, which would let one sleeping peer hold the SQ. */
+#define DEVICE_RNR_RETRIES 3
+
+static uint64_t send_operations(const efac_srd_device *device)
+{
+    uint64_t operations = IBV_QP_EX_WITH_SEND_WITH_IMM;
+    operations |= device->capabilities & EFAC_SRD_READ ? IBV_QP_EX_WITH_RDMA_READ : 0;
+    return operations;
+}
+
+static int create_qp(efac_srd_rail *rail, uint32_t rq_depth, efac_error *error)
+{
+    const efac_srd_device *device = &rail->device;
+    struct ibv_cq *cq = ibv_cq_ex_to_cq(rail->cq.verbs);
+    struct ibv_qp_init_attr_ex attributes = {.qp_type = IBV_QPT_DRIVER,
+                                             .send_cq = cq,
+                                             .recv_cq = cq,
+                                             .cap = {.max_send_wr = rail->sq_depth,
+                                                     .max_recv_wr = rq_depth,
+                                                     .max_send_sge = 1,
+                                                     .max_recv_sge = 1,
+                                                     .max_inline_data = rail->inline_size},
+                                             .sq_sig_all = 1,
+                                             .comp_mask = IBV_QP_INIT_ATTR_PD |
+                                                          IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+                                             .pd = device->pd,
+                                             .send_ops_flags = send_operations(device)};
+    struct efadv_qp_init_attr efa = {.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
+    struct ibv_qp *qp = efadv_create_qp_ex(device->context, &attributes, &efa, sizeof efa);
+    if (!qp) {
+        return efac_error_set(error, -FI_ENOSPC,
+                              "cannot create a queue pair on %s: %s. It has %u for all processes "
+                              "together, and each rank needs one. Fix: run fewer ranks per device, "
+                              "or end other jobs that use it.",
+                              device->name, strerror(errno), device->max_qps);
+    }
+    rail->qp = ibv_qp_to_qp_ex(qp);
+    rail->qp->wr_flags = IBV_SEND_SIGNALED;
+    return 0;
+}
+
+static int start_qp(efac_srd_rail *rail, uint32_t qkey, efac_error *error)
+{
+    const struct {
+        enum ibv_qp_state state;
+        int fields;
+    } steps[] = {
+        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+        {IBV_QPS_RTR, 0},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN | (rail->device.sets_rnr_retry ? IBV_QP_RNR_RETRY : 0)},
+    };
+    for (size_t i = 0; i < EFAC_COUNT_OF(steps); i++) {
+        struct ibv_qp_attr attributes = {.qp_state = steps[i].state,
+                                         .port_num = 1,
+                                         .qkey = qkey,
+                                         .rnr_retry = DEVICE_RNR_RETRIES};
+        int status = ibv_modify_qp(&rail->qp->qp_base, &attributes, IBV_QP_STATE | steps[i].fields);
+        if (status) {
+            return efac_error_set(error, -FI_EIO,
+                                  "cannot start the queue pair on %s: %s. Fix: look in dmesg for "
+                                  "what the efa driver reports.",
+                                  rail->device.name, strerror(status));
+        }
+    }
+    return 0;
+}
+
+static void create_tx_slots(efac_srd_rail *rail)
+{
+    rail->tx_slots = efac_alloc_zeroed(rail->sq_depth * sizeof rail->tx_slots[0]);
+    for (uint32_t i = rail->sq_depth; i-- > 0;) {
+        rail->tx_slots[i].next = rail->free_tx;
+        rail->free_tx = &rail->tx_slots[i];
+    }
+    rail->free_tx_count = rail->sq_depth;
+    rail->control_reserve = (uint32_t)efac_divide_up(rail->sq_depth, 16);
+}
+
+/* When locked memory is short, both pools shrink together rather than the first taking it all. */
+static int create_pools(efac_srd_rail *rail, uint32_t rq_depth, efac_error *error)
+{
+    uint32_t send_limit = (uint32_t)efac_min(SEND_BUFFERS_MAX, rail->sq_depth);
+    for (uint32_t divisor = 1;; divisor *= 2) {
+        int status = efac_srd_buffers_init(&rail->send_buffers, &rail->device,
+                                           SEND_BUFFERS_FIRST / divisor, send_limit, error);
+        status = status ? status
+                        : efac_srd_buffers_init(&rail->receive_buffers, &rail->device,
+                                                RECEIVE_BUFFERS_FIRST / divisor, rq_depth, error);
+        if (status == 0 || RECEIVE_BUFFERS_FIRST / divisor <= EFAC_SRD_BUFFERS_MIN) {
+            return status;
+        }
+        efac_srd_buffers_destroy(&rail->send_buffers);
+    }
+}
+
+static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efac_error *error)
+{
+    const efac_srd_device *device = &rail->device;
+    size_t limit = efac_min(config->queue_limit, device->max_cq_depth / 2);
+    uint32_t rq_depth = (uint32_t)efac_min(limit, device->max_rq_depth);
+    rail->sq_depth = (uint32_t)efac_min(limit, device->max_sq_depth);
+    rail->inline_size = (uint32_t)efac_min(device->inline_size, EFAC_SRD_INLINE_MAX);
+    create_tx_slots(rail);
+
+    int status =
+        efac_srd_cq_open(&rail->cq, device, rail->sq_depth + rq_depth, rail->counters, error);
+    status = status ? status : create_qp(rail, rq_depth, error);
+    status = status ? status : start_qp(rail, config->qkey, error);
+    return status ? status : create_pools(rail, rq_depth, error);
+}
+
+int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_counters *counters,
+                       efac_error *error)
+{
+    *rail = (efac_srd_rail){.counters = counters};
+    int status = efac_srd_device_open(&rail->device, config->devices, config->local_rank, error);
+    if (status) {
+        return status;
+    }
+    efac_srd_hosts_init(&rail->hosts, &rail->device);
+    efac_mr_cache_init(&rail->registrations, rail->device.pd, counters);
+    status = create_queues(rail, config, error);
+    if (status) {
+        efac_srd_rail_close(rail);
+        return status;
+    }
+    efac_srd_post_receives(rail);
+    return 0;
+}
+
+void efac_srd_rail_stop(efac_srd_rail *rail)
+{
+    if (rail->qp) {
+        ibv_destroy_qp(&rail->qp->qp_base);
+        rail->qp = NULL;
+    }
+}
+
+/* The QP goes first: nothing may be deregistered under posted receives. */
+void efac_srd_rail_close(efac_srd_rail *rail)
+{
+    efac_srd_rail_stop(rail);
+    efac_srd_cq_close(&rail->cq);
+    efac_srd_buffers_destroy(&rail->receive_buffers);
+    efac_srd_buffers_destroy(&rail->send_buffers);
+    efac_mr_cache_clear(&rail->registrations);
+    efac_srd_hosts_clear(&rail->hosts);
+    free(rail->tx_slots);
+    efac_srd_device_close(&rail->device);
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One NIC as the protocol sees it: a QP, its CQ, packet buffers, and the AH and MR caches. */
+#ifndef EFAC_SRD_RAIL_H
+#define EFAC_SRD_RAIL_H
+
+#include "core/srd/buffers.h"
+#include "core/srd/cq.h"
+#include "core/srd/host.h"
+#include "core/srd/mr_cache.h"
+#include "core/srd/status.h"
+
+#define EFAC_SRD_INLINE_MAX 32
+
+typedef struct efac_srd_config {
+    const char *devices;
+    unsigned local_rank;
+    uint32_t qkey;
+    uint32_t queue_limit; /* on both queues */
+} efac_srd_config;
+
+typedef struct efac_srd_destination {
+    efac_srd_host *host;
+    uint32_t qkey;
+    uint16_t qpn;
+} efac_srd_destination;
+
+/* One send-queue slot. An inline packet stays here until it completes, since RNR may refuse it. */
+typedef struct efac_srd_tx {
+    struct efac_srd_tx *next;
+    void *owner;             /* the caller's */
+    void *rdma_context;      /* the caller's; NULL for a packet */
+    efac_srd_buffer *buffer; /* NULL when the packet is inline */
+    uint32_t immediate;
+    uint32_t size;
+    uint8_t inline_bytes[EFAC_SRD_INLINE_MAX];
+} efac_srd_tx;
+
+typedef struct efac_srd_rdma {
+    struct ibv_sge local;
+    uint64_t remote_address;
+    uint32_t remote_key;
+} efac_srd_rdma;
+
+typedef struct efac_srd_rail {
+    struct ibv_qp_ex *qp;
+    efac_counters *counters;
+    efac_srd_tx *free_tx;
+    uint32_t free_tx_count;
+    uint32_t control_reserve; /* slots that only control packets may take */
+    uint32_t inline_size;
+    bool batch_open; /* work requests await the doorbell */
+    efac_srd_buffers send_buffers;
+    efac_srd_buffers receive_buffers;
+    uint32_t receives_unposted;
+    uint32_t receives_in_burst; /* since the CQ was last seen empty */
+    efac_srd_cq cq;
+    uint32_t sq_depth;
+    efac_srd_tx *tx_slots;
+    efac_srd_hosts hosts;
+    efac_srd_device device;
+    efac_mr_cache registrations;
+} efac_srd_rail;
+
+int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_counters *counters,
+                       efac_error *error);
+/* Destroys the QP, after which the device touches no memory. Closing does this too. */
+void efac_srd_rail_stop(efac_srd_rail *rail);
+void efac_srd_rail_close(efac_srd_rail *rail);
+
+#endif

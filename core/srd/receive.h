@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeping the receive queue filled. */
+#ifndef EFAC_SRD_RECEIVE_H
+#define EFAC_SRD_RECEIVE_H
+
+#include "core/srd/rail.h"
+
+/* Posts every free receive buffer. */
+void efac_srd_post_receives(efac_srd_rail *rail);
+
+/*
+ * Call after each poll that found something, with its buffers released. Refills in batches, and
+ * grows the pool when one burst has used as many buffers as it has.
+ */
+void efac_srd_refill(efac_srd_rail *rail, bool cq_drained);
+
+static inline void efac_srd_release_receive(efac_srd_rail *rail, efac_srd_buffer *buffer)
+{
+    efac_srd_buffer_put(&rail->receive_buffers, buffer);
+    rail->receives_unposted++;
+    rail->receives_in_burst++;
+}
+
+#endif

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The send queue. Work requests gather in a batch until efac_srd_ring_doorbell. */
+#ifndef EFAC_SRD_SEND_H
+#define EFAC_SRD_SEND_H
+
+#include "core/srd/rail.h"
+
+#include <endian.h>
+
+void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
+                        const efac_srd_rdma *rdma);
+EFAC_COLD _Noreturn void efac_srd_batch_refused(const efac_srd_rail *rail, int status);
+
+/* A slot with room for `size` bytes (0 for RDMA), or NULL while the queue or the pool is spent. */
+EFAC_INLINE efac_srd_tx *efac_srd_tx_get(efac_srd_rail *rail, size_t size, bool control)
+{
+    if (EFAC_UNLIKELY(rail->free_tx_count <= (control ? 0 : rail->control_reserve))) {
+        return NULL;
+    }
+    efac_srd_buffer *buffer = NULL;
+    if (size > rail->inline_size) {
+        if (EFAC_UNLIKELY(!rail->send_buffers.free) &&
+            !efac_srd_buffers_grow(&rail->send_buffers)) {
+            return NULL;
+        }
+        buffer = efac_srd_buffer_get(&rail->send_buffers);
+    }
+    efac_srd_tx *tx = rail->free_tx;
+    rail->free_tx = tx->next;
+    rail->free_tx_count--;
+    tx->buffer = buffer;
+    tx->rdma_context = NULL;
+    tx->size = (uint32_t)size;
+    return tx;
+}
+
+EFAC_INLINE void efac_srd_tx_put(efac_srd_rail *rail, efac_srd_tx *tx)
+{
+    if (tx->buffer) {
+        efac_srd_buffer_put(&rail->send_buffers, tx->buffer);
+    }
+    tx->next = rail->free_tx;
+    rail->free_tx = tx;
+    rail->free_tx_count++;
+}
+
+EFAC_INLINE uint8_t *efac_srd_tx_bytes(efac_srd_tx *tx)
+{
+    return tx->buffer ? efac_srd_buffer_bytes(tx->buffer) : tx->inline_bytes;
+}
+
+EFAC_INLINE struct ibv_qp_ex *efac_srd_begin_request(efac_srd_rail *rail, efac_srd_tx *tx)
+{
+    struct ibv_qp_ex *qp = rail->qp;
+    if (!rail->batch_open) {
+        rail->batch_open = true;
+        ibv_wr_start(qp);
+    }
+    qp->wr_id = (uintptr_t)tx;
+    return qp;
+}
+
+EFAC_INLINE void efac_srd_address_request(struct ibv_qp_ex *qp, const efac_srd_destination *to)
+{
+    ibv_wr_set_ud_addr(qp, to->host->ah, to->qpn, to->qkey);
+}
+
+EFAC_INLINE void efac_srd_post_send(efac_srd_rail *rail, efac_srd_tx *tx,
+                                    const efac_srd_destination *to)
+{
+    struct ibv_qp_ex *qp = efac_srd_begin_request(rail, tx);
+    ibv_wr_send_imm(qp, htobe32(tx->immediate));
+    if (tx->buffer) {
+        ibv_wr_set_sge(qp, tx->buffer->memory.lkey, tx->buffer->memory.addr, tx->size);
+    } else {
+        ibv_wr_set_inline_data(qp, tx->inline_bytes, tx->size);
+        rail->counters->inline_packets++;
+    }
+    efac_srd_address_request(qp, to);
+}
+
+EFAC_INLINE void efac_srd_ring_doorbell(efac_srd_rail *rail)
+{
+    if (!rail->batch_open) {
+        return;
+    }
+    rail->batch_open = false;
+    int status = ibv_wr_complete(rail->qp);
+    if (EFAC_UNLIKELY(status)) {
+        efac_srd_batch_refused(rail, status);
+    }
+}
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef EFAC_UTIL_CLOCK_H
+#define EFAC_UTIL_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define EFAC_US_PER_SECOND UINT64_C(1000000)
+
+static inline uint64_t efac_now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * EFAC_US_PER_SECOND + (uint64_t)now.tv_nsec / 1000;
+}
+
+#endif

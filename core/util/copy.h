@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef EFAC_UTIL_COPY_H
+#define EFAC_UTIL_COPY_H
+
+#include "core/util/compiler.h"
+
+#include <stdint.h>
+#include <string.h>
+
+#define EFAC_COPY_TINY_MAX 16
+
+/* Two moves that may overlap cover every size in a range without a loop or a call. */
+EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t size)
+{
+    uint8_t *to = destination;
+    const uint8_t *from = source;
+    if (size >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+/* As memcpy, but the pointers may be null when size is 0. */
+EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
+{
+    if (size <= EFAC_COPY_TINY_MAX) {
+        efac_copy_tiny(destination, source, size);
+    } else {
+        memcpy(destination, source, size);
+    }
+}
+
+#endif

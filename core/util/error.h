@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef EFAC_UTIL_ERROR_H
+#define EFAC_UTIL_ERROR_H
+
+#include "core/util/compiler.h"
+
+#include <rdma/fi_errno.h>
+
+/* Text for the user, in the form "Cause. Fix: what to do." */
+typedef struct efac_error {
+    char text[512];
+} efac_error;
+
+/* Returns code, a negative FI_E* value, so that callers can return the call. */
+EFAC_PRINTF(3, 4) int efac_error_set(efac_error *error, int code, const char *format, ...);
+
+/* Told of what the process cannot survive. It should end the job; abort() follows otherwise. */
+typedef void efac_fatal_handler(const char *text);
+EFAC_EXPORT void efac_set_fatal_handler(efac_fatal_handler *handler);
+EFAC_COLD EFAC_PRINTF(1, 2) _Noreturn void efac_fatal(const char *format, ...);
+
+/* A packet that has arrived cannot be refused, so lack of memory for one is fatal. */
+EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
+__attribute__((returns_nonnull)) void *efac_alloc(size_t size);
+__attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
+
+/* Grows an array to hold at least `needed` items, the new ones zeroed. */
+__attribute__((returns_nonnull)) void *efac_grow(void *items, size_t item_size, size_t *capacity,
+                                                 size_t needed);
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Items of one size, without malloc's header, in slabs that go back to the system. */
+#ifndef EFAC_UTIL_POOL_H
+#define EFAC_UTIL_POOL_H
+
+#include "core/util/compiler.h"
+
+typedef struct efac_pool_item {
+    struct efac_pool_item *next;
+} efac_pool_item;
+
+typedef struct efac_pool {
+    efac_pool_item *free;
+    size_t in_use;
+    efac_pool_item *slabs;
+    size_t slab_count;
+    size_t item_size;
+} efac_pool;
+
+/* An unused pool keeps this many slabs, so that ordinary bursts make no system call. */
+#define EFAC_POOL_SLABS_KEPT 16
+
+void efac_pool_init(efac_pool *pool, size_t item_size);
+void efac_pool_grow(efac_pool *pool);
+/* Frees every item. The pool stays usable. */
+void efac_pool_clear(efac_pool *pool);
+
+static inline void *efac_pool_get(efac_pool *pool)
+{
+    if (EFAC_UNLIKELY(!pool->free)) {
+        efac_pool_grow(pool);
+    }
+    efac_pool_item *item = pool->free;
+    pool->free = item->next;
+    pool->in_use++;
+    return item;
+}
+
+static inline void efac_pool_put(efac_pool *pool, void *memory)
+{
+    efac_pool_item *item = memory;
+    item->next = pool->free;
+    pool->free = item;
+    if (--pool->in_use == 0 && EFAC_UNLIKELY(pool->slab_count > EFAC_POOL_SLABS_KEPT)) {
+        efac_pool_clear(pool);
+    }
+}
+
+#endif
