@@ -1,0 +1,19 @@
+pkglib_LTLIBRARIES += opal/mca/common/efa/libmca_common_efa.la
+
+COMPONENT_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) $(HWLOC_CFLAGS)
+COMPONENT_CFLAGS = $(AM_CFLAGS) -fno-plt -fno-semantic-interposition
+COMPONENT_LIBS = opal/mca/common/efa/libmca_common_efa.la core/libefacore.la $(OMPI_INTERNAL_LIBS)
+
+opal_mca_common_efa_libmca_common_efa_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+opal_mca_common_efa_libmca_common_efa_la_CFLAGS = $(COMPONENT_CFLAGS)
+opal_mca_common_efa_libmca_common_efa_la_LIBADD = core/libefacore.la $(OMPI_INTERNAL_LIBS) -ldl
+opal_mca_common_efa_libmca_common_efa_la_LDFLAGS = -avoid-version
+opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
+    opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
+    opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
+    opal/mca/common/efa/common_efa_counters.c \
+    opal/mca/common/efa/common_efa_internal.h \
+    opal/mca/common/efa/common_efa_log.c \
+    opal/mca/common/efa/common_efa_memory.c \
+    opal/mca/common/efa/common_efa_parameters.c \
+    opal/mca/common/efa/common_efa_peers.c

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The module: processes, communicators and finalizing. */
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+#include "ompi/proc/proc.h"
+
+/* Peers are looked up at their first send. This is just our first call after the PML is chosen. */
+static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
+{
+    (void)mtl;
+    (void)count;
+    (void)procs;
+    ompi_mtl_efa_buffered_install();
+    ompi_mtl_efa_fast_path_install();
+    return OMPI_SUCCESS;
+}
+
+static int del_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
+{
+    (void)mtl;
+    for (size_t i = 0; i < count; i++) {
+        opal_common_efa_forget(&procs[i]->super);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
+{
+    (void)mtl;
+    size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
+    comm->c_pml_comm = calloc(efac_max(ranks, 1), sizeof(ompi_mtl_efa_rank_entry));
+    return comm->c_pml_comm ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
+{
+    (void)mtl;
+    free(comm->c_pml_comm);
+    comm->c_pml_comm = NULL;
+    if (opal_common_efa_endpoint) {
+        efac_release_context(opal_common_efa_endpoint, opal_common_efa_context_of(comm));
+    }
+    return OMPI_SUCCESS;
+}
+
+static int finalize(mca_mtl_base_module_t *mtl)
+{
+    (void)mtl;
+    opal_common_efa_close();
+    ompi_mtl_efa_fast_path_remove();
+    return OMPI_SUCCESS;
+}
+
+fi_addr_t ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank)
+{
+    fi_addr_t address = opal_common_efa_address_of(&ompi_comm_peer_lookup(comm, rank)->super);
+    atomic_store(&ompi_mtl_efa_rank_table(comm)[rank], ~address);
+    return address;
+}
+
+int ompi_mtl_efa_error_class(int status)
+{
+    switch (status) {
+    case -FI_ECANCELED:
+        return MPI_SUCCESS;
+    case -FI_ETRUNC:
+        return MPI_ERR_TRUNCATE;
+    default:
+        return MPI_ERR_OTHER;
+    }
+}
+
+mca_mtl_base_module_t ompi_mtl_efa_module = {
+    .mtl_max_contextid = EFAC_CONTEXT_LIMIT - 1,
+    .mtl_max_tag = INT32_MAX,
+    .mtl_request_size = sizeof(ompi_mtl_efa_request) - sizeof(mca_mtl_request_t),
+    .mtl_add_procs = add_procs,
+    .mtl_del_procs = del_procs,
+    .mtl_finalize = finalize,
+    .mtl_send = ompi_mtl_efa_send,
+    .mtl_isend = ompi_mtl_efa_isend,
+    .mtl_irecv = ompi_mtl_efa_irecv,
+    .mtl_iprobe = ompi_mtl_efa_iprobe,
+    .mtl_imrecv = ompi_mtl_efa_imrecv,
+    .mtl_improbe = ompi_mtl_efa_improbe,
+    .mtl_cancel = ompi_mtl_efa_cancel,
+    .mtl_add_comm = add_comm,
+    .mtl_del_comm = del_comm,
+};

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
+/* Above every PML, since we answer only when named. */
+#define PRIORITY 100
+
+bool ompi_mtl_efa_wants_fast_path;
+
+OMPI_DECLSPEC extern mca_mtl_base_component_t mca_mtl_efa_component;
+
+static int register_variables(void)
+{
+    const mca_base_component_t *component = &mca_mtl_efa_component.mtl_version;
+    opal_common_efa_register_parameters(component);
+    opal_common_efa_register_counters(component);
+    ompi_mtl_efa_wants_fast_path = true;
+    opal_common_efa_register_switch(component, "fast_path",
+                                    "Serve contiguous standard sends and receives without pml/cm",
+                                    &ompi_mtl_efa_wants_fast_path);
+    return OMPI_SUCCESS;
+}
+
+/* Declining any later than this would shut out the other MTLs too. */
+static int query(mca_base_module_t **module, int *priority)
+{
+    if (!opal_common_efa_is_named("mtl")) {
+        *module = NULL;
+        return OMPI_ERR_NOT_AVAILABLE;
+    }
+    *module = (mca_base_module_t *)&ompi_mtl_efa_module;
+    *priority = PRIORITY;
+    return OMPI_SUCCESS;
+}
+
+static mca_mtl_base_module_t *init(bool progress_threads, bool mpi_threads)
+{
+    opal_common_efa_open(progress_threads || mpi_threads);
+    return &ompi_mtl_efa_module;
+}
+
+mca_mtl_base_component_t mca_mtl_efa_component = {
+    .mtl_version = {MCA_MTL_BASE_VERSION_2_0_0, .mca_component_name = "efa",
+                    .mca_component_major_version = OMPI_EFA_MAJOR,
+                    .mca_component_minor_version = OMPI_EFA_MINOR,
+                    .mca_component_release_version = OMPI_EFA_RELEASE, .mca_query_component = query,
+                    .mca_register_component_params = register_variables},
+    .mtl_init = init,
+};

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * pml/cm costs more instructions than the rest of a small message's path. So contiguous standard
+ * sends and contiguous receives are served from here, with requests of our own, and cm gets the
+ * rest. Both reach the same queues in the core, so order holds between them.
+ */
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/class/opal_free_list.h"
+
+#define REQUESTS_PER_GROWTH 64
+
+typedef struct ompi_mtl_efa_fast_t {
+    ompi_request_t super;
+    efac_request core;
+    volatile int32_t holders; /* the user and the core; either may let go first */
+} ompi_mtl_efa_fast_t;
+
+static mca_pml_base_module_t cm;
+static opal_free_list_t requests;
+static bool installed;
+
+EFAC_NOINLINE static void recycle(ompi_mtl_efa_fast_t *request)
+{
+    OBJ_RELEASE(request->super.req_mpi_object.comm);
+    OMPI_REQUEST_FINI(&request->super);
+    opal_free_list_return(&requests, &request->super.super);
+}
+
+EFAC_INLINE void let_go(ompi_mtl_efa_fast_t *request)
+{
+    if (OPAL_THREAD_ADD_FETCH32(&request->holders, -1) == 0) {
+        recycle(request);
+    }
+}
+
+static int release(ompi_request_t **handle)
+{
+    ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)*handle;
+    *handle = MPI_REQUEST_NULL;
+    let_go(request);
+    return OMPI_SUCCESS;
+}
+
+static int cancel(ompi_request_t *request, int flag)
+{
+    (void)flag;
+    efac_cancel_receive(opal_common_efa_endpoint, &((ompi_mtl_efa_fast_t *)request)->core);
+    return OMPI_SUCCESS;
+}
+
+static void complete(efac_request *core)
+{
+    ompi_mtl_efa_fast_t *request = EFAC_CONTAINER(core, ompi_mtl_efa_fast_t, core);
+    ompi_mtl_efa_fill_status(&request->super.req_status, core);
+    request->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
+    ompi_request_complete(&request->super, true);
+    let_go(request);
+}
+
+static void construct(ompi_mtl_efa_fast_t *request)
+{
+    request->super.req_type = OMPI_REQUEST_PML;
+    request->super.req_free = release;
+    request->super.req_cancel = cancel;
+    request->core.complete = complete;
+    request->core.packer = NULL;
+}
+
+static OBJ_CLASS_INSTANCE(ompi_mtl_efa_fast_t, ompi_request_t, construct, NULL);
+
+EFAC_INLINE ompi_mtl_efa_fast_t *new_request(ompi_communicator_t *comm, efac_envelope envelope,
+                                             void *buffer, size_t size)
+{
+    ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)opal_free_list_get(&requests);
+    if (EFAC_UNLIKELY(!request)) {
+        return NULL;
+    }
+    OBJ_RETAIN(comm);
+    request->super.req_mpi_object.comm = comm;
+    request->super.req_complete = REQUEST_PENDING;
+    request->super.req_complete_cb = NULL;
+    request->super.req_state = OMPI_REQUEST_ACTIVE;
+    request->super.req_status.MPI_ERROR = MPI_SUCCESS;
+    request->holders = 2;
+    request->core.envelope = envelope;
+    request->core.buffer = buffer;
+    request->core.size = size;
+    return request;
+}
+
+EFAC_INLINE bool is_contiguous(const ompi_datatype_t *datatype, size_t count)
+{
+    uint16_t flags = datatype->super.flags;
+    return flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
+           (flags & OPAL_DATATYPE_FLAG_NO_GAPS || count == 1);
+}
+
+EFAC_INLINE void *first_byte(const void *buffer, const ompi_datatype_t *datatype)
+{
+    return (void *)((uintptr_t)buffer + datatype->super.true_lb);
+}
+
+/* FI_ADDR_NOTAVAIL for a send that is cm's, as is the first to each rank. */
+EFAC_INLINE fi_addr_t address_if_ours(const ompi_communicator_t *comm, int destination,
+                                      const ompi_datatype_t *datatype, size_t count,
+                                      mca_pml_base_send_mode_t mode)
+{
+    return mode == MCA_PML_BASE_SEND_STANDARD && is_contiguous(datatype, count)
+               ? ompi_mtl_efa_known_address(comm, destination)
+               : FI_ADDR_NOTAVAIL;
+}
+
+EFAC_NOINLINE static int start_send(fi_addr_t address, efac_envelope envelope, void *data,
+                                    size_t size, ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    ompi_mtl_efa_fast_t *request = new_request(comm, envelope, data, size);
+    if (!request) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    request->core.received = size;
+    *handle = &request->super;
+    int status = efac_send(opal_common_efa_endpoint, address, &request->core);
+    if (EFAC_UNLIKELY(status)) {
+        *handle = MPI_REQUEST_NULL;
+        recycle(request);
+    }
+    return ompi_mtl_efa_result(status);
+}
+
+static int fast_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,
+                      int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                      ompi_request_t **handle)
+{
+    fi_addr_t address = address_if_ours(comm, destination, datatype, count, mode);
+    if (EFAC_UNLIKELY(address == FI_ADDR_NOTAVAIL)) {
+        return cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
+    }
+    efac_envelope envelope = ompi_mtl_efa_envelope(comm, comm->c_my_rank, tag, EFAC_SEND_MAY_HOLD);
+    void *data = first_byte(buffer, datatype);
+    size_t size = count * datatype->super.size;
+    if (efac_try_send(opal_common_efa_endpoint, address, envelope, data, size)) {
+        *handle = &ompi_request_empty;
+        return OMPI_SUCCESS;
+    }
+    return start_send(address, envelope, data, size, comm, handle);
+}
+
+static int fast_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,
+                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    fi_addr_t address = address_if_ours(comm, destination, datatype, count, mode);
+    if (EFAC_UNLIKELY(address == FI_ADDR_NOTAVAIL)) {
+        return cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
+    }
+    efac_envelope envelope = ompi_mtl_efa_envelope(comm, comm->c_my_rank, tag, 0);
+    void *data = first_byte(buffer, datatype);
+    size_t size = count * datatype->super.size;
+    if (efac_try_send(opal_common_efa_endpoint, address, envelope, data, size)) {
+        return OMPI_SUCCESS;
+    }
+    ompi_mtl_efa_blocking request;
+    request.core = (efac_request){.envelope = envelope, .buffer = data, .size = size};
+    return ompi_mtl_efa_send_and_wait(address, &request);
+}
+
+static int fast_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                      ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    if (EFAC_UNLIKELY(!is_contiguous(datatype, count))) {
+        return cm.pml_irecv(buffer, count, datatype, source, tag, comm, handle);
+    }
+    ompi_mtl_efa_fast_t *request =
+        new_request(comm, ompi_mtl_efa_envelope(comm, source, tag, 0), first_byte(buffer, datatype),
+                    count * datatype->super.size);
+    if (EFAC_UNLIKELY(!request)) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    *handle = &request->super;
+    efac_receive(opal_common_efa_endpoint, &request->core);
+    return OMPI_SUCCESS;
+}
+
+static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                     ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    if (EFAC_UNLIKELY(!is_contiguous(datatype, count))) {
+        return cm.pml_recv(buffer, count, datatype, source, tag, comm, status);
+    }
+    ompi_mtl_efa_blocking request;
+    ompi_mtl_efa_blocking_init(&request);
+    request.core.envelope = ompi_mtl_efa_envelope(comm, source, tag, 0);
+    request.core.buffer = first_byte(buffer, datatype);
+    request.core.size = count * datatype->super.size;
+    request.core.packer = NULL;
+    efac_receive(opal_common_efa_endpoint, &request.core);
+    ompi_request_wait_completion(&request.waited_on);
+    if (status != MPI_STATUS_IGNORE) {
+        ompi_mtl_efa_fill_status(status, &request.core);
+    }
+    return ompi_mtl_efa_result(request.core.status);
+}
+
+/* Only the convertor knows device memory, so a CUDA build always goes through cm. */
+static bool may_install(void)
+{
+    return ompi_mtl_efa_wants_fast_path && !OPAL_CUDA_SUPPORT &&
+           opal_common_efa_may_replace((void *)mca_pml.pml_send) &&
+           opal_common_efa_may_replace((void *)mca_pml.pml_isend) &&
+           opal_common_efa_may_replace((void *)mca_pml.pml_recv) &&
+           opal_common_efa_may_replace((void *)mca_pml.pml_irecv);
+}
+
+void ompi_mtl_efa_fast_path_install(void)
+{
+    if (!may_install()) {
+        return;
+    }
+    OBJ_CONSTRUCT(&requests, opal_free_list_t);
+    if (opal_free_list_init(&requests, sizeof(ompi_mtl_efa_fast_t), EFAC_CACHE_LINE,
+                            OBJ_CLASS(ompi_mtl_efa_fast_t), 0, 0, 0, -1, REQUESTS_PER_GROWTH, NULL,
+                            0, NULL, NULL, NULL) != OPAL_SUCCESS) {
+        OBJ_DESTRUCT(&requests);
+        return;
+    }
+    installed = true;
+    cm = mca_pml;
+    mca_pml.pml_send = fast_send;
+    mca_pml.pml_isend = fast_isend;
+    mca_pml.pml_recv = fast_recv;
+    mca_pml.pml_irecv = fast_irecv;
+}
+
+void ompi_mtl_efa_fast_path_remove(void)
+{
+    if (installed) {
+        installed = false;
+        mca_pml.pml_send = cm.pml_send;
+        mca_pml.pml_isend = cm.pml_isend;
+        mca_pml.pml_recv = cm.pml_recv;
+        mca_pml.pml_irecv = cm.pml_irecv;
+        OBJ_DESTRUCT(&requests);
+    }
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+#include "opal/runtime/opal_progress.h"
+
+/* MPI_Iprobe in a loop must make progress, and pml/cm leaves that to us. */
+static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message **claimed,
+                  ompi_status_public_t *status)
+{
+    if (!efac_probe(opal_common_efa_endpoint, pattern, result, claimed)) {
+        opal_progress();
+        if (!efac_probe(opal_common_efa_endpoint, pattern, result, claimed)) {
+            return false;
+        }
+    }
+    if (status != MPI_STATUS_IGNORE) {
+        status->MPI_SOURCE = result->rank;
+        status->MPI_TAG = result->tag;
+        status->_ucount = result->size;
+        status->_cancelled = 0;
+    }
+    return true;
+}
+
+int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
+                        int *found, ompi_status_public_t *status)
+{
+    (void)mtl;
+    efac_probe_result result;
+    *found = probe(ompi_mtl_efa_envelope(comm, source, tag, 0), &result, NULL, status);
+    return OMPI_SUCCESS;
+}
+
+int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
+                         int *found, ompi_message_t **message, ompi_status_public_t *status)
+{
+    (void)mtl;
+    /* Allocated first: a message once claimed cannot be put back. */
+    ompi_message_t *handle = ompi_message_alloc();
+    if (!handle) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    efac_probe_result result;
+    efac_message *claimed;
+    *found = probe(ompi_mtl_efa_envelope(comm, source, tag, 0), &result, &claimed, status);
+    if (!*found) {
+        ompi_message_return(handle);
+        *message = MPI_MESSAGE_NULL;
+        return OMPI_SUCCESS;
+    }
+    handle->comm = comm;
+    handle->req_ptr = claimed;
+    handle->peer = result.rank;
+    handle->count = result.size;
+    *message = handle;
+    return OMPI_SUCCESS;
+}

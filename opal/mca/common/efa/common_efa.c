@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of the process's endpoint. */
+#include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/common/efa/common_efa_internal.h"
+
+#include "opal/runtime/opal_progress.h"
+
+efac_endpoint *opal_common_efa_endpoint;
+
+static opal_common_efa_settings settings;
+static unsigned users;
+
+typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, size_t *);
+
+static size_t convert(convert_call *call, opal_convertor_t *convertor, void *packed, size_t size)
+{
+    struct iovec piece = {packed, size};
+    uint32_t pieces = 1;
+    return call(convertor, &piece, &pieces, &size) < 0 ? 0 : size;
+}
+
+static void unpack(void *packer, const void *from, size_t size)
+{
+    convert(opal_convertor_unpack, packer, (void *)from, size);
+}
+
+static size_t pack(void *packer, void *to, size_t size)
+{
+    return convert(opal_convertor_pack, packer, to, size);
+}
+
+static void read_errors(efac_endpoint *endpoint)
+{
+    efac_error_event event;
+    fi_addr_t source;
+    uint64_t name;
+    if (efac_events_read_error(endpoint, &event, &source) < 0) {
+        return;
+    }
+    if (efac_av_name(endpoint, source, &name) == 0) {
+        opal_common_efa_abort_for_peer("cannot reach", name, event.error.text);
+    }
+    opal_common_efa_abort("cannot reach a peer: %s", event.error.text);
+}
+
+static void notice(const char *text)
+{
+    opal_common_efa_say("%s", text);
+}
+
+static void fatal(const char *text)
+{
+    opal_common_efa_abort("%s", text);
+}
+
+static int progress(void)
+{
+    return efac_progress(opal_common_efa_endpoint);
+}
+
+static void describe_job(efac_config *config, bool threaded)
+{
+    config->callbacks = (efac_callbacks){pack, unpack, read_errors, notice};
+    config->name = opal_common_efa_name_of(opal_proc_local_get());
+    config->threaded = threaded;
+    config->local_rank = (unsigned)opal_process_info.my_local_rank;
+    config->local_ranks = (unsigned)opal_process_info.num_local_peers + 1;
+    config->expect_remote_peers =
+        opal_common_efa_job_size() > (config->shm ? config->local_ranks : 1);
+}
+
+static void say_what_is_used(const efac_config *config, const efac_info *info)
+{
+    const char *within = !config->shm  ? "the device (mtl_efa_shm is 0)"
+                         : config->cma ? "shared memory, with CMA where the kernel allows it"
+                                       : "shared memory, without CMA (mtl_efa_cma is 0)";
+    if (info->device) {
+        opal_common_efa_say("within the node: %s; between nodes: %s (by local rank %u), large "
+                            "messages by %s, %zu KiB registered",
+                            within, info->device, config->local_rank,
+                            info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
+                            info->registered_bytes / EFAC_KIB);
+    } else {
+        opal_common_efa_say("within the node: %s; between nodes: nothing, since %s", within,
+                            info->why_no_device);
+    }
+}
+
+_Noreturn static void stop_for_lack_of_device(const efac_config *config, const efac_info *info)
+{
+    char text[sizeof(efac_error) + 128];
+    snprintf(text, sizeof text, "cannot reach the ranks on %s: %s",
+             config->shm ? "other nodes" : "any node with mtl_efa_shm 0", info->why_no_device);
+    opal_common_efa_abort_node(text);
+}
+
+void opal_common_efa_open(bool threaded)
+{
+    if (users++ > 0) {
+        return;
+    }
+    efac_config *config = &settings.endpoint;
+    efac_error error;
+    efac_set_fatal_handler(fatal);
+    if (!opal_common_efa_read_settings(&settings, &error)) {
+        opal_common_efa_abort_node(error.text);
+    }
+    describe_job(config, threaded);
+    if (efac_open(config, &opal_common_efa_endpoint, &error) != 0) {
+        opal_common_efa_abort_node(error.text);
+    }
+    efac_info info;
+    efac_query(opal_common_efa_endpoint, &info);
+    if (settings.verbose) {
+        say_what_is_used(config, &info);
+    }
+    if (info.device) {
+        opal_common_efa_watch_memory();
+    } else if (config->expect_remote_peers) {
+        stop_for_lack_of_device(config, &info);
+    }
+    opal_common_efa_publish_address();
+    opal_progress_register(progress);
+}
+
+void opal_common_efa_close(void)
+{
+    if (--users > 0) {
+        return;
+    }
+    opal_progress_unregister(progress);
+    opal_common_efa_unwatch_memory();
+    efac_counters counters;
+    size_t unreceived = efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &counters);
+    opal_common_efa_endpoint = NULL;
+    opal_common_efa_forget_all();
+    if (unreceived > 0) {
+        opal_common_efa_say("%zu of this rank's sends were not received: their peers had ended, or "
+                            "were silent for %u s. Fix: receive every message before MPI_Finalize, "
+                            "or raise mtl_efa_close_timeout.",
+                            unreceived, settings.endpoint.close_timeout_ms / 1000);
+    }
+    if (settings.stats) {
+        opal_common_efa_print_stats(&counters);
+    }
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "opal/mca/common/efa/common_efa_compat.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/request/request.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static bool layout_matches(void)
+{
+    return ompi_communicator_t_class.cls_sizeof == sizeof(ompi_communicator_t) &&
+           ompi_request_t_class.cls_sizeof == sizeof(ompi_request_t) &&
+           ompi_datatype_t_class.cls_sizeof == sizeof(ompi_datatype_t) &&
+           opal_convertor_t_class.cls_sizeof == sizeof(opal_convertor_t);
+}
+
+/* Monitoring and tools wrap the entries too; they must keep seeing every call. */
+bool opal_common_efa_may_replace(const void *pml_entry)
+{
+    const mca_pml_base_component_t *pml = &mca_pml_base_selected_component;
+    Dl_info entry;
+    Dl_info cm;
+    return layout_matches() && strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 &&
+           dladdr(pml_entry, &entry) && dladdr((void *)pml->pmlm_init, &cm) &&
+           entry.dli_fbase == cm.dli_fbase;
+}

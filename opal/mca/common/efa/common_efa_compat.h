@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Every place where Open MPI's versions differ. */
+#ifndef OPAL_COMMON_EFA_COMPAT_H
+#define OPAL_COMMON_EFA_COMPAT_H
+
+#include "opal/mca/common/efa/common_efa.h"
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/mca/rte/rte.h"
+#include "opal/datatype/opal_convertor.h"
+
+static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
+{
+    return comm->c_contextid;
+}
+
+static inline uint32_t opal_common_efa_job_size(void)
+{
+    return ompi_process_info.num_procs;
+}
+
+/*
+ * Points a request at a convertor's data. Before 4.1.6, pml/cm fills in only half of the
+ * convertor for a contiguous send, without CONVERTOR_SEND, and has by then added the lower bound.
+ */
+static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_request *request)
+{
+    bool prepared = convertor->flags & (CONVERTOR_SEND | CONVERTOR_RECV);
+    request->size = convertor->local_size;
+    request->buffer =
+        (void *)((uintptr_t)convertor->pBaseBuf + (prepared ? convertor->pDesc->true_lb : 0));
+    request->packer =
+        prepared && request->size > 0 && opal_convertor_need_buffers(convertor) ? convertor : NULL;
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The endpoint's counters, as MPI_T performance variables and as the line at finalize. */
+#include "opal/mca/common/efa/common_efa_internal.h"
+
+#include "opal/mca/base/mca_base_pvar.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct counter {
+    const char *name;
+    const char *help;
+    size_t offset;
+} counter;
+
+#define DESCRIBE(name, help) {#name, help, offsetof(efac_counters, name)},
+static const counter counters[] = {EFAC_COUNTERS(DESCRIBE)};
+
+static uint64_t value_of(const efac_counters *values, const counter *which)
+{
+    return *(const uint64_t *)((const char *)values + which->offset);
+}
+
+static int read_variable(const mca_base_pvar_t *variable, void *value, void *object)
+{
+    (void)object;
+    const efac_endpoint *endpoint = opal_common_efa_endpoint;
+    *(unsigned long long *)value =
+        endpoint ? value_of(efac_get_counters(endpoint), variable->ctx) : 0;
+    return OPAL_SUCCESS;
+}
+
+void opal_common_efa_register_counters(const mca_base_component_t *component)
+{
+    for (size_t i = 0; i < EFAC_COUNT_OF(counters); i++) {
+        (void)mca_base_component_pvar_register(
+            component, counters[i].name, counters[i].help, OPAL_INFO_LVL_4,
+            MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
+            MCA_BASE_VAR_BIND_NO_OBJECT,
+            MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_variable, NULL, NULL,
+            (void *)&counters[i]);
+    }
+}
+
+void opal_common_efa_print_stats(const efac_counters *values)
+{
+    char line[EFAC_COUNT_OF(counters) * 64];
+    size_t used = 0;
+    for (size_t i = 0; i < EFAC_COUNT_OF(counters); i++) {
+        used += (size_t)snprintf(line + used, sizeof line - used, " %s=%" PRIu64, counters[i].name,
+                                 value_of(values, &counters[i]));
+    }
+    fprintf(stderr, "ompi-efa stats: rank=%u host=%s%s\n", (unsigned)OPAL_PROC_MY_NAME.vpid,
+            opal_process_info.nodename, line);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#ifndef OPAL_COMMON_EFA_INTERNAL_H
+#define OPAL_COMMON_EFA_INTERNAL_H
+
+#include "opal/mca/common/efa/common_efa.h"
+
+typedef struct opal_common_efa_settings {
+    efac_config endpoint;
+    bool stats;
+    bool verbose;
+} opal_common_efa_settings;
+
+/* Returns false, with the cause and the fix, if a parameter has a value that it may not have. */
+bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error);
+
+void opal_common_efa_print_stats(const efac_counters *counters);
+
+void opal_common_efa_publish_address(void);
+void opal_common_efa_forget_all(void);
+uint64_t opal_common_efa_name_of(const opal_proc_t *proc);
+_Noreturn void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause);
+
+/* For a fault that every rank of a node finds at once: only one of them speaks. */
+_Noreturn void opal_common_efa_abort_node(const char *text);
+
+void opal_common_efa_watch_memory(void);
+void opal_common_efa_unwatch_memory(void);
+
+#endif

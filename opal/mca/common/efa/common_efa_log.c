@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages to the user. They are kept in C, since later Open MPIs read no help files. */
+#include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/common/efa/common_efa_internal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define SECONDS_FOR_FIRST_RANK 2
+
+/* One write, so that lines of different ranks do not mix. */
+EFAC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
+{
+    char text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
+    fprintf(stderr, "ompi-efa: rank %u on %s: %s\n", (unsigned)OPAL_PROC_MY_NAME.vpid,
+            opal_process_info.nodename, text);
+}
+
+void opal_common_efa_say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+void opal_common_efa_abort(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    ompi_rte_abort(1, NULL);
+}
+
+/* The others speak too if the job is still there after a while, for the fault was then their own.
+ */
+void opal_common_efa_abort_node(const char *text)
+{
+    if (opal_process_info.my_local_rank != 0) {
+        sleep(SECONDS_FOR_FIRST_RANK);
+    }
+    opal_common_efa_abort("%s", text);
+}

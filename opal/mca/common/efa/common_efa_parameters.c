@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The endpoint's MCA parameters. Each is a promise for ever; docs/parameters.md lists them. */
+#include "opal/mca/common/efa/common_efa_internal.h"
+
+#include "opal/mca/base/mca_base_var.h"
+#include "opal/util/argv.h"
+
+#include <string.h>
+
+#define SECONDS_PER_DAY 86400
+
+static struct {
+    bool shm;
+    bool cma;
+    bool av_strict;
+    bool stats;
+    char *av_type;
+    char *devices;
+    size_t verbose;
+    size_t rendezvous_size;
+    size_t unexpected_budget;
+    size_t implicit_av_size;
+    size_t queue_depth;
+    size_t close_timeout;
+} values;
+
+typedef struct parameter {
+    const char *name;
+    mca_base_var_type_t type;
+    void *value;
+    mca_base_var_info_lvl_t level;
+    const char *help;
+    size_t least; /* of a number */
+    size_t most;
+} parameter;
+
+#define SWITCH(name, level, help)                                      \
+    {                                                                  \
+#name, MCA_BASE_VAR_TYPE_BOOL, &values.name, level, help, 0, 1 \
+    }
+#define TEXT(name, level, help)                                          \
+    {                                                                    \
+#name, MCA_BASE_VAR_TYPE_STRING, &values.name, level, help, 0, 0 \
+    }
+#define NUMBER(name, level, least, most, help)                                  \
+    {                                                                           \
+#name, MCA_BASE_VAR_TYPE_SIZE_T, &values.name, level, help, least, most \
+    }
+
+static const parameter parameters[] = {
+    NUMBER(verbose, OPAL_INFO_LVL_1, 0, INT32_MAX,
+           "With 1, each rank says which device, links and features it uses, and why"),
+    SWITCH(stats, OPAL_INFO_LVL_1, "Print one line of counters per rank at finalize"),
+    TEXT(devices, OPAL_INFO_LVL_1, "Comma-separated EFA devices that may be used; all if empty"),
+    SWITCH(shm, OPAL_INFO_LVL_1,
+           "Use shared memory within a node; with 0, use the device there too"),
+    SWITCH(cma, OPAL_INFO_LVL_4, "Copy large messages within a node by cross-memory attach"),
+    NUMBER(rendezvous_size, OPAL_INFO_LVL_4, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX,
+           "Messages of this many bytes or more wait for their receive and move without a copy"),
+    NUMBER(unexpected_budget, OPAL_INFO_LVL_4, 0, SIZE_MAX / 2,
+           "Bytes of unexpected messages that a rank holds before senders send envelopes only"),
+    NUMBER(queue_depth, OPAL_INFO_LVL_5, EFAC_QUEUE_LIMIT_MIN, EFAC_QUEUE_LIMIT_MAX,
+           "Most entries in the device's send and receive queues, and so most packet buffers"),
+    NUMBER(close_timeout, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
+           "Seconds that MPI_Finalize waits for a silent peer to take unfinished sends"),
+    TEXT(av_type, OPAL_INFO_LVL_5, "Kind of address vector: map or table"),
+    SWITCH(av_strict, OPAL_INFO_LVL_5, "Validate every address handle"),
+    NUMBER(implicit_av_size, OPAL_INFO_LVL_6, 0, INT32_MAX,
+           "Most senders to remember of which no message has been matched yet"),
+};
+
+/* Kept until the endpoint opens: failing to register would only hand the job to ob1. */
+static efac_error refusal;
+
+static void set_defaults(void)
+{
+    efac_config defaults;
+    efac_config_defaults(&defaults);
+    memset(&values, 0, sizeof values);
+    values.shm = defaults.shm;
+    values.cma = defaults.cma;
+    values.av_type = "map";
+    values.rendezvous_size = defaults.rendezvous_size;
+    values.unexpected_budget = defaults.unexpected_budget;
+    values.implicit_av_size = defaults.stranger_limit;
+    values.queue_depth = defaults.queue_limit;
+    values.close_timeout = defaults.close_timeout_ms / 1000;
+}
+
+static bool is_in_range(const parameter *checked)
+{
+    if (checked->type != MCA_BASE_VAR_TYPE_SIZE_T) {
+        return true;
+    }
+    size_t value = *(const size_t *)checked->value;
+    return checked->least <= value && value <= checked->most;
+}
+
+static void register_one(const mca_base_component_t *component, const parameter *one)
+{
+    if (mca_base_component_var_register(component, one->name, one->help, one->type, NULL, 0, 0,
+                                        one->level, MCA_BASE_VAR_SCOPE_READONLY, one->value) < 0 ||
+        !is_in_range(one)) {
+        snprintf(
+            refusal.text, sizeof refusal.text,
+            "%s_efa_%s has a value that it may not have. Fix: give it a number from %zu to %zu.",
+            component->mca_type_name, one->name, one->least, one->most);
+    }
+}
+
+void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
+                                     const char *help, bool *value)
+{
+    register_one(component,
+                 &(parameter){name, MCA_BASE_VAR_TYPE_BOOL, value, OPAL_INFO_LVL_5, help, 0, 1});
+}
+
+void opal_common_efa_register_parameters(const mca_base_component_t *component)
+{
+    set_defaults();
+    for (size_t i = 0; i < EFAC_COUNT_OF(parameters); i++) {
+        register_one(component, &parameters[i]);
+    }
+    const char *av_type = values.av_type ? values.av_type : "";
+    if (strcmp(av_type, "map") != 0 && strcmp(av_type, "table") != 0) {
+        snprintf(refusal.text, sizeof refusal.text,
+                 "mtl_efa_av_type is \"%s\". Fix: set it to map or table.", av_type);
+    }
+}
+
+bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error)
+{
+    if (refusal.text[0] != '\0') {
+        *error = refusal;
+        return false;
+    }
+    efac_config *config = &settings->endpoint;
+    efac_config_defaults(config);
+    config->shm = values.shm;
+    config->cma = values.cma;
+    config->devices = values.devices;
+    config->av_type = strcmp(values.av_type, "table") == 0 ? FI_AV_TABLE : FI_AV_MAP;
+    config->av_strict = values.av_strict;
+    config->rendezvous_size = values.rendezvous_size;
+    config->unexpected_budget = values.unexpected_budget;
+    config->stranger_limit = values.implicit_av_size;
+    config->queue_limit = (unsigned)values.queue_depth;
+    config->close_timeout_ms = (unsigned)values.close_timeout * 1000;
+    settings->stats = values.stats;
+    settings->verbose = values.verbose > 0;
+    return true;
+}
+
+bool opal_common_efa_is_named(const char *framework)
+{
+    const char *const *selection = NULL;
+    int variable = mca_base_var_find(NULL, framework, NULL, NULL);
+    if (variable < 0 || mca_base_var_get_value(variable, &selection, NULL, NULL) != OPAL_SUCCESS ||
+        !selection || !*selection || **selection == '^') {
+        return false;
+    }
+    char **names = opal_argv_split(*selection, ',');
+    bool named = false;
+    for (char **name = names; name && *name; name++) {
+        named = named || strcmp(*name, "efa") == 0;
+    }
+    opal_argv_free(names);
+    return named;
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From Open MPI's processes to the endpoint's addresses, through the modex. */
+#include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/common/efa/common_efa_internal.h"
+
+#include "opal/mca/pmix/pmix.h"
+
+#include <stdatomic.h>
+
+/* No version in the key: a rank of another release must find the address, to refuse it clearly. */
+#define MODEX_KEY "ompi-efa.address"
+
+/* Addresses in our own job by rank, complemented so that untouched pages read as not inserted. */
+static _Atomic fi_addr_t *job_addresses;
+
+uint64_t opal_common_efa_name_of(const opal_proc_t *proc)
+{
+    return (uint64_t)proc->proc_name.jobid << 32 | proc->proc_name.vpid;
+}
+
+void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause)
+{
+    opal_process_name_t peer = {.jobid = (opal_jobid_t)(name >> 32), .vpid = (opal_vpid_t)name};
+    opal_proc_t *proc = opal_proc_for_name(peer);
+    opal_common_efa_abort("%s rank %u%s on %s: %s", what, (unsigned)peer.vpid,
+                          peer.jobid == OPAL_PROC_MY_NAME.jobid ? "" : " of another job",
+                          proc ? opal_get_proc_hostname(proc) : "an unknown host", cause);
+}
+
+void opal_common_efa_publish_address(void)
+{
+    int status;
+    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, MODEX_KEY,
+                           efac_own_address(opal_common_efa_endpoint), sizeof(efac_address));
+    job_addresses = calloc(opal_common_efa_job_size(), sizeof job_addresses[0]);
+    if (status != OPAL_SUCCESS || !job_addresses) {
+        opal_common_efa_abort("cannot publish this rank's address (Open MPI error %d). Fix: check "
+                              "that the launcher's PMIx works and that memory is not exhausted.",
+                              status);
+    }
+}
+
+void opal_common_efa_forget_all(void)
+{
+    free((void *)job_addresses);
+    job_addresses = NULL;
+}
+
+static _Atomic fi_addr_t *slot_of(const opal_proc_t *proc)
+{
+    bool ours = proc->proc_name.jobid == OPAL_PROC_MY_NAME.jobid &&
+                proc->proc_name.vpid < opal_common_efa_job_size();
+    return ours ? &job_addresses[proc->proc_name.vpid] : NULL;
+}
+
+static fi_addr_t insert(const opal_proc_t *proc)
+{
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    int status;
+    OPAL_MODEX_RECV_STRING(status, MODEX_KEY, &proc->proc_name, &bytes, &size);
+    efac_error error = {
+        "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
+        "and start every job that takes part with --mca mtl efa."};
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    if (status != OPAL_SUCCESS || !bytes ||
+        efac_av_insert(opal_common_efa_endpoint, bytes, size, &address, &error) != 0) {
+        opal_common_efa_abort_for_peer("cannot reach", opal_common_efa_name_of(proc), error.text);
+    }
+    free(bytes);
+    return address;
+}
+
+/* Threads that race here insert the same address, and get the same answer. */
+fi_addr_t opal_common_efa_address_of(const opal_proc_t *proc)
+{
+    _Atomic fi_addr_t *slot = slot_of(proc);
+    fi_addr_t address = slot ? ~atomic_load(slot) : FI_ADDR_NOTAVAIL;
+    if (address == FI_ADDR_NOTAVAIL) {
+        address = insert(proc);
+    }
+    if (slot) {
+        atomic_store(slot, ~address);
+    }
+    return address;
+}
+
+void opal_common_efa_forget(const opal_proc_t *proc)
+{
+    _Atomic fi_addr_t *slot = slot_of(proc);
+    fi_addr_t address = slot ? ~atomic_exchange(slot, 0) : FI_ADDR_NOTAVAIL;
+    if (address != FI_ADDR_NOTAVAIL) {
+        efac_av_remove(opal_common_efa_endpoint, address);
+    }
+}
