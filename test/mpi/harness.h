@@ -54,7 +54,8 @@ void check_status(const MPI_Status *status, int source, int tag, size_t bytes);
 void check_set_case(const char *name);
 void check_set_step(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The MPI_T variable mtl_efa_NAME. Cases skip their checks of counters unless they are open. */
+/* The MPI_T variable mtl_efa_NAME, counted from its first reading. Cases skip their checks of
+ * counters unless they are open. */
 void counters_open(void);
 void counters_close(void);
 bool counters_are_open(void);

@@ -179,6 +179,10 @@ int main(int argc, char **argv)
     if (job.list) {
         return for_each_selected(print_case) > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     }
+    /* First: after an MPI_Init that missed a named component, MPI_T crashes in 4.1.4. */
+    if (!job.any_transport) {
+        counters_open();
+    }
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job.size);
@@ -187,9 +191,6 @@ int main(int argc, char **argv)
                "%d ranks in groups of %d do not pair up. Fix: use an even number of ranks, in "
                "whole groups of one or of an even number.",
                job.size, job.shm_group);
-    if (!job.any_transport) {
-        counters_open();
-    }
     int count = for_each_selected(run_case);
     CHECK_THAT(count > 0, "no case matches. Fix: pick one from mpi-tests --list.");
     counters_close();
