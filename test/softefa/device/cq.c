@@ -40,13 +40,21 @@ static void reply_created(const struct command *command, const struct cq *cq)
     struct abi_cq_reply driver = {
         .comp_mask = ABI_CQ_REPLY_HAS_DOORBELL,
         .ring_key = fabric_offset(cq_memory(cq)->ring),
-        .ring_bytes = roundup(cq->depth * sizeof(struct cqe), (size_t)getpagesize()),
+        .ring_bytes = roundup((size_t)cq->depth * cq->entry_bytes, (size_t)getpagesize()),
         .number = (uint16_t)INDEX_OF(cq, cqs),
         .doorbell_key = fabric_offset(&cq_memory(cq)->doorbell),
     };
 
     SPAN_WRITE(command->reply, reply);
     SPAN_WRITE(command->driver_reply, driver);
+}
+
+/* Old rdma-core asks for entries without the union unless it wants source GIDs. */
+static bool is_entry_size_allowed(const struct abi_cq_request *driver)
+{
+    return driver->entry_bytes == sizeof(struct cqe) ||
+           (driver->entry_bytes == offsetof(struct cqe, source_gid) &&
+            !(driver->flags & ABI_CQ_WITH_SGID));
 }
 
 static int create(const struct command *command, uint64_t user_handle, uint32_t depth,
@@ -56,7 +64,7 @@ static int create(const struct command *command, uint64_t user_handle, uint32_t 
 
     SPAN_READ(command->driver_request, driver);
     if (depth == 0 || depth > NIC_MAX_CQ_DEPTH || !powerof2(depth) || vector != 0 ||
-        driver.comp_mask || driver.sub_cqs != 1 || driver.entry_bytes != sizeof(struct cqe)) {
+        driver.comp_mask || driver.sub_cqs != 1 || !is_entry_size_allowed(&driver)) {
         return EINVAL;
     }
     if (driver.flags & ~ABI_CQ_WITH_SGID) {
@@ -72,6 +80,7 @@ static int create(const struct command *command, uint64_t user_handle, uint32_t 
         .with_sgid = driver.flags & ABI_CQ_WITH_SGID,
         .context = INDEX_OF(command->context, contexts),
         .depth = depth,
+        .entry_bytes = driver.entry_bytes,
         .user_handle = user_handle,
     };
     command->nic->cqs++;
@@ -145,7 +154,8 @@ void cq_release_all(const struct context *context)
 
 void cq_push(struct cq *cq, struct cqe cqe)
 {
-    struct cqe *slot = &cq_memory(cq)->ring[cq->produced % cq->depth];
+    uint8_t *slot = (uint8_t *)cq_memory(cq)->ring + cq->produced % cq->depth * cq->entry_bytes;
+    uint8_t *slot_flags = slot + offsetof(struct cqe, flags);
 
     cq->unsolicited += cqe.flags & CQE_UNSOLICITED ? 1 : 0;
     if (overflow_is_next(cq)) {
@@ -155,12 +165,12 @@ void cq_push(struct cq *cq, struct cqe cqe)
                       cq->depth);
         return;
     }
-    cq->unsolicited -= slot->flags & CQE_UNSOLICITED ? 1 : 0;
+    cq->unsolicited -= *slot_flags & CQE_UNSOLICITED ? 1 : 0;
 
     /* The phase bit publishes the entry, so the flags are stored last. */
     uint8_t flags = cqe.flags | (cq->produced / cq->depth % 2 ? 0 : CQE_PHASE);
-    cqe.flags = slot->flags;
-    *slot = cqe;
-    __atomic_store_n(&slot->flags, flags, __ATOMIC_RELEASE);
+    cqe.flags = *slot_flags;
+    memcpy(slot, &cqe, cq->entry_bytes);
+    __atomic_store_n(slot_flags, flags, __ATOMIC_RELEASE);
     cq->produced++;
 }

@@ -88,6 +88,7 @@ struct cq {
     bool with_sgid;
     uint32_t context;
     uint32_t depth;
+    uint32_t entry_bytes;
     uint32_t users;
     uint64_t user_handle; /* the owner's struct ibv_cq */
     uint64_t produced;

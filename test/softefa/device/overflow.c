@@ -32,7 +32,7 @@ static bool read_library_count(const struct cq *cq, uint16_t *count)
         if (!dma_peek(where, &ring)) {
             return false;
         }
-        if (ring.mask == cq->depth - 1 && ring.entry_bytes == sizeof(struct cqe) &&
+        if (ring.mask == cq->depth - 1 && ring.entry_bytes == cq->entry_bytes &&
             (ring.phase == 0 || ring.phase == 1) && ring.buffer) {
             *count = ring.consumed;
             return true;
