@@ -28,23 +28,32 @@ bool counters_are_open(void)
     return opened;
 }
 
-uint64_t counter(const char *name)
+/* A handle counts from its allocation, so each is kept for the whole run. */
+static MPI_T_pvar_handle handle_of(const char *name)
 {
-    if (!opened) {
-        return 0;
-    }
+    static MPI_T_pvar_handle handles[1024];
     char variable[64];
     snprintf(variable, sizeof(variable), "mtl_efa_%s", name);
     int index;
-    int count;
-    MPI_T_pvar_handle handle;
-    CHECK_THAT(MPI_T_pvar_get_index(variable, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
-                   MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count) == MPI_SUCCESS,
+    CHECK_THAT(MPI_T_pvar_get_index(variable, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS,
                "there is no counter %s: Open MPI is not using the efa MTL", variable);
-    CHECK_EQUAL(count, 1);
-    unsigned long long value;
-    CHECK_EQUAL(MPI_T_pvar_read(session, handle, &value), MPI_SUCCESS);
-    MPI_T_pvar_handle_free(session, &handle);
+    CHECK_THAT((size_t)index < COUNT_OF(handles), "%s has index %d", variable, index);
+    if (!handles[index]) {
+        int count = 0;
+        CHECK_THAT(MPI_T_pvar_handle_alloc(session, index, NULL, &handles[index], &count) ==
+                       MPI_SUCCESS,
+                   "cannot read %s: Open MPI is not using the efa MTL", variable);
+        CHECK_EQUAL(count, 1);
+    }
+    return handles[index];
+}
+
+uint64_t counter(const char *name)
+{
+    unsigned long long value = 0;
+    if (opened) {
+        CHECK_EQUAL(MPI_T_pvar_read(session, handle_of(name), &value), MPI_SUCCESS);
+    }
     return value;
 }
 
