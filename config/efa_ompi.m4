@@ -29,6 +29,8 @@ AC_DEFUN([EFA_CHECK_OMPI], [
     for efa_dir in `"$MPICC" --showme:incdirs`; do
         AS_IF([test "$efa_dir" != /usr/include], [OMPI_CFLAGS="$OMPI_CFLAGS -isystem $efa_dir"])
     done
+    dnl Open MPI's inline free lists use a 16-byte compare-and-swap.
+    AS_CASE([$host_cpu], [x86_64], [OMPI_CFLAGS="$OMPI_CFLAGS -mcx16"])
     OMPI_LIBS=`"$MPICC" --showme:link`
     OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"
 

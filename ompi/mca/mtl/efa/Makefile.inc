@@ -1,7 +1,7 @@
 mca_LTLIBRARIES += mca/mca_mtl_efa.la
 
 # nodelete: Open MPI keeps pointers to our classes and entries after it has closed the component.
-COMPONENT_LDFLAGS = -module -avoid-version -Wl,-z,nodelete
+COMPONENT_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-z,defs
 
 mca_mca_mtl_efa_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 mca_mca_mtl_efa_la_CFLAGS = $(COMPONENT_CFLAGS) -fvisibility=hidden
