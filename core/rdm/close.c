@@ -84,7 +84,7 @@ static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
 static bool release_completed(closing *state, efac_srd_rail *rail)
 {
     efac_srd_completion completions[EFAC_POLL_BATCH];
-    unsigned count = efac_srd_cq_poll(&rail->cq, completions, EFAC_POLL_BATCH);
+    unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
     bool any_sent = false;
     for (unsigned i = 0; i < count; i++) {
         if (completions[i].event == EFAC_SRD_SENT) {

@@ -75,7 +75,7 @@ EFAC_COLD _Noreturn static void report_failed_receive(const efac_srd_rail *rail,
 EFAC_NOINLINE static int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail)
 {
     efac_srd_completion completions[EFAC_POLL_BATCH];
-    unsigned count = efac_srd_cq_poll(&rail->cq, completions, EFAC_POLL_BATCH);
+    unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
     if (count == 0) {
         return 0;
     }

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Keeping the receive queue filled. */
+/* Polling a rail, and keeping its receive queue filled. */
 #ifndef EFAC_SRD_RECEIVE_H
 #define EFAC_SRD_RECEIVE_H
 
-#include "core/srd/rail.h"
+#include "core/srd/send.h"
+
+/* Ends any open batch first: it holds the send queue's lock, which a send completion takes. */
+static inline unsigned efac_srd_poll(efac_srd_rail *rail, efac_srd_completion *completions,
+                                     unsigned capacity)
+{
+    efac_srd_ring_doorbell(rail);
+    return efac_srd_cq_poll(&rail->cq, completions, capacity);
+}
 
 /* Posts every free receive buffer. */
 void efac_srd_post_receives(efac_srd_rail *rail);
