@@ -3,25 +3,10 @@
 
 #include "core/rdm/failure.h"
 #include "core/rdm/outbound.h"
-#include "core/shm/cma.h"
-
-/* From here one copy across processes beats two through the ring. */
-#define SHM_RENDEZVOUS_SIZE (32 * EFAC_KIB)
 
 static efac_request *request_at(efac_list *link)
 {
     return EFAC_CONTAINER(link, efac_request, link);
-}
-
-static bool is_large(const efac_endpoint *endpoint, const efac_peer *peer,
-                     const efac_request *request)
-{
-    if (request->size >= endpoint->config.rendezvous_size) {
-        return true;
-    }
-    return peer->link == EFAC_LINK_SHM && request->size >= SHM_RENDEZVOUS_SIZE &&
-           !request->packer && endpoint->config.cma &&
-           (!peer->shm.writer || efac_cma_usable(peer->shm.writer));
 }
 
 static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
@@ -118,7 +103,7 @@ static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
     if (request->outbound) {
         return continue_eager(endpoint, peer, request->outbound);
     }
-    bool large = is_large(endpoint, peer, request);
+    bool large = request->size >= endpoint->config.rendezvous_size;
     if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
         bool offered = efac_outbound_start_offer(endpoint, peer, request, !large);
         if (offered) {
