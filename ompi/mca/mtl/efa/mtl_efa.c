@@ -28,8 +28,9 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
     (void)mtl;
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
-    comm->c_pml_comm = calloc(efac_max(ranks, 1), sizeof(ompi_mtl_efa_rank_entry));
-    return comm->c_pml_comm ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+    ompi_mtl_efa_rank_entry *table = calloc(efac_max(ranks, 1), sizeof *table);
+    comm->c_pml_comm = (void *)table;
+    return table ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
 
 static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)

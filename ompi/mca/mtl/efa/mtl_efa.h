@@ -10,6 +10,7 @@
 
 #include <stdatomic.h>
 
+/* NOLINTNEXTLINE(misc-redundant-expression): that they are equal is the point */
 _Static_assert(MPI_ANY_SOURCE == EFAC_ANY_RANK && MPI_ANY_TAG == EFAC_ANY_TAG,
                "wildcards are passed down as they are");
 

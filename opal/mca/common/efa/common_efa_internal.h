@@ -13,7 +13,7 @@ typedef struct opal_common_efa_settings {
 /* Returns false, with the cause and the fix, if a parameter has a value that it may not have. */
 bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error);
 
-void opal_common_efa_print_stats(const efac_counters *counters);
+void opal_common_efa_print_stats(const efac_counters *values);
 
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);

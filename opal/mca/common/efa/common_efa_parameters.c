@@ -26,8 +26,8 @@ static struct {
 
 typedef struct parameter {
     const char *name;
-    mca_base_var_type_t type;
     void *value;
+    mca_base_var_type_t type;
     mca_base_var_info_lvl_t level;
     const char *help;
     size_t least; /* of a number */
@@ -36,15 +36,15 @@ typedef struct parameter {
 
 #define SWITCH(name, level, help)                                      \
     {                                                                  \
-#name, MCA_BASE_VAR_TYPE_BOOL, &values.name, level, help, 0, 1 \
+#name, &values.name, MCA_BASE_VAR_TYPE_BOOL, level, help, 0, 1 \
     }
 #define TEXT(name, level, help)                                          \
     {                                                                    \
-#name, MCA_BASE_VAR_TYPE_STRING, &values.name, level, help, 0, 0 \
+#name, &values.name, MCA_BASE_VAR_TYPE_STRING, level, help, 0, 0 \
     }
 #define NUMBER(name, level, least, most, help)                                  \
     {                                                                           \
-#name, MCA_BASE_VAR_TYPE_SIZE_T, &values.name, level, help, least, most \
+#name, &values.name, MCA_BASE_VAR_TYPE_SIZE_T, level, help, least, most \
     }
 
 static const parameter parameters[] = {
@@ -112,7 +112,7 @@ void opal_common_efa_register_switch(const mca_base_component_t *component, cons
                                      const char *help, bool *value)
 {
     register_one(component,
-                 &(parameter){name, MCA_BASE_VAR_TYPE_BOOL, value, OPAL_INFO_LVL_5, help, 0, 1});
+                 &(parameter){name, value, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_5, help, 0, 1});
 }
 
 void opal_common_efa_register_parameters(const mca_base_component_t *component)
