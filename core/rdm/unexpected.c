@@ -15,29 +15,30 @@ void efac_unexpected_init(efac_endpoint *endpoint)
     }
 }
 
-/* NULL for a message that is left to malloc. */
-static efac_pool *pool_for(efac_endpoint *endpoint, size_t data_size)
+/* EFAC_MESSAGE_POOLS for a message that is left to malloc. */
+static size_t pool_for(size_t data_size)
 {
-    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
-        if (sizeof(efac_message) + data_size <= pooled_sizes[i]) {
-            return &endpoint->message_pools[i];
-        }
+    size_t pool = 0;
+    while (pool < EFAC_MESSAGE_POOLS && sizeof(efac_message) + data_size > pooled_sizes[pool]) {
+        pool++;
     }
-    return NULL;
+    return pool;
 }
 
 static size_t cost_of(const efac_message *message)
 {
-    size_t size = sizeof *message + message->size;
-    size_t pooled = size <= pooled_sizes[0] ? pooled_sizes[0] : efac_max(size, pooled_sizes[1]);
-    return pooled + (message->whole ? 0 : sizeof(efac_inbound));
+    size_t pool = pool_for(message->size);
+    size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool] : sizeof *message + message->size;
+    return size + (message->whole ? 0 : sizeof(efac_inbound));
 }
 
 static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
                 efac_envelope envelope, efac_body data, bool whole)
 {
-    efac_pool *pool = pool_for(endpoint, data.size);
-    efac_message *message = pool ? efac_pool_get(pool) : efac_alloc(sizeof *message + data.size);
+    size_t pool = pool_for(data.size);
+    efac_message *message = pool < EFAC_MESSAGE_POOLS
+                                ? efac_pool_get(&endpoint->message_pools[pool])
+                                : efac_alloc(sizeof *message + data.size);
     message->rank = envelope.rank;
     message->tag = envelope.tag;
     message->stranger = efac_av_is_stranger(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
@@ -78,10 +79,10 @@ size_t efac_unexpected_size(const efac_message *message)
 static void discard(void *argument, efac_message *message)
 {
     efac_endpoint *endpoint = argument;
-    efac_pool *pool = pool_for(endpoint, message->size);
+    size_t pool = pool_for(message->size);
     efac_budget_refund(endpoint, cost_of(message));
-    if (pool) {
-        efac_pool_put(pool, message);
+    if (pool < EFAC_MESSAGE_POOLS) {
+        efac_pool_put(&endpoint->message_pools[pool], message);
     } else {
         free(message);
     }

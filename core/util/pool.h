@@ -27,7 +27,7 @@ void efac_pool_clear(efac_pool *pool);
 
 static inline void *efac_pool_get(efac_pool *pool)
 {
-    while (EFAC_UNLIKELY(!pool->free)) {
+    if (EFAC_UNLIKELY(!pool->free)) {
         efac_pool_grow(pool);
     }
     efac_pool_item *item = pool->free;
