@@ -45,6 +45,7 @@ test_softefa_tests_device_tests_SOURCES = $(softefa_device_sources) $(softefa_de
 	test/softefa/tests/main.c test/softefa/tests/node.c test/softefa/tests/node.h \
 	test/softefa/tests/suites.h test/softefa/tests/disorder.c test/softefa/tests/objects.c \
 	test/softefa/tests/processes.c test/softefa/tests/rdma.c test/softefa/tests/rnr.c \
+	test/softefa/tests/rings.c \
 	test/softefa/tests/send.c
 test_softefa_tests_device_tests_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(CMOCKA_CFLAGS)
 test_softefa_tests_device_tests_LDFLAGS = -export-dynamic -pthread

@@ -40,7 +40,8 @@ static void reply_created(const struct command *command, const struct cq *cq)
     struct abi_cq_reply driver = {
         .comp_mask = ABI_CQ_REPLY_HAS_DOORBELL,
         .ring_key = fabric_offset(cq_memory(cq)->ring),
-        .ring_bytes = roundup((size_t)cq->depth * cq->entry_bytes, (size_t)getpagesize()),
+        .ring_bytes =
+            roundup((size_t)cq->rings * cq->depth * cq->entry_bytes, (size_t)getpagesize()),
         .number = (uint16_t)INDEX_OF(cq, cqs),
         .doorbell_key = fabric_offset(&cq_memory(cq)->doorbell),
     };
@@ -64,14 +65,16 @@ static int create(const struct command *command, uint64_t user_handle, uint32_t 
 
     SPAN_READ(command->driver_request, driver);
     if (depth == 0 || depth > NIC_MAX_CQ_DEPTH || !powerof2(depth) || vector != 0 ||
-        driver.comp_mask || driver.sub_cqs != 1 || !is_entry_size_allowed(&driver)) {
+        driver.comp_mask || driver.sub_cqs != command->nic->profile.sub_cqs ||
+        !is_entry_size_allowed(&driver)) {
         return EINVAL;
     }
     if (driver.flags & ~ABI_CQ_WITH_SGID) {
         return EOPNOTSUPP;
     }
     struct cq *cq = free_cq(command->nic);
-    if (!cq || !fabric_prepare_ring(cq_memory(cq)->ring, depth * sizeof(struct cqe))) {
+    if (!cq ||
+        !fabric_prepare_ring(cq_memory(cq)->ring, sizeof(struct cqe) * depth * driver.sub_cqs)) {
         return ENOMEM;
     }
     cq_memory(cq)->doorbell = 0;
@@ -79,6 +82,7 @@ static int create(const struct command *command, uint64_t user_handle, uint32_t 
         .used = true,
         .with_sgid = driver.flags & ABI_CQ_WITH_SGID,
         .context = INDEX_OF(command->context, contexts),
+        .rings = driver.sub_cqs,
         .depth = depth,
         .entry_bytes = driver.entry_bytes,
         .user_handle = user_handle,
@@ -154,7 +158,10 @@ void cq_release_all(const struct context *context)
 
 void cq_push(struct cq *cq, struct cqe cqe)
 {
-    uint8_t *slot = (uint8_t *)cq_memory(cq)->ring + cq->produced % cq->depth * cq->entry_bytes;
+    uint64_t ring = cq_ring_for(cq, cqe.flags & CQE_SEND_QUEUE);
+    uint64_t position = cq->ring_produced[ring];
+    uint64_t index = ring * cq->depth + position % cq->depth;
+    uint8_t *slot = (uint8_t *)cq_memory(cq)->ring + index * cq->entry_bytes;
     uint8_t *slot_flags = slot + offsetof(struct cqe, flags);
 
     cq->unsolicited += cqe.flags & CQE_UNSOLICITED ? 1 : 0;
@@ -168,9 +175,10 @@ void cq_push(struct cq *cq, struct cqe cqe)
     cq->unsolicited -= *slot_flags & CQE_UNSOLICITED ? 1 : 0;
 
     /* The phase bit publishes the entry, so the flags are stored last. */
-    uint8_t flags = cqe.flags | (cq->produced / cq->depth % 2 ? 0 : CQE_PHASE);
+    uint8_t flags = cqe.flags | (position / cq->depth % 2 ? 0 : CQE_PHASE);
     cqe.flags = *slot_flags;
     memcpy(slot, &cqe, cq->entry_bytes);
     __atomic_store_n(slot_flags, flags, __ATOMIC_RELEASE);
+    cq->ring_produced[ring]++;
     cq->produced++;
 }

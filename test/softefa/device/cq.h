@@ -22,4 +22,10 @@ static inline struct cq_memory *cq_memory(const struct cq *cq)
     return &fabric->cq_memory[INDEX_OF(cq, cqs)];
 }
 
+/* With several rings (sub-CQs), sends complete in the first and receives in the last. */
+static inline uint16_t cq_ring_for(const struct cq *cq, bool is_send)
+{
+    return is_send ? 0 : (uint16_t)(cq->rings - 1);
+}
+
 #endif

@@ -57,9 +57,12 @@ enum {
 enum {
     WQE_BYTES = 64,
     WQE_INLINE_BYTES = 32,
+    WIDE_WQE_BYTES = 128,
+    WIDE_WQE_INLINE_BYTES = 80,
     WQE_SEND_SGES = 2,
 };
 
+/* A wide entry. An ordinary one is its first WQE_BYTES. */
 struct wqe {
     uint16_t request_id;
     uint8_t kind;
@@ -73,14 +76,17 @@ struct wqe {
     uint8_t reserved[12];
     union {
         struct wqe_buffer buffers[WQE_SEND_SGES];
-        uint8_t inline_data[WQE_INLINE_BYTES];
+        uint8_t inline_data[WIDE_WQE_INLINE_BYTES];
         struct {
             struct wqe_buffer remote;
-            struct wqe_buffer local;
+            union {
+                struct wqe_buffer local;
+                uint8_t inline_data[WIDE_WQE_INLINE_BYTES];
+            };
         } rdma;
     };
 };
-_Static_assert(sizeof(struct wqe) == WQE_BYTES, "send ring entry");
+_Static_assert(sizeof(struct wqe) == WIDE_WQE_BYTES, "send ring entry");
 
 #define RQE_FIRST (UINT32_C(1) << 30)
 #define RQE_LAST (UINT32_C(1) << 31)
@@ -122,6 +128,16 @@ _Static_assert(sizeof(struct cqe) == 32, "completion ring entry");
 static inline enum operation wqe_operation(const struct wqe *wqe)
 {
     return (enum operation)(wqe->kind & WQE_OPERATION_MASK);
+}
+
+static inline const uint8_t *wqe_inline_data(const struct wqe *wqe)
+{
+    return wqe_operation(wqe) == OP_SEND ? wqe->inline_data : wqe->rdma.inline_data;
+}
+
+static inline uint32_t wqe_inline_capacity(uint32_t wqe_bytes)
+{
+    return wqe_bytes == WIDE_WQE_BYTES ? WIDE_WQE_INLINE_BYTES : WQE_INLINE_BYTES;
 }
 
 #endif

@@ -87,11 +87,12 @@ struct cq {
     bool used;
     bool with_sgid;
     uint32_t context;
-    uint32_t depth;
+    uint32_t rings;
+    uint32_t depth; /* of each ring, and the most that all together may hold */
     uint32_t entry_bytes;
     uint32_t users;
     uint64_t user_handle; /* the owner's struct ibv_cq */
-    uint64_t produced;
+    uint64_t produced, ring_produced[NIC_MAX_SUB_CQS];
     /* For overflow.c. */
     uint64_t consumed;    /* at least this many have been read */
     uint32_t queue_slots; /* SQ and RQ entries of every QP that was ever attached */
@@ -110,7 +111,7 @@ struct qp {
     uint32_t context, pd, send_cq, recv_cq;
     uint32_t qkey, sq_psn;
     uint32_t sq_depth, rq_depth, rq_entries;
-    uint32_t send_sges, recv_sges, inline_bytes;
+    uint32_t send_sges, recv_sges, inline_bytes, wqe_bytes;
     uint64_t sq_fetched, sq_completed;
     uint64_t newest_finished; /* highest serial that has left the wire */
     uint16_t rq_consumed;
@@ -162,13 +163,13 @@ struct schedule {
 struct qp_memory {
     _Alignas(FABRIC_PAGE_BYTES) _Atomic uint32_t sq_doorbell;
     _Atomic uint32_t rq_doorbell;
-    _Alignas(FABRIC_PAGE_BYTES) struct wqe sq[NIC_MAX_SQ_DEPTH];
+    _Alignas(FABRIC_PAGE_BYTES) uint8_t sq[NIC_MAX_SQ_BYTES];
     _Alignas(FABRIC_PAGE_BYTES) struct rqe rq[NIC_MAX_RQ_DEPTH];
 };
 
 struct cq_memory {
     _Alignas(FABRIC_PAGE_BYTES) _Atomic uint32_t doorbell;
-    _Alignas(FABRIC_PAGE_BYTES) struct cqe ring[NIC_MAX_CQ_DEPTH];
+    _Alignas(FABRIC_PAGE_BYTES) struct cqe ring[NIC_MAX_SUB_CQS * NIC_MAX_CQ_DEPTH];
 };
 
 /* The padding before the rings is address space only. */

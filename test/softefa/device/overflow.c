@@ -23,19 +23,24 @@ enum {
     LIBRARY_SEARCH_BYTES = 1024
 };
 
+/* Summed over the CQ's rings, as in the doorbell. */
 static bool read_library_count(const struct cq *cq, uint16_t *count)
 {
+    uint32_t found = 0;
     struct library_ring ring;
     struct region where = {&fabric->contexts[cq->context], cq->user_handle, sizeof(ring)};
 
+    *count = 0;
     for (; where.address < cq->user_handle + LIBRARY_SEARCH_BYTES; where.address += 8) {
         if (!dma_peek(where, &ring)) {
             return false;
         }
         if (ring.mask == cq->depth - 1 && ring.entry_bytes == cq->entry_bytes &&
             (ring.phase == 0 || ring.phase == 1) && ring.buffer) {
-            *count = ring.consumed;
-            return true;
+            *count += ring.consumed;
+            if (++found == cq->rings) {
+                return true;
+            }
         }
     }
     return false;

@@ -3,7 +3,10 @@
 #ifndef SOFTEFA_PROFILE_H
 #define SOFTEFA_PROFILE_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "descriptors.h"
 
 enum {
     NIC_MAX_QPS = 256,
@@ -13,8 +16,10 @@ enum {
     NIC_MAX_AHS = 1024,
     NIC_MIN_SQ_DEPTH = 16,
     NIC_MAX_SQ_DEPTH = 4096,
+    NIC_MAX_SQ_BYTES = NIC_MAX_SQ_DEPTH * WQE_BYTES,
     NIC_MAX_RQ_DEPTH = 32768,
     NIC_MAX_CQ_DEPTH = 32768,
+    NIC_MAX_SUB_CQS = 2,
     NIC_MAX_RQ_SGES = 3,
     NIC_MAX_TX_BATCH = 16,
     NIC_MAX_SEND_BYTES = 8928,
@@ -26,7 +31,9 @@ struct profile {
     char name[16];
     char summary[64];
     uint32_t part_id;
-    uint32_t caps; /* ABI_CAP_* */
+    uint32_t caps;    /* ABI_CAP_* */
+    uint16_t sub_cqs; /* rings in each CQ */
+    bool wide_wqes;
 };
 
 /* The first is the default; an empty name ends the table. */

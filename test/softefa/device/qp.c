@@ -25,13 +25,25 @@ struct qp *qp_with_number(const struct nic *nic, uint16_t qpn)
     return qpn < NIC_MAX_QPS && nic->qp_by_qpn[qpn] ? &fabric->qps[nic->qp_by_qpn[qpn] - 1] : NULL;
 }
 
+/* The size of a request is told only by that of its ring. 0 if the NIC has no such size. */
+static uint32_t wqe_bytes(const struct profile *profile, const struct ib_uverbs_create_qp *request,
+                          const struct abi_qp_request *driver)
+{
+    uint64_t depth = request->max_send_wr;
+
+    if (profile->wide_wqes && driver->sq_bytes == depth * WIDE_WQE_BYTES) {
+        return WIDE_WQE_BYTES;
+    }
+    return driver->sq_bytes == depth * WQE_BYTES ? WQE_BYTES : 0;
+}
+
 static int check_features(const struct profile *profile, const struct ib_uverbs_create_qp *request,
                           const struct abi_qp_request *driver)
 {
     uint32_t flags = profile->caps & ABI_CAP_UNSOLICITED_WRITE ? ABI_QP_UNSOLICITED_WRITE : 0;
 
     if (request->qp_type != IBV_QPT_DRIVER || driver->type != ABI_QP_TYPE_SRD || request->is_srq ||
-        (driver->flags & ~flags) || driver->sq_bytes != request->max_send_wr * WQE_BYTES) {
+        (driver->flags & ~flags) || !wqe_bytes(profile, request, driver)) {
         return EOPNOTSUPP;
     }
     return 0;
@@ -43,12 +55,14 @@ static uint32_t rq_entries(const struct ib_uverbs_create_qp *request,
     return request->max_recv_wr ? driver->rq_bytes / (uint32_t)sizeof(struct rqe) : 0;
 }
 
-static bool sizes_fit(const struct ib_uverbs_create_qp *request, uint32_t entries)
+static bool sizes_fit(const struct ib_uverbs_create_qp *request, uint32_t request_bytes,
+                      uint32_t entries)
 {
-    return request->max_send_wr >= NIC_MIN_SQ_DEPTH && request->max_send_wr <= NIC_MAX_SQ_DEPTH &&
+    return request->max_send_wr >= NIC_MIN_SQ_DEPTH &&
+           (uint64_t)request->max_send_wr * request_bytes <= NIC_MAX_SQ_BYTES &&
            powerof2(request->max_send_wr) && entries <= NIC_MAX_RQ_DEPTH && powerof2(entries) &&
            request->max_send_sge <= WQE_SEND_SGES && request->max_recv_sge <= NIC_MAX_RQ_SGES &&
-           request->max_inline_data <= WQE_INLINE_BYTES;
+           request->max_inline_data <= wqe_inline_capacity(request_bytes);
 }
 
 /*
@@ -112,6 +126,8 @@ static void reply_created(const struct command *command, const struct qp *qp)
         .sq_key = fabric_offset(memory->sq),
         .rq_key = fabric_offset(memory->rq),
         .rq_bytes = roundup(qp->rq_entries * sizeof(struct rqe), (size_t)getpagesize()),
+        .send_sub_cq = cq_ring_for(&fabric->cqs[qp->send_cq], true),
+        .recv_sub_cq = cq_ring_for(&fabric->cqs[qp->recv_cq], false),
     };
 
     SPAN_WRITE(command->reply, reply);
@@ -131,7 +147,9 @@ int qp_create(const struct command *command)
         return error;
     }
     uint32_t entries = rq_entries(&request, &driver);
-    if (!sizes_fit(&request, entries) || !pd_find(command->context, request.pd_handle) ||
+    uint32_t request_bytes = wqe_bytes(&command->nic->profile, &request, &driver);
+    if (!sizes_fit(&request, request_bytes, entries) ||
+        !pd_find(command->context, request.pd_handle) ||
         !cq_find(command->context, request.send_cq_handle) ||
         !cq_find(command->context, request.recv_cq_handle)) {
         return EINVAL;
@@ -151,6 +169,7 @@ int qp_create(const struct command *command)
         .send_cq = request.send_cq_handle,
         .recv_cq = request.recv_cq_handle,
         .sq_depth = request.max_send_wr,
+        .wqe_bytes = request_bytes,
         .rq_depth = request.max_recv_wr,
         .rq_entries = entries,
         .send_sges = request.max_send_sge,

@@ -30,4 +30,10 @@ static inline struct qp_memory *qp_memory(const struct qp *qp)
     return &fabric->qp_memory[INDEX_OF(qp, qps)];
 }
 
+/* The ring's entry for the request at that position; only qp->wqe_bytes of it are its own. */
+static inline struct wqe *qp_wqe(const struct qp *qp, uint64_t position)
+{
+    return (struct wqe *)&qp_memory(qp)->sq[position % qp->sq_depth * qp->wqe_bytes];
+}
+
 #endif

@@ -21,14 +21,16 @@ int query_context(const struct command *command)
     if (events < 0) {
         return errno;
     }
+    const struct profile *profile = &command->nic->profile;
     struct ib_uverbs_get_context_resp reply = {.async_fd = (uint32_t)events, .num_comp_vectors = 1};
     struct abi_context_reply driver = {
         .commands_with_udata = ABI_UDATA_QUERY_DEVICE | ABI_UDATA_CREATE_AH,
-        .sub_cqs = 1,
+        .sub_cqs = profile->sub_cqs,
         .inline_bytes = WQE_INLINE_BYTES,
-        .max_sq_bytes = NIC_MAX_SQ_DEPTH * WQE_BYTES,
+        .max_sq_bytes = NIC_MAX_SQ_BYTES,
         .max_tx_batch = NIC_MAX_TX_BATCH,
         .min_sq_depth = NIC_MIN_SQ_DEPTH,
+        .wide_inline_bytes = profile->wide_wqes ? WIDE_WQE_INLINE_BYTES : 0,
     };
 
     SPAN_WRITE(command->reply, reply);

@@ -2,6 +2,7 @@
 #include "send_queue.h"
 
 #include <infiniband/verbs.h>
+#include <string.h>
 
 #include "ah.h"
 #include "context.h"
@@ -55,10 +56,9 @@ static void count(struct softefa_counts *counts, const struct wqe *wqe)
 
 static void fetch_one(struct qp *qp)
 {
-    struct request request = {
-        .wqe = qp_memory(qp)->sq[qp->sq_fetched % qp->sq_depth],
-        .serial = qp->sq_fetched,
-    };
+    struct request request = {.serial = qp->sq_fetched};
+
+    memcpy(&request.wqe, qp_wqe(qp, qp->sq_fetched), qp->wqe_bytes);
     const char *fault = find_fault(qp, &request.wqe);
     if (fault) {
         context_abort(qp_context(qp), "send queue of QP %u: %s", qp->qpn, fault);

@@ -22,28 +22,31 @@ enum {
     RNR_MAX_DOUBLINGS = 7,
 };
 
-static enum status check_operation(const struct profile *profile, const struct wqe *wqe)
+static enum status check_operation(const struct qp *qp, const struct wqe *wqe)
 {
+    const struct profile *profile = &qp_nic(qp)->profile;
+    uint32_t inline_capacity = wqe_inline_capacity(qp->wqe_bytes);
     bool is_inline = wqe->kind & WQE_INLINE;
 
     switch (wqe_operation(wqe)) {
     case OP_SEND:
-        return wqe->length <= (is_inline ? WQE_INLINE_BYTES : WQE_SEND_SGES) ? STATUS_OK
-                                                                             : STATUS_BAD_LENGTH;
+        return wqe->length <= (is_inline ? inline_capacity : WQE_SEND_SGES) ? STATUS_OK
+                                                                            : STATUS_BAD_LENGTH;
     case OP_READ:
         if (!(profile->caps & ABI_CAP_READ) || is_inline || (wqe->kind & WQE_HAS_IMMEDIATE)) {
             return STATUS_UNSUPPORTED_OP;
         }
         break;
     case OP_WRITE:
-        if (!(profile->caps & ABI_CAP_WRITE) || is_inline) {
+        if (!(profile->caps & ABI_CAP_WRITE) || (is_inline && qp->wqe_bytes != WIDE_WQE_BYTES)) {
             return STATUS_UNSUPPORTED_OP;
         }
         break;
     default:
         return STATUS_UNSUPPORTED_OP;
     }
-    bool fits = wqe->length == 1 && wqe->rdma.local.length == wqe->rdma.remote.length;
+    bool fits = is_inline ? wqe->length <= inline_capacity && wqe->length == wqe->rdma.remote.length
+                          : wqe->length == 1 && wqe->rdma.local.length == wqe->rdma.remote.length;
     return fits ? STATUS_OK : STATUS_BAD_LENGTH;
 }
 
@@ -56,7 +59,7 @@ static enum status resolve_local(struct packet *packet)
     uint32_t limit = is_send ? NIC_MAX_SEND_BYTES : NIC_MAX_RDMA_BYTES;
 
     if (wqe->kind & WQE_INLINE) {
-        packet->local[0] = (struct region){NULL, (uintptr_t)wqe->inline_data, wqe->length};
+        packet->local[0] = (struct region){NULL, (uintptr_t)wqe_inline_data(wqe), wqe->length};
         packet->bytes = wqe->length;
         return STATUS_OK;
     }
@@ -165,7 +168,7 @@ static enum status attempt(struct packet *packet, struct request *request)
     if (packet->initiator->state == IBV_QPS_ERR) {
         return STATUS_FLUSHED;
     }
-    enum status status = check_operation(&qp_nic(packet->initiator)->profile, packet->wqe);
+    enum status status = check_operation(packet->initiator, packet->wqe);
     if (status == STATUS_OK) {
         status = resolve_local(packet);
     }

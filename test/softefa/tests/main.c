@@ -10,6 +10,7 @@ int main(void)
 
     failures += run_send_tests();
     failures += run_rdma_tests();
+    failures += run_ring_tests();
     failures += run_rnr_tests();
     failures += run_disorder_tests();
     failures += run_process_tests();

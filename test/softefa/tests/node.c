@@ -85,10 +85,14 @@ struct ibv_qp *node_create_qp(const struct node *node)
 #ifdef HAVE_EFADV_WC_IS_UNSOLICITED
     efa.flags = node->options.unsolicited ? EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV : 0;
 #endif
+#ifdef HAVE_EFADV_GET_MAX_SQ_DEPTH
+    efa.flags |= node->options.wide ? EFADV_QP_FLAGS_INLINE_WRITE : 0;
+#endif
+    uint32_t inline_bytes = node->options.wide ? WIDE_WQE_INLINE_BYTES : WQE_INLINE_BYTES;
     struct ibv_qp_init_attr_ex attributes = {
         .send_cq = ibv_cq_ex_to_cq(node->cq),
         .recv_cq = ibv_cq_ex_to_cq(node->cq),
-        .cap = {NODE_DEPTH, NODE_DEPTH, WQE_SEND_SGES, 2, WQE_INLINE_BYTES},
+        .cap = {NODE_DEPTH, NODE_DEPTH, WQE_SEND_SGES, 2, inline_bytes},
         .qp_type = IBV_QPT_DRIVER,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
         .pd = node->pd,
@@ -233,7 +237,7 @@ struct wqe *node_last_wqe(const struct node *node)
 {
     const struct qp *qp = &fabric->qps[node->qp->handle];
 
-    return &qp_memory(qp)->sq[(qp_memory(qp)->sq_doorbell - 1) % qp->sq_depth];
+    return qp_wqe(qp, qp_memory(qp)->sq_doorbell - 1);
 }
 
 void post_write(const struct node *node, struct ibv_sge local, uint32_t rkey, const void *remote,

@@ -29,6 +29,7 @@ struct node_options {
     bool retry_forever;
     bool unsolicited;
     bool no_rdma;
+    bool wide; /* 128-byte requests, with inline writes */
 };
 
 struct node {

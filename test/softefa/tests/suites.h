@@ -7,6 +7,7 @@ int run_disorder_tests(void);
 int run_object_tests(void);
 int run_process_tests(void);
 int run_rdma_tests(void);
+int run_ring_tests(void);
 int run_rnr_tests(void);
 int run_send_tests(void);
 
