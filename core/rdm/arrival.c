@@ -149,6 +149,6 @@ void efac_arrive_without_handle(efac_endpoint *endpoint, const efac_packet *pack
                           ? efac_rendezvous_handle_headerless(endpoint, packet)
                           : type != EFAC_PACKET_INVALID && arrive_introduced(endpoint, packet);
     if (!understood) {
-        endpoint->counters.malformed_packets++;
+        efac_drop_malformed(endpoint);
     }
 }

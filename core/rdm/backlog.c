@@ -152,7 +152,7 @@ void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
         flush_transfers(endpoint, peer);
     }
     if (efac_peer_failed(peer)) {
-        efac_peer_fail_operations(endpoint, peer);
+        efac_peer_fail_queued(endpoint, peer);
     }
     if (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
         efac_list_empty(&work->transfers)) {

@@ -12,6 +12,7 @@
 typedef struct closing {
     efac_endpoint *endpoint;
     bool resource_management;
+    bool sign_of_life;
     uint64_t deadline_us;
 } closing;
 
@@ -26,13 +27,19 @@ bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigne
     return awaited && resource_management && status == EFAC_SRD_RNR;
 }
 
-/* The timeout counts from the last sign of life, so a slow peer is waited for and a dead one not.
- */
-static bool keep_waiting(closing *state, bool sign_of_life)
+/* A peer that refuses these is alive and will want them. Nobody waits for the others. */
+static bool is_worth_waiting_for(efac_packet_type type)
+{
+    return type != EFAC_PACKET_HELLO && type != EFAC_PACKET_THROTTLE;
+}
+
+/* The timeout counts from the last sign of life: a slow peer is waited for, a dead one is not. */
+static bool keep_waiting(closing *state)
 {
     uint64_t now = efac_now_us();
-    if (sign_of_life) {
+    if (state->sign_of_life) {
         state->deadline_us = now + UINT64_C(1000) * state->endpoint->config.close_timeout_ms;
+        state->sign_of_life = false;
     }
     sched_yield();
     return now < state->deadline_us;
@@ -49,9 +56,9 @@ static void ring_doorbell(efac_endpoint *endpoint)
 static void finish_sends(closing *state)
 {
     efac_endpoint *endpoint = state->endpoint;
-    bool active = true;
-    while (endpoint->unfinished_sends > 0 && keep_waiting(state, active)) {
-        active = efac_progress_locked(endpoint) > 0;
+    state->sign_of_life = true;
+    while (endpoint->unfinished_sends > 0 && keep_waiting(state)) {
+        state->sign_of_life = efac_progress_locked(endpoint) > 0;
         ring_doorbell(endpoint);
         efac_take_completed(endpoint);
     }
@@ -62,6 +69,9 @@ static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
     efac_endpoint *endpoint = state->endpoint;
     efac_peer *peer = tx->owner;
     efac_packet packet = efac_packet_in(tx);
+    state->sign_of_life |=
+        status == EFAC_SRD_OK ||
+        (status == EFAC_SRD_RNR && is_worth_waiting_for(efac_packet_type_of(&packet)));
     if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
         efac_end_back_off(peer);
     }
@@ -81,28 +91,25 @@ static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
 }
 
 /* Arrivals are thrown away, but their buffers go back: the sender may be closing too. */
-static bool release_completed(closing *state, efac_srd_rail *rail)
+static void release_completed(closing *state, efac_srd_rail *rail)
 {
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
-    bool any_sent = false;
     for (unsigned i = 0; i < count; i++) {
         if (completions[i].event == EFAC_SRD_SENT) {
             release_sent(state, completions[i].context, completions[i].status);
-            any_sent = true;
         } else if (completions[i].status == EFAC_SRD_OK) {
             efac_srd_release_receive(rail, completions[i].context);
         }
     }
     efac_srd_post_receives(rail);
-    return any_sent;
 }
 
 static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
 {
     EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
         efac_parcel *parcel = EFAC_CONTAINER(link, efac_parcel, link);
-        efac_packet packet = efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+        efac_packet packet = efac_parcel_packet(parcel);
         if (!reachable || !efac_close_reposts(efac_packet_type_of(&packet),
                                               state->resource_management, EFAC_SRD_RNR)) {
             efac_drop_parcel(state->endpoint, peer, parcel);
@@ -110,24 +117,23 @@ static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
     }
 }
 
-/* Returns whether a live peer's full ring is what holds the drain up. */
-static bool post_owed_parcels(closing *state)
+static void post_owed_parcels(closing *state)
 {
-    bool waits_for_ring = false;
     EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->waiting) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
         bool attached = peer->link != EFAC_LINK_SRD && peer->shm.writer;
-        bool ended = attached && !efac_shm_owner_alive(peer->shm.writer->segment);
+        bool ended = attached && !efac_shm_owner_reads(peer->shm.writer->segment);
         drop_unless_owed(state, peer, !efac_peer_failed(peer) && !ended);
         efac_flush_parcels(state->endpoint, peer);
         if (efac_list_empty(&peer->work->parcels)) {
             efac_list_detach(link);
-        } else {
-            waits_for_ring |= attached;
+        } else if (attached) {
+            efac_parcel *last = EFAC_CONTAINER(peer->work->parcels.prev, efac_parcel, link);
+            efac_packet packet = efac_parcel_packet(last);
+            state->sign_of_life |= is_worth_waiting_for(efac_packet_type_of(&packet));
         }
     }
     ring_doorbell(state->endpoint);
-    return waits_for_ring;
 }
 
 static bool is_drained(const efac_endpoint *endpoint)
@@ -139,11 +145,13 @@ static bool is_drained(const efac_endpoint *endpoint)
 static void drain(closing *state)
 {
     efac_endpoint *endpoint = state->endpoint;
-    efac_shm_segment_mark_closed(endpoint->inbox.segment);
-    bool sign_of_life = true;
-    while (!is_drained(endpoint) && keep_waiting(state, sign_of_life)) {
-        sign_of_life = endpoint->rail && release_completed(state, endpoint->rail);
-        sign_of_life |= post_owed_parcels(state);
+    efac_shm_segment_stop_reading(endpoint->inbox.segment);
+    state->sign_of_life = true;
+    while (!is_drained(endpoint) && keep_waiting(state)) {
+        if (endpoint->rail) {
+            release_completed(state, endpoint->rail);
+        }
+        post_owed_parcels(state);
     }
 }
 

@@ -8,8 +8,7 @@
 
 static bool is_valid(efac_envelope envelope)
 {
-    return envelope.context < EFAC_CONTEXT_LIMIT && envelope.rank >= 0 &&
-           envelope.tag != EFAC_ANY_TAG;
+    return envelope.context < EFAC_CONTEXT_LIMIT && efac_envelope_is_valid(envelope);
 }
 
 /* Counts the arrival and returns its receive, or NULL and the queue where it must wait. */
@@ -169,10 +168,20 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
     }
 }
 
+/* Whoever waits for what it carried will wait for ever, so the first one is mentioned. */
+void efac_drop_malformed(efac_endpoint *endpoint)
+{
+    if (endpoint->counters.malformed_packets++ == 0 && endpoint->config.callbacks.notice) {
+        endpoint->config.callbacks.notice(
+            "dropped a packet that makes no sense, so a message may be lost. Fix: install the same "
+            "release of ompi-efa on every node, and look for a stray write in the application.");
+    }
+}
+
 void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                    efac_body body)
 {
     if (!handle(endpoint, peer, header, body)) {
-        endpoint->counters.malformed_packets++;
+        efac_drop_malformed(endpoint);
     }
 }

@@ -5,9 +5,14 @@
 
 #include "core/rdm/inbound.h"
 
-/* Counts and drops a packet that makes no sense. */
+EFAC_COLD void efac_drop_malformed(efac_endpoint *endpoint);
 void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                    efac_body body);
+
+EFAC_INLINE bool efac_envelope_is_valid(efac_envelope envelope)
+{
+    return envelope.rank >= 0 && envelope.tag != EFAC_ANY_TAG;
+}
 
 /* The common case: the oldest receive wants this whole message. Returns its queue, or NULL. */
 EFAC_INLINE const efac_match_queue *efac_deliver_to_head(efac_endpoint *endpoint,
@@ -16,7 +21,8 @@ EFAC_INLINE const efac_match_queue *efac_deliver_to_head(efac_endpoint *endpoint
 {
     size_t number = efac_match_queue_number(envelope.context, envelope.tag);
     efac_match_queue *queue = efac_match_existing_queue(&endpoint->matcher, number);
-    if (EFAC_UNLIKELY(!queue || efac_av_is_stranger(&peer->entry))) {
+    if (EFAC_UNLIKELY(!queue || !efac_envelope_is_valid(envelope) ||
+                      efac_av_is_stranger(&peer->entry))) {
         return NULL;
     }
     efac_request *request = efac_match_take_head(queue, envelope.rank, envelope.tag);

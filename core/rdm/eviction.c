@@ -97,7 +97,7 @@ static bool is_over_bound(const efac_endpoint *endpoint)
 void efac_evict_strangers(efac_endpoint *endpoint)
 {
     size_t left = efac_min(CANDIDATES_PER_CALL, endpoint->av.stranger_count);
-    for (; left > 0; left--) {
+    for (; left > 0 && endpoint->av.stranger_count > 0; left--) {
         efac_peer *peer = stranger_at(endpoint->av.strangers.next);
         bool over = is_over_bound(endpoint);
         if (has_session(peer) && !over) {
@@ -110,10 +110,11 @@ void efac_evict_strangers(efac_endpoint *endpoint)
         if (!over) {
             return;
         }
+        /* First, since a reset that cannot be sent fails the peer, and the report promotes it. */
+        efac_av_touch_stranger(&endpoint->av, &peer->entry);
         if (is_quiet(peer) && can_reset(peer)) {
             start_reset(endpoint, peer);
         }
-        efac_av_touch_stranger(&endpoint->av, &peer->entry);
     }
 }
 

@@ -4,6 +4,13 @@
 #include "core/rdm/eviction.h"
 #include "core/rdm/inbound.h"
 #include "core/rdm/outbound.h"
+#include "core/util/clock.h"
+
+/* News that a peer has ended can overtake what it sent before. */
+#define LAST_WORDS_US (EFAC_US_PER_SECOND / 2)
+
+static const efac_error ended = {"it has ended. Fix: find out why; a rank must complete its sends "
+                                 "and receives before MPI_Finalize."};
 
 static bool ended_by_itself(int code)
 {
@@ -32,13 +39,10 @@ void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
         return;
     }
     peer->failure_reported = true;
-    efac_error error = {"it has ended. Fix: find out why; a rank must receive its messages before "
-                        "MPI_Finalize."};
-    if (peer->work && peer->work->unreported) {
-        error = *peer->work->unreported;
-    }
+    const efac_error *error =
+        peer->work && peer->work->unreported ? peer->work->unreported : &ended;
     efac_peer_promote(endpoint, peer); /* so that the report has a source */
-    efac_events_push_error(endpoint, peer->entry.index, peer->failure, &error);
+    efac_events_push_error(endpoint, peer->entry.index, peer->failure, error);
 }
 
 /* How many messages a packet begins. An OFFER's send is counted when its request fails. */
@@ -73,7 +77,7 @@ void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packe
 
 void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel)
 {
-    efac_packet packet = efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+    efac_packet packet = efac_parcel_packet(parcel);
     efac_packet_lost(endpoint, peer, &packet);
     efac_list_remove(&parcel->link);
     free(parcel);
@@ -86,67 +90,93 @@ static void drop_parcels(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
-static size_t fail_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
+static size_t fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
-    efac_peer_work *work = peer->work;
     size_t count = 0;
-    for (; !efac_list_empty(&work->sends); count++) {
-        efac_request *request = EFAC_CONTAINER(efac_list_pop(&work->sends), efac_request, link);
+    for (; !efac_list_empty(&peer->work->sends); count++) {
+        efac_request *request =
+            EFAC_CONTAINER(efac_list_pop(&peer->work->sends), efac_request, link);
         if (request->outbound) {
             efac_outbound_finish(endpoint, peer, request->outbound, code);
         } else {
             efac_complete_send(endpoint, request, code);
         }
     }
-    for (; !efac_map_empty(&work->outbound); count++) {
-        efac_outbound *outbound = EFAC_CONTAINER(work->outbound.first, efac_outbound, node);
-        efac_outbound_finish(endpoint, peer, outbound, code);
-    }
     peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
     return count;
 }
 
-/* A peer that closed in good order has delivered its eager data, though we may not have read it. */
-static bool may_yet_finish(const efac_inbound *inbound)
-{
-    switch (inbound->phase) {
-    case EFAC_INBOUND_READING:
-        return inbound->read.in_flight > 0;
-    case EFAC_INBOUND_CHUNKS:
-    case EFAC_INBOUND_STREAMING:
-        return inbound->arrived == inbound->expected || ended_by_itself(inbound->peer->failure);
-    default:
-        return false;
-    }
-}
-
-static size_t fail_receives(efac_endpoint *endpoint, efac_peer *peer)
+static size_t fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
     size_t count = 0;
+    for (; !efac_map_empty(&peer->work->outbound); count++) {
+        efac_outbound *outbound = EFAC_CONTAINER(peer->work->outbound.first, efac_outbound, node);
+        efac_outbound_finish(endpoint, peer, outbound, code);
+    }
+    return count;
+}
+
+static bool needs_no_more_from_peer(const efac_inbound *inbound)
+{
+    if (inbound->phase == EFAC_INBOUND_READING) {
+        return inbound->read.in_flight > 0; /* their completions decide */
+    }
+    return inbound->phase == EFAC_INBOUND_CHUNKS && inbound->arrived == inbound->expected;
+}
+
+static void fail_receives(efac_endpoint *endpoint, efac_peer *peer)
+{
     for (efac_map_node *node = peer->work->inbound.first, *next; node; node = next) {
         next = efac_map_next(node);
         efac_inbound *inbound = EFAC_CONTAINER(node, efac_inbound, node);
-        efac_list_detach(&inbound->transfer.link);
-        if (may_yet_finish(inbound)) {
+        if (needs_no_more_from_peer(inbound)) {
             continue;
         }
-        count++;
         if (inbound->request) {
+            efac_peer_report_failure(endpoint, peer);
             efac_inbound_finish(endpoint, inbound, peer->failure);
         } else {
             inbound->phase = EFAC_INBOUND_FAILED;
         }
     }
-    return count;
 }
 
-void efac_peer_fail_operations(efac_endpoint *endpoint, efac_peer *peer)
+static void count_lost_sends(efac_endpoint *endpoint, efac_peer *peer, size_t count)
+{
+    if (count > 0) {
+        endpoint->lost_sends += count;
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_peer_fail_queued(efac_endpoint *endpoint, efac_peer *peer)
 {
     drop_parcels(endpoint, peer);
-    size_t sends = fail_sends(endpoint, peer, peer->failure);
-    endpoint->lost_sends += sends;
-    if (sends + fail_receives(endpoint, peer) > 0) {
-        efac_peer_report_failure(endpoint, peer);
+    count_lost_sends(endpoint, peer, fail_queued_sends(endpoint, peer, peer->failure));
+}
+
+static bool has_had_time_for_last_words(efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    if (peer->link != EFAC_LINK_SRD || !ended_by_itself(peer->failure)) {
+        return true;
+    }
+    if (work->give_up_at_us == 0) {
+        work->give_up_at_us = efac_now_us() + LAST_WORDS_US;
+    }
+    return efac_now_us() >= work->give_up_at_us;
+}
+
+void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (efac_peer_failed(peer) && has_had_time_for_last_words(peer)) {
+        efac_peer_fail_queued(endpoint, peer);
+        count_lost_sends(endpoint, peer, fail_unanswered_sends(endpoint, peer, peer->failure));
+        fail_receives(endpoint, peer);
+    } else if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
+               efac_shm_segment_is_closed(peer->shm.writer->segment)) {
+        /* Only marked: it may have written once more since the links were seen empty. */
+        efac_peer_fail(endpoint, peer, -FI_ENOENT, &ended);
     }
 }
 
@@ -157,7 +187,8 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
         return;
     }
     drop_parcels(endpoint, peer);
-    fail_sends(endpoint, peer, -FI_ECANCELED);
+    fail_queued_sends(endpoint, peer, -FI_ECANCELED);
+    fail_unanswered_sends(endpoint, peer, -FI_ECANCELED);
     while (!efac_map_empty(&work->inbound)) {
         efac_inbound *inbound = EFAC_CONTAINER(work->inbound.first, efac_inbound, node);
         inbound->request = NULL;

@@ -11,8 +11,13 @@
 /* Only marks the peer, so it is safe in the middle of an operation. */
 void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error);
 void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer);
-/* Ends a failed peer's operations with its error. */
-void efac_peer_fail_operations(efac_endpoint *endpoint, efac_peer *peer);
+/* Ends what a failed peer has queued for sending. */
+void efac_peer_fail_queued(efac_endpoint *endpoint, efac_peer *peer);
+/*
+ * Notices a peer of this node that has closed, and ends what waits for a failed peer. Call it only
+ * when the links are empty: the peer's last words may be in them.
+ */
+void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer);
 /* Frees a peer's operations and packets, for an endpoint that is going. */
 void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer);
 

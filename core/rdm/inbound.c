@@ -2,6 +2,7 @@
 #include "core/rdm/inbound.h"
 
 #include "core/rdm/budget.h"
+#include "core/rdm/failure.h"
 #include "core/rdm/rendezvous.h"
 
 efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id)
@@ -76,6 +77,7 @@ void efac_inbound_match(efac_endpoint *endpoint, efac_inbound *inbound, efac_req
     inbound->request = request;
     efac_peer_promote(endpoint, peer);
     if (inbound->phase == EFAC_INBOUND_FAILED) {
+        efac_peer_report_failure(endpoint, peer);
         efac_inbound_finish(endpoint, inbound, peer->failure);
         return;
     }

@@ -58,11 +58,10 @@ static void await_reply(efac_peer *peer, efac_outbound *outbound)
     efac_map_add(&peer->work->outbound, &outbound->node, &outbound->id, sizeof outbound->id);
 }
 
-static void release_registration(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound)
+static void release_registration(efac_endpoint *endpoint, efac_outbound *outbound)
 {
     if (outbound->mr) {
         efac_mr_release(&endpoint->rail->registrations, outbound->mr);
-        efac_srd_host_unuse(&endpoint->rail->hosts, peer->srd.host);
         outbound->mr = NULL;
     }
 }
@@ -77,7 +76,7 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
         efac_budget_send_released(endpoint);
     }
     efac_list_remove(&outbound->transfer.link);
-    release_registration(endpoint, peer, outbound);
+    release_registration(endpoint, outbound);
     efac_complete_send(endpoint, outbound->request, status);
     efac_pool_put(&endpoint->outbounds, outbound);
 }
@@ -103,7 +102,10 @@ bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_re
     return true;
 }
 
-/* Lets the receiver fetch the data itself, if it can. Our AH for it must outlive its reads. */
+/*
+ * Lets the receiver fetch the data itself, if it can. Its reads need our AH for it, but that is not
+ * pinned: ranks short of AHs would deadlock on each other's offers. A refused read is pulled.
+ */
 static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,
                    efac_offer *offer)
 {
@@ -124,7 +126,6 @@ static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outb
         endpoint->counters.rdma_fallbacks++;
         return;
     }
-    efac_srd_host_use(peer->srd.host);
     offer->address = (uintptr_t)request->buffer;
     offer->key = outbound->mr->verbs->rkey;
 }
@@ -219,7 +220,7 @@ static bool handle_pull(efac_endpoint *endpoint, efac_peer *peer, efac_outbound 
         (pull.stream && !is_valid_stream(peer, &pull))) {
         return false;
     }
-    release_registration(endpoint, peer, outbound);
+    release_registration(endpoint, outbound);
     outbound->awaits_reply = false;
     outbound->size = pull.size;
     outbound->stream = pull.stream;

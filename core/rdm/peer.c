@@ -3,7 +3,6 @@
 
 #include "core/rdm/endpoint.h"
 
-#define REAPED_PER_CALL 16
 /* Leaves room for payload after an introduction, a header and the largest fixed part. */
 #define MTU_MIN 256
 
@@ -102,10 +101,11 @@ efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer)
     return work;
 }
 
-static void end_work(efac_peer_work *work)
+void efac_peer_end_work(efac_peer *peer)
 {
-    work->peer->work = NULL;
-    work->peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
+    efac_peer_work *work = peer->work;
+    peer->work = NULL;
+    peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
     efac_list_remove(&work->all);
     efac_list_remove(&work->waiting);
     free(work->unreported);
@@ -120,26 +120,10 @@ bool efac_peer_is_idle(const efac_peer *peer)
                      efac_map_empty(&work->inbound) && efac_map_empty(&work->early));
 }
 
-void efac_peers_reap_work(efac_endpoint *endpoint)
-{
-    unsigned left = REAPED_PER_CALL;
-    EFAC_LIST_FOREACH_SAFE (link, &endpoint->working) {
-        efac_peer_work *work = EFAC_CONTAINER(link, efac_peer_work, all);
-        if (left-- == 0) {
-            return;
-        }
-        if (work->peer->in_flight == 0 && efac_peer_is_idle(work->peer)) {
-            end_work(work);
-        } else {
-            efac_list_move_to_end(&endpoint->working, link);
-        }
-    }
-}
-
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
 {
     if (peer->work) {
-        end_work(peer->work);
+        efac_peer_end_work(peer);
     }
     if (peer->link == EFAC_LINK_SRD) {
         efac_srd_host_put(&endpoint->rail->hosts, peer->srd.host);

@@ -98,6 +98,7 @@ struct efac_peer_work {
     efac_map early;    /* parcels, by sequence number */
 
     efac_error *unreported; /* why it failed, until that costs the user something */
+    uint64_t give_up_at_us; /* on the replies and data of a peer that has failed */
     uint64_t resume_at_us;  /* 0 unless paused */
     uint32_t backoff_us;
 };
@@ -111,10 +112,14 @@ void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer);
 
 efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer);
 bool efac_peer_is_idle(const efac_peer *peer);
-/* Frees the work of some peers that have gone quiet. */
-void efac_peers_reap_work(efac_endpoint *endpoint);
+void efac_peer_end_work(efac_peer *peer);
 
 efac_parcel *efac_parcel_new(size_t size);
+
+static inline efac_packet efac_parcel_packet(const efac_parcel *parcel)
+{
+    return efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+}
 
 static inline efac_peer *efac_peer_of(efac_peer_entry *entry)
 {

@@ -6,9 +6,11 @@
 #include "core/rdm/budget.h"
 #include "core/rdm/completion.h"
 #include "core/rdm/eviction.h"
+#include "core/rdm/failure.h"
 #include "core/srd/receive.h"
 
 #define CALLS_BETWEEN_CHORES 64
+#define PEERS_PER_CHORES 16
 
 EFAC_COLD _Noreturn static void report_damage(void)
 {
@@ -105,8 +107,26 @@ int efac_poll_links(efac_endpoint *endpoint)
     return poll_links(endpoint);
 }
 
+/* Frees the work of peers that have gone quiet, and looks whether the others are still there. */
+static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
+{
+    efac_list *working = &endpoint->working;
+    const efac_list *last = working->prev;
+    bool done = efac_list_empty(working);
+    for (unsigned count = 0; count < PEERS_PER_CHORES && !done; count++) {
+        efac_peer *peer = EFAC_CONTAINER(working->next, efac_peer_work, all)->peer;
+        done = working->next == last;
+        efac_list_move_to_end(working, working->next);
+        if (peer->in_flight == 0 && efac_peer_is_idle(peer)) {
+            efac_peer_end_work(peer);
+        } else if (links_are_empty) {
+            efac_peer_check_on(endpoint, peer);
+        }
+    }
+}
+
 /* What need not be done on every call, and must not be done in the middle of a packet. */
-EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint)
+EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint, bool links_are_empty)
 {
     endpoint->calls_until_chores = CALLS_BETWEEN_CHORES;
     if (endpoint->rail) {
@@ -117,14 +137,14 @@ EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint)
     }
     efac_budget_review(endpoint);
     efac_evict_strangers(endpoint);
-    efac_peers_reap_work(endpoint);
+    review_busy_peers(endpoint, links_are_empty);
 }
 
 EFAC_INLINE int progress(efac_endpoint *endpoint)
 {
     int count = poll_links(endpoint);
     if (EFAC_UNLIKELY(endpoint->calls_until_chores-- <= 1)) {
-        do_chores(endpoint);
+        do_chores(endpoint, count == 0);
     }
     if (!efac_list_empty(&endpoint->waiting)) {
         efac_flush_waiting(endpoint);

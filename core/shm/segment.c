@@ -97,6 +97,7 @@ int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared
 
 void efac_shm_segment_destroy(efac_shm_segment *segment, int32_t segment_id)
 {
+    atomic_store_explicit(&segment->closed, true, memory_order_release);
     if (segment_id == EFAC_SHM_NO_SEGMENT) {
         munmap(segment, efac_shm_segment_size(segment));
     } else {
@@ -139,14 +140,14 @@ void efac_shm_segment_detach(efac_shm_segment *segment)
     shmdt(segment);
 }
 
-void efac_shm_segment_mark_closed(efac_shm_segment *segment)
+void efac_shm_segment_stop_reading(efac_shm_segment *segment)
 {
-    atomic_store_explicit(&segment->closed, true, memory_order_release);
+    atomic_store_explicit(&segment->deaf, true, memory_order_release);
 }
 
-bool efac_shm_owner_alive(efac_shm_segment *segment)
+bool efac_shm_owner_reads(efac_shm_segment *segment)
 {
-    return !atomic_load_explicit(&segment->closed, memory_order_acquire) &&
+    return !atomic_load_explicit(&segment->deaf, memory_order_acquire) &&
            (kill(segment->owner_pid, 0) == 0 || errno != ESRCH);
 }
 

@@ -41,7 +41,8 @@ typedef struct efac_shm_segment {
     uint32_t ring_count;
     uint32_t ring_size;
     _Atomic uint32_t rings_claimed;
-    _Atomic bool closed;
+    _Atomic bool deaf;   /* the owner will read no more */
+    _Atomic bool closed; /* nor write to others */
     efac_shm_position queue_reserved;
     efac_shm_position queue_consumed;
     efac_shm_position ring_consumed[EFAC_SHM_RINGS_MAX];
@@ -60,9 +61,14 @@ size_t efac_shm_segment_size(const efac_shm_segment *segment);
 int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,
                             efac_error *error);
 void efac_shm_segment_detach(efac_shm_segment *segment);
-/* Tells senders that nothing more will be read. */
-void efac_shm_segment_mark_closed(efac_shm_segment *segment);
-bool efac_shm_owner_alive(efac_shm_segment *segment);
+void efac_shm_segment_stop_reading(efac_shm_segment *segment);
+/* False too for an owner that was killed, which takes a system call to learn. */
+bool efac_shm_owner_reads(efac_shm_segment *segment);
+
+static inline bool efac_shm_segment_is_closed(efac_shm_segment *segment)
+{
+    return atomic_load_explicit(&segment->closed, memory_order_acquire);
+}
 
 /* Equal in processes that can attach each other's segments. */
 uint64_t efac_shm_node_id(void);

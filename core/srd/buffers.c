@@ -78,10 +78,11 @@ int efac_srd_buffers_init(efac_srd_buffers *pool, const efac_srd_device *device,
     return add_slab(pool, count) ? 0 : report_refusal(device, error);
 }
 
-bool efac_srd_buffers_grow(efac_srd_buffers *pool)
+bool efac_srd_buffers_grow(efac_srd_buffers *pool, efac_mr_cache *registrations)
 {
     uint32_t count = (uint32_t)efac_min(pool->count, pool->limit - pool->count);
-    if (count > 0 && add_slab(pool, count)) {
+    if (count > 0 &&
+        (add_slab(pool, count) || (efac_mr_cache_shed(registrations) && add_slab(pool, count)))) {
         return true;
     }
     pool->limit = pool->count;

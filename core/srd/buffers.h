@@ -3,7 +3,7 @@
 #ifndef EFAC_SRD_BUFFERS_H
 #define EFAC_SRD_BUFFERS_H
 
-#include "core/srd/device.h"
+#include "core/srd/mr_cache.h"
 
 #define EFAC_SRD_BUFFERS_MIN 8
 
@@ -25,8 +25,11 @@ typedef struct efac_srd_buffers {
 int efac_srd_buffers_init(efac_srd_buffers *pool, const efac_srd_device *device, uint32_t wanted,
                           uint32_t limit, efac_error *error);
 void efac_srd_buffers_destroy(efac_srd_buffers *pool);
-/* Doubles the pool. A refusal lowers the bound, so that the firmware is not asked again. */
-bool efac_srd_buffers_grow(efac_srd_buffers *pool);
+/*
+ * Doubles the pool, unpinning idle user buffers if need be. A refusal even then lowers the bound,
+ * so that the firmware is not asked again.
+ */
+bool efac_srd_buffers_grow(efac_srd_buffers *pool, efac_mr_cache *registrations);
 
 static inline uint8_t *efac_srd_buffer_bytes(const efac_srd_buffer *buffer)
 {

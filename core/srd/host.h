@@ -16,7 +16,7 @@ typedef struct efac_srd_host {
     struct ibv_ah *ah; /* NULL until the first send, and after an eviction */
     efac_list age;     /* in efac_srd_hosts.connected */
     uint32_t peers;
-    uint32_t users; /* work requests in flight, and RDMA that we have invited */
+    uint32_t users; /* work requests in flight */
 } efac_srd_host;
 
 typedef struct efac_srd_hosts {

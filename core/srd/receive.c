@@ -39,7 +39,7 @@ void efac_srd_refill(efac_srd_rail *rail, bool cq_drained)
 {
     efac_srd_buffers *pool = &rail->receive_buffers;
     bool pressed = rail->receives_in_burst >= pool->count - pool->count / UNPOSTED_DIVISOR;
-    bool grown = pressed && efac_srd_buffers_grow(pool);
+    bool grown = pressed && efac_srd_buffers_grow(pool, &rail->registrations);
     if (cq_drained || pressed) {
         rail->receives_in_burst = 0;
     }

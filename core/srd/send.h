@@ -20,7 +20,7 @@ EFAC_INLINE efac_srd_tx *efac_srd_tx_get(efac_srd_rail *rail, size_t size, bool 
     efac_srd_buffer *buffer = NULL;
     if (size > rail->inline_size) {
         if (EFAC_UNLIKELY(!rail->send_buffers.free) &&
-            !efac_srd_buffers_grow(&rail->send_buffers)) {
+            !efac_srd_buffers_grow(&rail->send_buffers, &rail->registrations)) {
             return NULL;
         }
         buffer = efac_srd_buffer_get(&rail->send_buffers);
