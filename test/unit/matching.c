@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The matcher against two plain arrays. A node sends to itself, under any rank. */
+#include "test/unit/fixture.h"
+
+enum {
+    STEPS = 12000,
+    PHASE_STEPS = 600,
+    CONTEXTS = 2,
+    NONE = -1
+};
+
+typedef struct item {
+    efac_request request;
+    efac_envelope envelope;
+    int32_t payload; /* the number of the message */
+    bool done;
+} item;
+
+typedef struct reference_queue {
+    item *items[STEPS];
+    int count;
+} reference_queue;
+
+typedef struct model {
+    node *self;
+    uint64_t seed;
+    uint32_t ranks;
+    uint32_t tags;
+    reference_queue posted;
+    reference_queue unexpected;
+    int32_t messages;
+    unsigned completions_due;
+    uint8_t posted_shapes; /* for which the matcher has built an index */
+    uint8_t unexpected_shapes;
+} model;
+
+static unsigned completions;
+
+static bool accepts(efac_envelope pattern, efac_envelope sent)
+{
+    return pattern.context == sent.context &&
+           (pattern.rank == EFAC_ANY_RANK || pattern.rank == sent.rank) &&
+           (pattern.tag == EFAC_ANY_TAG ? sent.tag >= 0 : pattern.tag == sent.tag);
+}
+
+static int find(const reference_queue *queue, efac_envelope key, bool key_is_pattern)
+{
+    for (int i = 0; i < queue->count; i++) {
+        efac_envelope other = queue->items[i]->envelope;
+        if (key_is_pattern ? accepts(key, other) : accepts(other, key)) {
+            return i;
+        }
+    }
+    return NONE;
+}
+
+static item *take(reference_queue *queue, int position)
+{
+    item *taken = queue->items[position];
+    memmove(&queue->items[position], &queue->items[position + 1],
+            (size_t)(--queue->count - position) * sizeof(void *));
+    return taken;
+}
+
+static void complete(efac_request *request)
+{
+    EFAC_CONTAINER(request, item, request)->done = true;
+    completions++;
+}
+
+static item *draw(model *run, bool wildcards)
+{
+    item *drawn = fixture_alloc(sizeof *drawn);
+    efac_envelope *envelope = &drawn->envelope;
+    envelope->context = random_below(&run->seed, CONTEXTS);
+    envelope->rank = (int32_t)random_below(&run->seed, run->ranks);
+    envelope->tag = (int32_t)random_below(&run->seed, run->tags);
+    if (random_below(&run->seed, 4) == 0) {
+        envelope->tag = -2 - envelope->tag;
+    }
+    if (wildcards && random_below(&run->seed, 5) == 0) {
+        envelope->rank = EFAC_ANY_RANK;
+    }
+    if (wildcards && random_below(&run->seed, 5) == 0) {
+        envelope->tag = EFAC_ANY_TAG;
+    }
+    drawn->request = (efac_request){.envelope = *envelope,
+                                    .buffer = &drawn->payload,
+                                    .size = sizeof drawn->payload,
+                                    .complete = complete};
+    return drawn;
+}
+
+static void expect_match(model *run, item *receive, const item *sent)
+{
+    run->completions_due++;
+    assert_true(receive->done);
+    assert_int_equal(receive->request.status, 0);
+    assert_int_equal(receive->payload, sent->payload);
+    assert_int_equal(receive->request.envelope.rank, sent->envelope.rank);
+    assert_int_equal(receive->request.envelope.tag, sent->envelope.tag);
+    assert_false(efac_cancel_receive(run->self->endpoint, &receive->request));
+}
+
+static void arrive(model *run)
+{
+    item *sent = draw(run, false);
+    sent->payload = ++run->messages;
+    run->completions_due++;
+    efac_send(run->self->endpoint, address_of(run->self, run->self), &sent->request);
+    RUN_UNTIL(run->self->counters->self_recvs == (uint64_t)run->messages);
+    int position = find(&run->posted, sent->envelope, false);
+    if (position == NONE) {
+        run->unexpected.items[run->unexpected.count++] = sent;
+    } else {
+        expect_match(run, take(&run->posted, position), sent);
+    }
+}
+
+static void post(model *run)
+{
+    item *receive = draw(run, true);
+    efac_receive(run->self->endpoint, &receive->request);
+    int position = find(&run->unexpected, receive->envelope, true);
+    if (position == NONE) {
+        run->posted.items[run->posted.count++] = receive;
+    } else {
+        expect_match(run, receive, take(&run->unexpected, position));
+    }
+}
+
+static void probe(model *run, bool claim)
+{
+    item *receive = draw(run, true);
+    int position = find(&run->unexpected, receive->envelope, true);
+    efac_probe_result result;
+    efac_message *claimed = NULL;
+    bool found =
+        efac_probe(run->self->endpoint, receive->envelope, &result, claim ? &claimed : NULL);
+    REQUIRE(found == (position != NONE));
+    if (!found) {
+        return;
+    }
+    assert_int_equal(result.rank, run->unexpected.items[position]->envelope.rank);
+    assert_int_equal(result.tag, run->unexpected.items[position]->envelope.tag);
+    assert_int_equal(result.size, sizeof receive->payload);
+    if (claim) {
+        efac_receive_claimed(run->self->endpoint, claimed, &receive->request);
+        expect_match(run, receive, take(&run->unexpected, position));
+    }
+}
+
+static void cancel(model *run)
+{
+    if (run->posted.count == 0) {
+        return;
+    }
+    item *receive = take(&run->posted, (int)random_below(&run->seed, (uint32_t)run->posted.count));
+    assert_true(efac_cancel_receive(run->self->endpoint, &receive->request));
+    assert_int_equal(receive->request.status, -FI_ECANCELED);
+    run->completions_due++;
+}
+
+static void note_indices(model *run)
+{
+    const efac_match_queue *queue = efac_match_existing_queue(&run->self->endpoint->matcher, 0);
+    run->posted_shapes |= queue ? queue->posted_shapes : 0;
+    run->unexpected_shapes |= queue ? queue->unexpected_shapes : 0;
+}
+
+/* Phases lean towards arrivals or posts in turn, so that each queue grows deep and shrinks. */
+static void take_a_step(model *run, int step)
+{
+    static const uint32_t arrival_percent[] = {90, 10, 10, 50, 90};
+    uint32_t choice = random_below(&run->seed, 20);
+    if (choice < 2) {
+        probe(run, choice == 0);
+    } else if (choice == 2) {
+        cancel(run);
+    } else if (choice == 3) {
+        efac_release_context(run->self->endpoint, random_below(&run->seed, CONTEXTS));
+    } else if (random_below(&run->seed, 100) <
+               arrival_percent[step / PHASE_STEPS % EFAC_COUNT_OF(arrival_percent)]) {
+        arrive(run);
+    } else {
+        post(run);
+    }
+    assert_int_equal(completions, run->completions_due);
+    note_indices(run);
+}
+
+TEST(agrees_with_the_reference)
+{
+    const uint32_t spreads[][2] = {{1, 2}, {3, 3}, {2, 40}, {40, 2}, {12, 12}};
+    uint8_t posted_shapes = 0;
+    uint8_t unexpected_shapes = 0;
+    for (size_t i = 0; i < EFAC_COUNT_OF(spreads); i++) {
+        model *run = fixture_alloc(sizeof *run);
+        fixture.config.threaded = i % 2;
+        run->self = node_open();
+        run->seed = i + 1;
+        run->ranks = spreads[i][0];
+        run->tags = spreads[i][1];
+        completions = 0;
+        for (int step = 0; step < STEPS; step++) {
+            take_a_step(run, step);
+        }
+        posted_shapes |= run->posted_shapes;
+        unexpected_shapes |= run->unexpected_shapes;
+    }
+    /* The queues were deep enough for an index of each mix of wildcards, bar the one that
+     * always matches the head. */
+    assert_int_equal(posted_shapes & 7, 7);
+    assert_int_equal(unexpected_shapes & 7, 7);
+}
+
+SUITE("matching", ON_SHM(agrees_with_the_reference))

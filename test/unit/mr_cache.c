@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The registration cache. Ranges are given in pages of one array. */
+#include "test/unit/operation.h"
+
+#define PAGE (4 * EFAC_KIB)
+#define PAGES 1100
+#define READ IBV_ACCESS_REMOTE_READ
+#define WRITE IBV_ACCESS_LOCAL_WRITE
+
+static node *owner;
+static efac_mr_cache *cache;
+static uint8_t *memory;
+
+static void open_cache(bool keeps)
+{
+    owner = node_open();
+    cache = &owner->endpoint->rail->registrations;
+    memory = fixture_alloc(PAGES * PAGE);
+    if (keeps) {
+        efac_keep_registrations(owner->endpoint);
+    }
+}
+
+static efac_mr *acquire(size_t first, size_t end, unsigned access)
+{
+    efac_mr *mr = efac_mr_acquire(cache, memory + first * PAGE, (end - first) * PAGE, access);
+    REQUIRE(mr);
+    uint8_t *start = mr->verbs->addr;
+    assert_true(start <= memory + first * PAGE && start + mr->verbs->length >= memory + end * PAGE);
+    return mr;
+}
+
+/* Uses the range once. Returns whether that needed no registration, by the device's count. */
+static bool hits(size_t first, size_t end, unsigned access)
+{
+    uint64_t registrations = device_counts(owner).registrations;
+    efac_mr_release(cache, acquire(first, end, access));
+    return device_counts(owner).registrations == registrations;
+}
+
+static void note_release(size_t first, size_t end)
+{
+    efac_memory_released(owner->endpoint, memory + first * PAGE, (end - first) * PAGE);
+}
+
+/* Returns how many registrations the release destroyed. */
+static uint64_t release(efac_mr *mr)
+{
+    uint64_t commands = device_counts(owner).firmware_commands;
+    efac_mr_release(cache, mr);
+    return device_counts(owner).firmware_commands - commands;
+}
+
+TEST(range_and_its_parts_hit)
+{
+    open_cache(true);
+    assert_false(hits(2, 8, READ));
+    assert_true(hits(2, 8, READ));
+    assert_true(hits(3, 4, READ));
+    assert_false(hits(8, 9, READ));
+    assert_true(hits(2, 8, READ));
+    assert_int_equal(owner->counters->mr_cache_hits, 3);
+    assert_int_equal(owner->counters->mr_cache_misses, 2);
+}
+
+TEST(nothing_is_kept_unless_releases_are_reported)
+{
+    open_cache(false);
+    assert_int_equal(release(acquire(0, 4, READ)), 1);
+    assert_false(hits(0, 4, READ));
+}
+
+TEST(overlapping_ranges_merge)
+{
+    open_cache(true);
+    assert_false(hits(0, 4, READ));
+    assert_false(hits(2, 6, READ));
+    assert_true(hits(0, 6, READ));
+    assert_int_equal(cache->idle_count, 1);
+
+    assert_false(hits(7, 8, READ));
+    assert_false(hits(9, 10, READ));
+    assert_false(hits(0, 12, READ));
+    assert_int_equal(cache->idle_count, 1);
+}
+
+TEST(sliding_window_does_not_pin_the_whole_array)
+{
+    open_cache(true);
+    for (size_t first = 0; first < 40; first++) {
+        efac_mr *mr = acquire(first, first + 4, READ);
+        assert_in_range(mr->verbs->length, 4 * PAGE, 8 * PAGE);
+        release(mr);
+    }
+}
+
+TEST(new_access_is_added_to_the_old)
+{
+    open_cache(true);
+    assert_false(hits(0, 16, READ));
+    assert_false(hits(4, 5, WRITE));
+    assert_true(hits(0, 16, READ | WRITE));
+    assert_int_equal(cache->idle_count, 1);
+}
+
+TEST(release_drops_only_what_it_touches)
+{
+    open_cache(true);
+    for (size_t first = 0; first < 12; first += 4) {
+        assert_false(hits(first, first + 4, READ));
+    }
+    note_release(4, 8);
+    note_release(2, 2);
+    assert_true(hits(0, 4, READ));
+    assert_false(hits(4, 8, READ));
+    assert_true(hits(8, 12, READ));
+
+    efac_memory_released(owner->endpoint, memory + 12 * PAGE - 1, 1);
+    RUN_UNTIL(cache->idle_count == 2);
+    assert_int_equal(owner->counters->mr_invalidations, 2);
+}
+
+TEST(overflow_of_the_release_log_drops_everything)
+{
+    open_cache(true);
+    for (unsigned extra = 0; extra <= 2; extra++) {
+        hits(0, 1, READ);
+        hits(2, 3, READ);
+        for (unsigned i = 0; i < EFAC_MR_RELEASES_MAX + extra; i++) {
+            note_release(1, 2);
+        }
+        assert_int_equal(hits(0, 1, READ), extra == 0);
+        assert_int_equal(hits(2, 3, READ), extra == 0);
+    }
+}
+
+TEST(entry_in_use_lasts_until_its_last_user)
+{
+    open_cache(true);
+    efac_mr *released = acquire(0, 4, READ);
+    assert_ptr_equal(acquire(1, 2, READ), released);
+    efac_mr *merged = acquire(8, 12, READ);
+    assert_false(efac_mr_cache_shed(cache));
+    note_release(0, 1);
+    assert_false(hits(0, 4, READ));
+    assert_false(hits(10, 14, READ));
+
+    assert_int_equal(release(released), 0);
+    assert_int_equal(release(released), 1);
+    assert_int_equal(release(merged), 1);
+    assert_true(hits(0, 4, READ));
+    assert_true(hits(8, 14, READ));
+    acquire(20, 21, READ); /* closing must free this one too */
+    assert_true(efac_mr_cache_shed(cache));
+    assert_int_equal(cache->idle_count, 0);
+}
+
+TEST(least_recently_used_entries_make_room)
+{
+    open_cache(true);
+    for (size_t page = 0; page < PAGES; page++) {
+        assert_false(hits(page, page + 1, READ));
+        assert_true(hits(0, 1, READ));
+    }
+    assert_true(hits(PAGES - 1, PAGES, READ));
+    assert_false(hits(1, 2, READ));
+}
+
+TEST(range_that_the_device_refuses_gives_null)
+{
+    open_cache(true);
+    assert_null(efac_mr_acquire(cache, (void *)PAGE, PAGE, READ));
+    assert_true(efac_list_empty(&cache->busy));
+}
+
+SUITE("mr-cache", ON_SRD(range_and_its_parts_hit),
+      ON_SRD(nothing_is_kept_unless_releases_are_reported), ON_SRD(overlapping_ranges_merge),
+      ON_SRD(sliding_window_does_not_pin_the_whole_array), ON_SRD(new_access_is_added_to_the_old),
+      ON_SRD(release_drops_only_what_it_touches),
+      ON_SRD(overflow_of_the_release_log_drops_everything),
+      ON_SRD(entry_in_use_lasts_until_its_last_user), ON_SRD(least_recently_used_entries_make_room),
+      ON_SRD(range_that_the_device_refuses_gives_null))

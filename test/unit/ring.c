@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The shared-memory queue and private rings. */
+#include "test/unit/operation.h"
+
+#include <sched.h>
+
+/* One writer and its reader. A record's immediate is its number, which also picks its pattern. */
+typedef struct channel {
+    efac_shm_writer writer;
+    efac_shm_reader reader;
+    uint32_t written;
+    uint32_t read;
+} channel;
+
+static efac_shm_segment *segment_without_rings(void)
+{
+    efac_shm_segment *segment = node_open()->endpoint->inbox.segment;
+    segment->rings_claimed = segment->ring_count;
+    return segment;
+}
+
+static bool try_write(efac_shm_writer *writer, size_t size, uint32_t number)
+{
+    efac_shm_refresh(writer);
+    efac_shm_record *record = efac_shm_reserve(writer, size);
+    if (record) {
+        pattern_fill(record->bytes, size, number);
+        efac_shm_commit(record, number, size);
+    }
+    return record;
+}
+
+static bool write_next(channel *path, size_t size)
+{
+    bool written = try_write(&path->writer, size, path->written);
+    path->written += written;
+    return written;
+}
+
+static void read_next(channel *path, size_t size)
+{
+    efac_shm_record *record;
+    assert_int_equal(efac_shm_peek(&path->reader, &record), size);
+    assert_int_equal(record->immediate, path->read);
+    assert_pattern(record->bytes, size, path->read++);
+    (path->writer.ring ? efac_shm_ring_consume : efac_shm_queue_consume)(&path->reader, size);
+}
+
+static void assert_empty(const efac_shm_reader *reader)
+{
+    efac_shm_record *record;
+    assert_int_equal(efac_shm_peek(reader, &record), 0);
+}
+
+static channel open_queue(void)
+{
+    channel path = {0};
+    efac_shm_segment *segment = segment_without_rings();
+    efac_shm_writer_init(&path.writer, segment);
+    efac_shm_reader_init_queue(&path.reader, segment);
+    return path;
+}
+
+static channel open_ring(void)
+{
+    channel path = {0};
+    efac_shm_segment *segment = node_open()->endpoint->inbox.segment;
+    efac_shm_writer_init(&path.writer, segment);
+    efac_shm_reader_init_ring(&path.reader, segment, 0);
+    while (!path.writer.ring) {
+        REQUIRE(try_write(&path.writer, 1, 0));
+    }
+    path.written = 1;
+    read_next(&path, 1);
+    return path;
+}
+
+/* Old payload lies wherever a record may start, and must never read as one. */
+static void wrap_with_every_size(channel path)
+{
+    for (size_t size = 1; size <= EFAC_SHM_PACKET_MAX; size++) {
+        assert_true(write_next(&path, size));
+        read_next(&path, size);
+        assert_empty(&path.reader);
+    }
+}
+
+TEST(queue_wraps_with_every_size)
+{
+    wrap_with_every_size(open_queue());
+}
+
+TEST(ring_wraps_with_every_size)
+{
+    wrap_with_every_size(open_ring());
+}
+
+static void fill_and_empty(channel path, size_t grain)
+{
+    const size_t sizes[] = {1, 24, 25, 56, 57, 1000, EFAC_SHM_PACKET_MAX, 24};
+    size_t capacity = path.writer.mask + 1;
+    for (const size_t *size = sizes; size < sizes + EFAC_COUNT_OF(sizes); size++) {
+        size_t span = efac_shm_span(*size, grain);
+        while (write_next(&path, *size)) {
+            REQUIRE((path.written - path.read) * span <= capacity);
+        }
+        assert_true((path.written - path.read + 1) * span >= capacity);
+        read_next(&path, *size);
+        assert_true(write_next(&path, *size));
+        assert_false(write_next(&path, *size));
+        while (path.read < path.written) {
+            read_next(&path, *size);
+        }
+        assert_empty(&path.reader);
+    }
+}
+
+TEST(full_queue_refuses_until_read)
+{
+    fill_and_empty(open_queue(), EFAC_SHM_QUEUE_GRAIN);
+}
+
+TEST(full_ring_refuses_until_read)
+{
+    fill_and_empty(open_ring(), EFAC_SHM_RING_GRAIN);
+}
+
+enum {
+    PRODUCERS = 4,
+    RECORDS_EACH = 5000
+};
+
+typedef struct producer {
+    pthread_t thread;
+    efac_shm_writer writer;
+    uint32_t first;
+    uint32_t read;
+} producer;
+
+static size_t size_of_record(uint32_t number)
+{
+    return 1 + number * 37 % 300;
+}
+
+static void *produce(void *argument)
+{
+    producer *self = argument;
+    for (uint32_t number = self->first; number < self->first + RECORDS_EACH; number++) {
+        while (!try_write(&self->writer, size_of_record(number), number)) {
+            sched_yield();
+        }
+    }
+    return NULL;
+}
+
+TEST(queue_keeps_the_order_of_each_producer)
+{
+    static producer producers[PRODUCERS];
+    channel path = open_queue();
+    for (uint32_t i = 0; i < PRODUCERS; i++) {
+        producers[i] = (producer){.writer = path.writer, .first = i * RECORDS_EACH};
+        assert_int_equal(pthread_create(&producers[i].thread, NULL, produce, &producers[i]), 0);
+    }
+    for (uint32_t i = 0; i < PRODUCERS * RECORDS_EACH; i++) {
+        efac_shm_record *record;
+        while (!efac_shm_peek(&path.reader, &record)) {
+            sched_yield();
+        }
+        REQUIRE(record->immediate < PRODUCERS * RECORDS_EACH);
+        producer *source = &producers[record->immediate / RECORDS_EACH];
+        path.read = source->first + source->read++;
+        read_next(&path, size_of_record(path.read));
+    }
+    for (uint32_t i = 0; i < PRODUCERS; i++) {
+        pthread_join(producers[i].thread, NULL);
+    }
+    assert_empty(&path.reader);
+}
+
+/* So many wait in the queue that packets in the rings overtake them. One sender gets no ring. */
+TEST(switch_to_a_ring_keeps_order)
+{
+    enum {
+        SENDERS = 5,
+        EACH = 100
+    };
+    fixture.config.local_ranks = SENDERS - 1;
+    node *receiver = node_open();
+    const node *senders[SENDERS];
+    const operation *sends[SENDERS][EACH];
+    for (size_t i = 0; i < SENDERS; i++) {
+        senders[i] = node_open();
+        shake_hands(senders[i], receiver);
+    }
+    for (size_t i = 0; i < SENDERS; i++) {
+        for (size_t j = 0; j < EACH; j++) {
+            sends[i][j] = post_send(senders[i], receiver, MESSAGE(.size = 8));
+        }
+        assert_int_equal(peer_of(senders[i], receiver)->shm.writer->ring != NULL, i < SENDERS - 1);
+    }
+    for (size_t i = 0; i < SENDERS; i++) {
+        for (size_t j = 0; j < EACH; j++) {
+            expect_delivery(sends[i][j], post_receive(receiver, senders[i], MESSAGE(.size = 8)));
+        }
+    }
+    assert_true(receiver->counters->reordered_packets > 0);
+}
+
+SUITE("ring", ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
+      ON_SHM(full_queue_refuses_until_read), ON_SHM(full_ring_refuses_until_read),
+      ON_SHM(queue_keeps_the_order_of_each_producer), ON_SHM(switch_to_a_ring_keeps_order))
