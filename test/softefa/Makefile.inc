@@ -1,4 +1,5 @@
 softefa_device_sources = \
+	test/softefa/device/fault.c test/softefa/device/hold.c \
 	test/softefa/device/ah.c test/softefa/device/command.c test/softefa/device/context.c \
 	test/softefa/device/control.c test/softefa/device/cq.c test/softefa/device/dma.c \
 	test/softefa/device/engine.c test/softefa/device/fabric.c test/softefa/device/hooks.c \
@@ -7,6 +8,8 @@ softefa_device_sources = \
 	test/softefa/device/query.c test/softefa/device/receive.c test/softefa/device/schedule.c \
 	test/softefa/device/send_queue.c test/softefa/device/transmit.c
 softefa_device_headers = \
+	test/softefa/device/fault.h test/softefa/device/hold.h test/softefa/device/knobs.h \
+	test/softefa/device/quota.h \
 	test/softefa/softefa.h test/softefa/device/abi.h test/softefa/device/ah.h \
 	test/softefa/device/command.h test/softefa/device/context.h test/softefa/device/cq.h \
 	test/softefa/device/descriptors.h test/softefa/device/dma.h test/softefa/device/engine.h \
@@ -42,6 +45,7 @@ if HAVE_CMOCKA
 check_PROGRAMS += test/softefa/tests/device-tests
 endif
 test_softefa_tests_device_tests_SOURCES = $(softefa_device_sources) $(softefa_device_headers) \
+	test/softefa/tests/faults.c test/softefa/tests/knobs.c test/softefa/tests/misuse.c \
 	test/softefa/tests/main.c test/softefa/tests/node.c test/softefa/tests/node.h \
 	test/softefa/tests/suites.h test/softefa/tests/disorder.c test/softefa/tests/objects.c \
 	test/softefa/tests/processes.c test/softefa/tests/rdma.c test/softefa/tests/rnr.c \

@@ -10,21 +10,32 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SOFTEFA_COUNTS(X)                                                             \
-    X(work_requests)     /* taken from send queues */                                 \
-    X(sends)             /* of those, sends */                                        \
-    X(inline_sends)      /* of the sends, those with inline data */                   \
-    X(reads)             /* of the work requests, RDMA reads */                       \
-    X(writes)            /* of the work requests, RDMA writes */                      \
-    X(bytes)             /* payload of the work requests that succeeded */            \
-    X(receives)          /* messages and immediates accepted */                       \
-    X(unknown_ah)        /* of those, reported with AH 0xFFFF */                      \
-    X(reordered)         /* work requests that a later one of the same QP overtook */ \
-    X(rnr_refusals)      /* attempts refused for want of a receive, or on purpose */  \
-    X(rnr_errors)        /* work requests that ran out of RNR retries */              \
-    X(other_errors)      /* work requests that failed otherwise */                    \
-    X(firmware_commands) /* verbs that create, modify or destroy an object */         \
-    X(registrations)     /* memory regions made */                                    \
+#define SOFTEFA_COUNTS(X)                                                                 \
+    X(work_requests)     /* taken from send queues */                                     \
+    X(sends)             /* of those, sends */                                            \
+    X(inline_sends)      /* of the sends, those with inline data */                       \
+    X(reads)             /* of the work requests, RDMA reads */                           \
+    X(writes)            /* of the work requests, RDMA writes */                          \
+    X(bytes)             /* payload of the work requests that succeeded */                \
+    X(receives)          /* messages and immediates accepted */                           \
+    X(unknown_ah)        /* of those, reported with AH 0xFFFF */                          \
+    X(reordered)         /* work requests that a later one of the same QP overtook */     \
+    X(rnr_refusals)      /* attempts refused for want of a receive, or on purpose */      \
+    X(rnr_errors)        /* work requests that ran out of RNR retries */                  \
+    X(other_errors)      /* work requests that failed otherwise */                        \
+    X(started)           /* work requests that have had their first attempt */            \
+    X(held_completions)  /* send completions held back */                                 \
+    X(timeouts)          /* work requests that got no answer */                           \
+    X(cut_links)         /* times that SOFTEFA_UNREACHABLE struck */                      \
+    X(nic_deaths)        /* times that SOFTEFA_FAIL_NIC struck */                         \
+    X(lost_packets)      /* acknowledged by a dying NIC, and never reported */            \
+    X(false_failures)    /* work requests that were delivered and said to have failed */  \
+    X(internal_errors)   /* times that SOFTEFA_INTERNAL_ERROR struck */                   \
+    X(wrong_qkeys)       /* work requests with a wrong QKEY */                            \
+    X(flag_mismatches)   /* immediates between QPs that disagree on unsolicited writes */ \
+    X(limit_refusals)    /* QPs, AHs and MRs refused at their limit */                    \
+    X(firmware_commands) /* verbs that create, modify or destroy an object */             \
+    X(registrations)     /* memory regions made */                                        \
     X(registered_bytes)  /* their total length */
 
 struct softefa_counts {
@@ -33,12 +44,50 @@ struct softefa_counts {
 #undef SOFTEFA_COUNT_FIELD
 };
 
+enum softefa_fault_kind {
+    SOFTEFA_FAIL_NIC,       /* the NIC dies */
+    SOFTEFA_UNREACHABLE,    /* nothing passes between it and other NICs */
+    SOFTEFA_FALSE_FAILURE,  /* its next work request is delivered, yet fails with false_status */
+    SOFTEFA_INTERNAL_ERROR, /* its next work request fails with status 2, undelivered */
+    SOFTEFA_FAULT_KINDS
+};
+
+enum {
+    SOFTEFA_HOST_NAME_BYTES = 128,
+    /* How many more sends a dead NIC acknowledges, and loses. */
+    SOFTEFA_SWALLOWED_SENDS = 4,
+    /* In place of a status: the packet is dropped, and its sender told of success. */
+    SOFTEFA_SWALLOW = 256,
+};
+
+/* Strikes one NIC, once. Disarming it mends the NIC, and lets it be armed again. */
+struct softefa_fault {
+    bool armed;
+    char host[SOFTEFA_HOST_NAME_BYTES]; /* if empty, the first host to get there */
+    uint32_t nic;                       /* the N of efa_N */
+    uint64_t after;                     /* when that NIC's count `started` reaches this */
+};
+
 /* Knobs hold for every process under one softefa-run. All zeros is an orderly, running device. */
 struct softefa_knobs {
     bool manual;          /* the engine moves only in step() and drain() */
     bool disorder;        /* delay packets and completions at random */
     uint64_t seed;        /* of every random choice */
     uint32_t rnr_percent; /* share of packets refused although a receive is posted */
+
+    struct softefa_fault faults[SOFTEFA_FAULT_KINDS];
+
+    /* Send completions wait... */
+    uint32_t hold_steps; /* this many steps */
+    uint32_t hold_burst; /* until their process has polled this often since the QP's last post */
+    bool hold_all;       /* until this is cleared */
+
+    /* For the rest, 0 is the default. */
+    uint32_t max_qps, max_ahs, max_mrs; /* per NIC */
+    uint32_t rnr_delay;                 /* steps before the first retry */
+    uint32_t qkey_status;               /* for a wrong QKEY */
+    uint32_t mismatch_status;           /* for mismatched unsolicited flags */
+    uint32_t false_status;              /* for SOFTEFA_FALSE_FAILURE */
 };
 
 struct softefa_control {
@@ -61,8 +110,9 @@ struct softefa_control {
      * retries for ever. */
     bool (*drain)(void);
 
-    /* The counts of one host, or with NULL of all, since the start or reset_counts(). */
+    /* The counts of one host (with NULL, of all) or of its efa_N, since the start or a reset. */
     struct softefa_counts (*counts)(const char *host);
+    struct softefa_counts (*nic_counts)(const char *host, uint32_t nic);
     void (*reset_counts)(void);
 };
 

@@ -8,6 +8,7 @@
 #include "context.h"
 #include "host.h"
 #include "memory.h"
+#include "quota.h"
 
 const struct ah *ah_find(const struct nic *nic, uint32_t pd, uint16_t number)
 {
@@ -28,12 +29,26 @@ uint16_t ah_number_for(const struct nic *nic, uint32_t pd, const struct nic *rem
     return AH_UNKNOWN;
 }
 
+static uint32_t numbers_in_use(const struct nic *nic)
+{
+    uint32_t count = 0;
+
+    for (uint32_t number = 0; number < nic->ah_end; number++) {
+        count += nic->ahs[number].handles != 0;
+    }
+    return count;
+}
+
 static uint16_t claim_number(struct nic *nic, uint32_t pd, const struct nic *remote)
 {
+    if (!quota_allows(nic, numbers_in_use(nic), quota_of_ahs())) {
+        return AH_UNKNOWN;
+    }
     for (uint32_t number = 0; number < NIC_MAX_AHS; number++) {
         struct ah *ah = &nic->ahs[number];
         if (!ah->handles) {
             ah->pd = pd;
+            ah->answered = false;
             ah->remote_nic = INDEX_OF(remote, nics);
             if (nic->ah_end <= number) {
                 nic->ah_end = number + 1;

@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 #include "engine.h"
+#include "fault.h"
+#include "hold.h"
 #include "host.h"
+#include "knobs.h"
 #include "schedule.h"
 
 /* Enough for every piece and every retry of a request to be delayed as long as can be. */
@@ -52,14 +55,27 @@ static struct softefa_knobs get_knobs(void)
     return knobs;
 }
 
-static void set_knobs(struct softefa_knobs knobs)
+static void check_range(const char *name, uint32_t value, uint32_t most)
 {
-    if (knobs.rnr_percent > 100) {
-        complain("rnr_percent is %u. Choose from 0 to 100.", knobs.rnr_percent);
+    if (value > most) {
+        complain("%s is %u. Choose from 0 to %u.", name, value, most);
         abort();
     }
-    attach_and_lock();
+}
+
+static void set_knobs(struct softefa_knobs knobs)
+{
+    attach();
+#define CHECK_KNOB(field, flag, argument, least, most, help) check_range(#field, knobs.field, most);
+    NUMERIC_KNOBS(CHECK_KNOB)
+#undef CHECK_KNOB
+    for (size_t kind = 0; kind < SOFTEFA_FAULT_KINDS; kind++) {
+        check_range("a fault's nic", knobs.faults[kind].nic, fabric->nics_per_host - 1);
+    }
+    fabric_lock();
     schedule_set_knobs(knobs);
+    fault_follow_knobs();
+    hold_follow_knobs();
     fabric_unlock();
 }
 
@@ -75,16 +91,36 @@ static bool drain(void)
     return !softefa_engine_run(DRAIN_STEPS);
 }
 
-static struct softefa_counts get_counts(const char *name)
+static const struct host *host_to_count(const char *name)
 {
     attach_and_lock();
-    const struct host *host = name ? host_find(name) : NULL;
-    struct softefa_counts counts = host_counts(host);
+    const struct host *host = host_find(name);
     fabric_unlock();
-    if (name && !host) {
+    if (!host) {
         complain("there is no host '%s' to count. Open a context on it first.", name);
         abort();
     }
+    return host;
+}
+
+static struct softefa_counts get_counts(const char *name)
+{
+    const struct host *host = name ? host_to_count(name) : NULL;
+
+    attach_and_lock();
+    struct softefa_counts counts = host_counts(host);
+    fabric_unlock();
+    return counts;
+}
+
+static struct softefa_counts get_nic_counts(const char *name, uint32_t number)
+{
+    const struct host *host = host_to_count(name ? name : "");
+
+    check_range("the NIC to count", number, fabric->nics_per_host - 1);
+    fabric_lock();
+    struct softefa_counts counts = host_nic(host, number)->counts;
+    fabric_unlock();
     return counts;
 }
 
@@ -105,5 +141,6 @@ EXPORTED const struct softefa_control softefa_control_table = {
     .step = step,
     .drain = drain,
     .counts = get_counts,
+    .nic_counts = get_nic_counts,
     .reset_counts = reset_counts,
 };

@@ -15,6 +15,7 @@ enum operation {
 enum status {
     STATUS_OK = 0,
     STATUS_FLUSHED = 1,
+    STATUS_INTERNAL_ERROR = 2,
     STATUS_UNSUPPORTED_OP = 3,
     STATUS_BAD_AH = 4,
     STATUS_BAD_LKEY = 5,
@@ -24,8 +25,14 @@ enum status {
     STATUS_BAD_DEST_QP = 9,
     STATUS_RNR = 10,
     STATUS_RECEIVE_TOO_SHORT = 11,
+    STATUS_BAD_RESPONSE = 12,
+    STATUS_UNRESPONSIVE = 13,
     STATUS_UNKNOWN_PEER = 14,
+    STATUS_UNREACHABLE = 15,
     STATUS_FEATURE_MISMATCH = 18,
+    /* Outcomes of an attempt, which no completion carries. */
+    STATUS_SWALLOWED = 256, /* acknowledged and dropped */
+    STATUS_SILENCE,
 };
 
 enum {

@@ -8,6 +8,7 @@
 
 #include "context.h"
 #include "cq.h"
+#include "hold.h"
 #include "qp.h"
 #include "schedule.h"
 #include "send_queue.h"
@@ -65,6 +66,7 @@ __attribute__((noinline)) void softefa_engine_poll(void)
 {
     if (joined && !fabric->knobs.manual && has_work() && fabric_trylock()) {
         int callers_errno = errno;
+        hold_note_poll();
         step();
         fabric_unlock();
         errno = callers_errno;
@@ -75,6 +77,7 @@ __attribute__((noinline)) bool softefa_engine_run(uint32_t steps)
 {
     fabric_lock();
     for (uint32_t i = 0; i < steps && has_work(); i++) {
+        hold_note_poll();
         step();
     }
     bool busy = has_work();

@@ -32,8 +32,10 @@ enum {
     FABRIC_MAX_MRS = 1 << 19,
     FABRIC_MAX_EVENTS = 1 << 20,
     FABRIC_WHEEL_STEPS = 1024,
+    /* Leaves room on the wheel for the delays of disorder. */
+    FABRIC_LONGEST_WAIT = FABRIC_WHEEL_STEPS / 2,
     HOST_MAX_NICS = 32,
-    HOST_NAME_BYTES = 128,
+    HOST_NAME_BYTES = SOFTEFA_HOST_NAME_BYTES,
     /* The largest page size, to which everything that rdma-core maps is aligned. */
     FABRIC_PAGE_BYTES = 65536,
 };
@@ -48,6 +50,7 @@ struct ah {
     uint32_t pd;
     uint32_t remote_nic;
     uint32_t epoch; /* moves on whenever a handle is destroyed */
+    bool answered;  /* the remote NIC has been heard through it */
 };
 
 struct nic {
@@ -126,6 +129,8 @@ struct request {
     uint8_t rnr_retries;
     bool had_ah;
     bool refuse; /* chosen by rnr_percent */
+    bool started, fails_inside, fails_falsely;
+    bool waited; /* for an answer that did not come */
 };
 
 enum event_kind {
@@ -147,6 +152,13 @@ struct event {
 /* Linked by index; event 0 ends a list. */
 struct event_list {
     uint32_t first, last;
+};
+
+/* The send completions that a QP is not to see yet. */
+struct hold {
+    struct event_list events;
+    uint32_t doorbell; /* as last seen */
+    uint64_t quiet_polls;
 };
 
 /* A timing wheel: one list of events for each coming step. */
@@ -182,11 +194,14 @@ struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint32_t mr_cursor;
     uint64_t pid_namespace;
     uint64_t next_collection_ns;
+    uint32_t victims[SOFTEFA_FAULT_KINDS]; /* NIC index + 1, or 0 */
+    uint32_t sends_to_swallow;
 
     struct context contexts[FABRIC_MAX_CONTEXTS];
     struct pd pds[FABRIC_MAX_PDS];
     struct cq cqs[FABRIC_MAX_CQS];
     struct qp qps[FABRIC_MAX_QPS];
+    struct hold holds[FABRIC_MAX_QPS];
     struct host hosts[FABRIC_MAX_NICS];
     struct nic nics[FABRIC_MAX_NICS]; /* host * nics_per_host + the N of efa_N */
     struct mr mrs[FABRIC_MAX_MRS];
@@ -219,6 +234,11 @@ void fabric_unlock(void);
 static inline uint64_t fabric_offset(const volatile void *member)
 {
     return (uintptr_t)member - (uintptr_t)fabric;
+}
+
+static inline uint32_t knob_or(uint32_t knob, uint32_t usual)
+{
+    return knob ? knob : usual;
 }
 
 /* Zeroes a ring and reserves its pages, so that a full disk is an error and not a SIGBUS. */

@@ -9,6 +9,7 @@
 
 #include "abi.h"
 #include "context.h"
+#include "quota.h"
 
 /* An lkey is a generation above a table index. An rkey differs, so that a mix-up shows. */
 enum {
@@ -141,7 +142,8 @@ int mr_create(const struct command *command)
     if (error) {
         return error;
     }
-    struct mr *mr = command->nic->mrs < NIC_MAX_MRS ? next_free_mr() : NULL;
+    struct mr *mr =
+        quota_allows(command->nic, command->nic->mrs, quota_of_mrs()) ? next_free_mr() : NULL;
     if (!mr) {
         return ENOMEM;
     }

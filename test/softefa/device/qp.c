@@ -10,6 +10,7 @@
 #include "cq.h"
 #include "memory.h"
 #include "qp_state.h"
+#include "quota.h"
 
 struct qp *qp_find(const struct context *context, uint32_t handle)
 {
@@ -63,6 +64,16 @@ static bool sizes_fit(const struct ib_uverbs_create_qp *request, uint32_t reques
            powerof2(request->max_send_wr) && entries <= NIC_MAX_RQ_DEPTH && powerof2(entries) &&
            request->max_send_sge <= WQE_SEND_SGES && request->max_recv_sge <= NIC_MAX_RQ_SGES &&
            request->max_inline_data <= wqe_inline_capacity(request_bytes);
+}
+
+static uint32_t numbers_in_use(const struct nic *nic)
+{
+    uint32_t count = 0;
+
+    for (uint32_t qpn = 0; qpn < NIC_MAX_QPS; qpn++) {
+        count += nic->qp_by_qpn[qpn] != 0;
+    }
+    return count;
 }
 
 /*
@@ -155,7 +166,8 @@ int qp_create(const struct command *command)
         return EINVAL;
     }
     struct qp *qp = free_qp(driver.sq_bytes, entries * (uint32_t)sizeof(struct rqe));
-    if (!qp || !free_number(command->nic, &qpn)) {
+    if (!qp || !quota_allows(command->nic, numbers_in_use(command->nic), quota_of_qps()) ||
+        !free_number(command->nic, &qpn)) {
         return ENOMEM;
     }
     *qp = (struct qp){

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "abi.h"
+#include "quota.h"
 
 enum {
     PORT_LINK_UP = 5,
@@ -46,15 +47,15 @@ static struct ib_uverbs_query_device_resp device_attributes(const struct profile
         .vendor_id = ABI_PCI_VENDOR,
         .vendor_part_id = profile->part_id,
         .hw_ver = profile->part_id,
-        .max_qp = NIC_MAX_QPS,
+        .max_qp = quota_of_qps(),
         .max_qp_wr = NIC_MAX_SQ_DEPTH,
         .max_sge = WQE_SEND_SGES,
         .max_sge_rd = profile->caps & ABI_CAP_READ ? 1 : 0,
         .max_cq = NIC_MAX_CQS,
         .max_cqe = NIC_MAX_CQ_DEPTH,
-        .max_mr = NIC_MAX_MRS,
+        .max_mr = quota_of_mrs(),
         .max_pd = NIC_MAX_PDS,
-        .max_ah = NIC_MAX_AHS,
+        .max_ah = quota_of_ahs(),
         .max_pkeys = 1,
         .phys_port_cnt = 1,
     };

@@ -18,10 +18,9 @@ bool schedule_has_room(void)
     return fabric->schedule.pending < FABRIC_MAX_EVENTS / 4;
 }
 
-static void append(uint32_t index, uint32_t delay)
+static void append(uint32_t index, struct event_list *list)
 {
     struct event *events = fabric->schedule.events;
-    struct event_list *list = due_in(delay);
 
     events[index].next = 0;
     if (list->first) {
@@ -32,16 +31,15 @@ static void append(uint32_t index, uint32_t delay)
     list->last = index;
 }
 
-static uint32_t take_due(void)
+static uint32_t take_first(struct event_list *list)
 {
-    struct event_list *list = due_in(0);
     uint32_t index = list->first;
 
     list->first = fabric->schedule.events[index].next;
     return index;
 }
 
-void schedule_add(const struct qp *qp, struct event event, uint32_t delay)
+void schedule_park(const struct qp *qp, struct event event, struct event_list *list)
 {
     struct schedule *schedule = &fabric->schedule;
     uint32_t index = schedule->free;
@@ -55,7 +53,30 @@ void schedule_add(const struct qp *qp, struct event event, uint32_t delay)
     event.qp_epoch = qp->epoch;
     schedule->events[index] = event;
     schedule->pending++;
-    append(index, delay);
+    append(index, list);
+}
+
+void schedule_add(const struct qp *qp, struct event event, uint32_t delay)
+{
+    schedule_park(qp, event, due_in(delay));
+}
+
+void schedule_unpark(struct event_list *list, uint32_t delay)
+{
+    while (list->first) {
+        append(take_first(list), due_in(delay + schedule_delay()));
+    }
+}
+
+void schedule_for_each(void (*visit)(struct event *event))
+{
+    struct event *events = fabric->schedule.events;
+
+    for (uint32_t delay = 0; delay < FABRIC_WHEEL_STEPS; delay++) {
+        for (uint32_t index = due_in(delay)->first; index; index = events[index].next) {
+            visit(&events[index]);
+        }
+    }
 }
 
 void schedule_completion(const struct qp *qp, struct cqe cqe)
@@ -74,7 +95,7 @@ struct event *schedule_due(void)
 void schedule_drop_due(void)
 {
     struct schedule *schedule = &fabric->schedule;
-    uint32_t index = take_due();
+    uint32_t index = take_first(due_in(0));
 
     schedule->events[index].next = schedule->free;
     schedule->free = index;
@@ -83,7 +104,7 @@ void schedule_drop_due(void)
 
 void schedule_postpone_due(uint32_t delay)
 {
-    append(take_due(), delay);
+    append(take_first(due_in(0)), due_in(delay));
 }
 
 uint32_t schedule_delay(void)

@@ -13,6 +13,15 @@ void schedule_add(const struct qp *qp, struct event event, uint32_t delay);
 
 void schedule_completion(const struct qp *qp, struct cqe cqe);
 
+/* Keeps an event on a list of the caller's. It counts as pending, but is not due. */
+void schedule_park(const struct qp *qp, struct event event, struct event_list *list);
+
+/* Empties the list; each event is due after that many steps and a delay of its own. */
+void schedule_unpark(struct event_list *list, uint32_t delay);
+
+/* Visits every event that is not parked. */
+void schedule_for_each(void (*visit)(struct event *event));
+
 /* The first event of this step, or NULL. It stays first until dropped or postponed. */
 struct event *schedule_due(void);
 void schedule_drop_due(void);

@@ -7,6 +7,8 @@
 
 #include "abi.h"
 #include "ah.h"
+#include "fault.h"
+#include "hold.h"
 #include "memory.h"
 #include "qp.h"
 #include "qp_state.h"
@@ -21,6 +23,8 @@ enum {
     RNR_FIRST_DELAY_STEPS = 4,
     RNR_MAX_DOUBLINGS = 7,
 };
+
+_Static_assert((int)STATUS_SWALLOWED == (int)SOFTEFA_SWALLOW, "a knob may name it");
 
 static enum status check_operation(const struct qp *qp, const struct wqe *wqe)
 {
@@ -83,13 +87,23 @@ static enum status route(struct packet *packet, const struct request *request)
     if (!request->had_ah) {
         return STATUS_BAD_AH;
     }
-    const struct ah *ah = &qp_nic(packet->initiator)->ahs[wqe->ah];
+    struct nic *nic = qp_nic(packet->initiator);
+    struct ah *ah = &nic->ahs[wqe->ah];
     if (ah->epoch != request->ah_epoch) {
         return STATUS_FLUSHED;
     }
+    enum status status = fault_on_path(nic, &fabric->nics[ah->remote_nic], wqe);
+    ah->answered |= status != STATUS_SILENCE;
+    if (status != STATUS_OK) {
+        return status;
+    }
     struct qp *responder = qp_with_number(&fabric->nics[ah->remote_nic], wqe->dest_qpn);
-    if (!responder || !qp_can_receive(responder) || responder->qkey != wqe->qkey) {
+    if (!responder || !qp_can_receive(responder)) {
         return STATUS_BAD_DEST_QP;
+    }
+    if (responder->qkey != wqe->qkey) {
+        nic->counts.wrong_qkeys++;
+        return (enum status)knob_or(fabric->knobs.qkey_status, STATUS_BAD_DEST_QP);
     }
     packet->responder = responder;
     return STATUS_OK;
@@ -107,7 +121,8 @@ static enum status resolve_remote(const struct packet *packet, struct region *re
     }
     if ((wqe->kind & WQE_HAS_IMMEDIATE) &&
         responder->unsolicited_writes != packet->initiator->unsolicited_writes) {
-        return STATUS_FEATURE_MISMATCH;
+        qp_nic(packet->initiator)->counts.flag_mismatches++;
+        return (enum status)knob_or(fabric->knobs.mismatch_status, STATUS_FEATURE_MISMATCH);
     }
     return mr_resolve_remote(responder->pd, wqe->rdma.remote, access, remote) ? STATUS_OK
                                                                               : STATUS_BAD_RKEY;
@@ -165,8 +180,11 @@ static enum status advance_rdma(const struct packet *packet, struct request *req
 
 static enum status attempt(struct packet *packet, struct request *request)
 {
-    if (packet->initiator->state == IBV_QPS_ERR) {
+    if (packet->initiator->state == IBV_QPS_ERR || fault_is_dead(qp_nic(packet->initiator))) {
         return STATUS_FLUSHED;
+    }
+    if (request->fails_inside) {
+        return STATUS_INTERNAL_ERROR;
     }
     enum status status = check_operation(packet->initiator, packet->wqe);
     if (status == STATUS_OK) {
@@ -191,9 +209,24 @@ static bool retry_after_refusal(const struct qp *qp, struct request *request, ui
     } else if (request->rnr_retries == qp->rnr_retry) {
         return false;
     }
-    *delay = (RNR_FIRST_DELAY_STEPS << request->rnr_retries) + schedule_delay();
+    uint32_t first = knob_or(fabric->knobs.rnr_delay, RNR_FIRST_DELAY_STEPS);
+    *delay = MIN(first << request->rnr_retries, FABRIC_LONGEST_WAIT) + schedule_delay();
     request->rnr_retries = MIN(request->rnr_retries + 1, RNR_MAX_DOUBLINGS);
     return true;
+}
+
+/* What the sender is told of the last attempt. */
+static enum status reported(struct nic *nic, const struct request *request, enum status status)
+{
+    if (status == STATUS_SILENCE) {
+        nic->counts.timeouts++;
+        return nic->ahs[request->wqe.ah].answered ? STATUS_UNRESPONSIVE : STATUS_UNREACHABLE;
+    }
+    if (status == STATUS_OK && request->fails_falsely) {
+        nic->counts.false_failures++;
+        return (enum status)knob_or(fabric->knobs.false_status, STATUS_UNRESPONSIVE);
+    }
+    return status == STATUS_SWALLOWED ? STATUS_OK : status;
 }
 
 static void finish(struct qp *qp, const struct request *request, enum status status, uint32_t bytes)
@@ -212,14 +245,24 @@ static void finish(struct qp *qp, const struct request *request, enum status sta
         .status = status,
         .flags = (uint8_t)(CQE_SEND_QUEUE | operation << CQE_OPERATION_SHIFT),
     };
-    schedule_completion(qp, cqe);
+    hold_completion(qp, cqe);
 }
 
 bool transmit(struct qp *qp, struct request *request, uint32_t *delay)
 {
     struct packet packet = {.wqe = &request->wqe, .initiator = qp, .refuse = request->refuse};
-    enum status status = attempt(&packet, request);
 
+    if (!request->started) {
+        fault_start_request(qp_nic(qp), request);
+    }
+    enum status status = attempt(&packet, request);
+    fault_strike(qp_nic(qp));
+
+    if (status == STATUS_SILENCE && !request->waited) {
+        request->waited = true;
+        *delay = FABRIC_LONGEST_WAIT + schedule_delay();
+        return false;
+    }
     if (status == STATUS_RNR && retry_after_refusal(qp, request, delay)) {
         return false;
     }
@@ -227,6 +270,6 @@ bool transmit(struct qp *qp, struct request *request, uint32_t *delay)
         *delay = schedule_delay();
         return false;
     }
-    finish(qp, request, status, packet.bytes);
+    finish(qp, request, reported(qp_nic(qp), request, status), packet.bytes);
     return true;
 }

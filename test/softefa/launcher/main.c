@@ -140,15 +140,30 @@ static int run(char **command)
     return wait_and_forward(child, &signals);
 }
 
-static void print_stats(void)
+static void print_counts(struct softefa_counts counts)
 {
-    struct softefa_counts counts = host_counts(NULL);
-
-    fprintf(stderr, "softefa: hosts=%u", fabric->host_count);
 #define PRINT_COUNT(name) fprintf(stderr, " " #name "=%" PRIu64, counts.name);
     SOFTEFA_COUNTS(PRINT_COUNT)
 #undef PRINT_COUNT
     fputc('\n', stderr);
+}
+
+static void print_stats(void)
+{
+    fprintf(stderr, "softefa: hosts=%u", fabric->host_count);
+    print_counts(host_counts(NULL));
+}
+
+static void print_nic_stats(void)
+{
+    for (uint32_t i = 0; i < nic_count(); i++) {
+        uint32_t host = i / fabric->nics_per_host;
+        const char *name = fabric->hosts[host].name;
+
+        fprintf(stderr, "softefa: host=%u name=%s nic=efa_%u", host, name[0] ? name : "-",
+                i % fabric->nics_per_host);
+        print_counts(fabric->nics[i].counts);
+    }
 }
 
 int main(int argc, char **argv)
@@ -165,6 +180,9 @@ int main(int argc, char **argv)
         status = run(options.command);
         if (options.stats) {
             print_stats();
+        }
+        if (options.nic_stats) {
+            print_nic_stats();
         }
     } else {
         complain("cannot set up the device in %s: %s. It needs a sparse file of %zu MiB, and as "

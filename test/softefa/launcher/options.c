@@ -7,6 +7,35 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "../device/knobs.h"
+
+/* X(kind, flag, help) */
+#define FAULT_FLAGS(X)                                                                             \
+    X(SOFTEFA_FAIL_NIC, "fail-nic", "the NIC dies, losing packets that it acknowledged")           \
+    X(SOFTEFA_UNREACHABLE, "unreachable", "its link is cut (status 15, or 13 if it had answered)") \
+    X(SOFTEFA_FALSE_FAILURE, "false-failure", "its next request is delivered, yet fails")          \
+    X(SOFTEFA_INTERNAL_ERROR, "internal-error", "its next request fails with status 2")
+
+#define KNOB_OPTION(field, ...) OPTION_##field,
+enum {
+    OPTION_FIRST_FAULT = 256,
+    OPTION_LAST_FAULT = OPTION_FIRST_FAULT + SOFTEFA_FAULT_KINDS - 1,
+    NUMERIC_KNOBS(KNOB_OPTION)
+};
+
+static void print_knobs_and_faults(void)
+{
+#define KNOB_HELP(field, flag, argument, least, most, help) \
+    printf("  --%-20s %s\n", flag " " argument, help);
+#define FAULT_HELP(kind, flag, help) printf("  --%-20s %s\n", flag " WHEN", help);
+    printf("\nDelays, limits and guesses:\n");
+    NUMERIC_KNOBS(KNOB_HELP)
+    printf("\nFaults. WHEN is [HOST/]efa_K:N: after N work requests of that NIC, on HOST or\n"
+           "on the first host whose count reaches N.\n");
+    FAULT_FLAGS(FAULT_HELP)
+}
 
 static void print_help(void)
 {
@@ -20,19 +49,20 @@ static void print_help(void)
     }
     printf("  --seed N        turn disorder on: delay packets, pieces of an RDMA and\n"
            "                  completions at random, starting from N\n"
-           "  --rnr PERCENT   refuse that share of packets as \"receiver not ready\"\n"
            "  --nics N        NICs per host, from 1 (default) to %d\n"
            "  --stats         print the device's counts to standard error at the end\n"
-           "  --help          print this text\n"
-           "\n"
+           "  --nic-stats     the same, in one line for each NIC\n"
+           "  --help          print this text\n",
+           HOST_MAX_NICS);
+    print_knobs_and_faults();
+    printf("\n"
            "Environment:\n"
            "  SOFTEFA_HOST    processes with the same value share a host; a process\n"
            "                  without it has a host of its own\n"
            "  TMPDIR          holds the device's files while COMMAND runs (default /tmp)\n"
            "\n"
            "The exit status is COMMAND's, or 128 plus the signal that ended it; 125 if\n"
-           "softefa-run failed, 126 if COMMAND could not be run, 127 if it was not found.\n",
-           HOST_MAX_NICS);
+           "softefa-run failed, 126 if COMMAND could not be run, 127 if it was not found.\n");
 }
 
 static uint64_t parse_number(const char *option, const char *text, uint64_t least, uint64_t most)
@@ -60,9 +90,54 @@ static const struct profile *parse_profile(const char *name)
     return profile;
 }
 
+static void parse_fault(const char *option, const char *text, struct softefa_fault *fault)
+{
+    const char *slash = strrchr(text, '/');
+    size_t host_bytes = slash ? (size_t)(slash - text) : 0;
+    char nic[3];
+    int prefix_bytes = 0;
+    const char *rest = slash ? slash + 1 : text;
+
+    if (fault->armed) {
+        complain("%s strikes one NIC. Give it once.", option);
+        exit(EXIT_LAUNCHER_FAILED);
+    }
+    if (host_bytes >= sizeof(fault->host) ||
+        sscanf(rest, "efa_%2[0-9]:%n", nic, &prefix_bytes) != 1 || !prefix_bytes) {
+        complain("%s takes [HOST/]efa_K:N, as in efa_0:100, not '%s'.", option, text);
+        exit(EXIT_LAUNCHER_FAILED);
+    }
+    fault->armed = true;
+    memcpy(fault->host, text, host_bytes);
+    fault->nic = (uint32_t)parse_number(option, nic, 0, HOST_MAX_NICS - 1);
+    fault->after = parse_number(option, rest + prefix_bytes, 0, UINT64_MAX);
+}
+
+static void check_faults(const struct options *options)
+{
+    for (size_t kind = 0; kind < SOFTEFA_FAULT_KINDS; kind++) {
+        uint32_t nic = options->knobs.faults[kind].nic;
+        if (nic >= options->nics) {
+            complain("a fault names efa_%u, which no host has. Add --nics %u.", nic, nic + 1);
+            exit(EXIT_LAUNCHER_FAILED);
+        }
+    }
+}
+
+#define KNOB_CASE(field, flag, argument, least, most, help)                            \
+    case OPTION_##field:                                                               \
+        options->knobs.field = (uint32_t)parse_number("--" flag, optarg, least, most); \
+        break;
+#define FAULT_CASE(kind, flag, help)                                  \
+    case OPTION_FIRST_FAULT + (kind):                                 \
+        parse_fault("--" flag, optarg, &options->knobs.faults[kind]); \
+        break;
+
 static void apply(struct options *options, int option)
 {
     switch (option) {
+        NUMERIC_KNOBS(KNOB_CASE)
+        FAULT_FLAGS(FAULT_CASE)
     case 'p':
         options->profile = parse_profile(optarg);
         break;
@@ -70,8 +145,8 @@ static void apply(struct options *options, int option)
         options->knobs.disorder = true;
         options->knobs.seed = parse_number("--seed", optarg, 0, UINT64_MAX);
         break;
-    case 'r':
-        options->knobs.rnr_percent = (uint32_t)parse_number("--rnr", optarg, 0, 100);
+    case 'C':
+        options->nic_stats = true;
         break;
     case 'n':
         options->nics = (uint32_t)parse_number("--nics", optarg, 1, HOST_MAX_NICS);
@@ -88,16 +163,19 @@ static void apply(struct options *options, int option)
     }
 }
 
+#define KNOB_ENTRY(field, flag, ...) {flag, required_argument, NULL, OPTION_##field},
+#define FAULT_ENTRY(kind, flag, help) {flag, required_argument, NULL, OPTION_FIRST_FAULT + (kind)},
+
 struct options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
         {"profile", required_argument, NULL, 'p'},
         {"seed", required_argument, NULL, 's'},
-        {"rnr", required_argument, NULL, 'r'},
+        {"nic-stats", no_argument, NULL, 'C'},
         {"nics", required_argument, NULL, 'n'},
         {"stats", no_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
+        NUMERIC_KNOBS(KNOB_ENTRY) FAULT_FLAGS(FAULT_ENTRY){NULL, 0, NULL, 0},
     };
     struct options options = {.profile = &profiles[0], .nics = 1};
     int option;
@@ -109,6 +187,7 @@ struct options options_parse(int argc, char **argv)
         complain("no command to run. Try: softefa-run ibv_devinfo");
         exit(EXIT_LAUNCHER_FAILED);
     }
+    check_faults(&options);
     options.command = argv + optind;
     return options;
 }

@@ -16,7 +16,7 @@ struct options {
     const struct profile *profile;
     struct softefa_knobs knobs;
     uint32_t nics;
-    bool stats;
+    bool stats, nic_stats;
     char **command;
 };
 

@@ -12,6 +12,9 @@ int main(void)
     failures += run_rdma_tests();
     failures += run_ring_tests();
     failures += run_rnr_tests();
+    failures += run_fault_tests();
+    failures += run_knob_tests();
+    failures += run_misuse_tests();
     failures += run_disorder_tests();
     failures += run_process_tests();
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -4,6 +4,9 @@
 #define SOFTEFA_TESTS_SUITES_H
 
 int run_disorder_tests(void);
+int run_fault_tests(void);
+int run_knob_tests(void);
+int run_misuse_tests(void);
 int run_object_tests(void);
 int run_process_tests(void);
 int run_rdma_tests(void);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The numeric knobs and their ranges, for both softefa-run and set_knobs(). */
+#ifndef SOFTEFA_KNOBS_H
+#define SOFTEFA_KNOBS_H
+
+#include "fabric.h"
+
+/* X(field, flag, argument, least, most, help). In a knob, 0 always stands for the default. */
+#define NUMERIC_KNOBS(X)                                                                        \
+    X(rnr_percent, "rnr", "PERCENT", 0, 100, "refuse that share of packets as not ready (RNR)") \
+    X(hold_steps, "hold", "STEPS", 0, FABRIC_LONGEST_WAIT, "delay each send completion")        \
+    X(hold_burst, "hold-burst", "POLLS", 0, UINT16_MAX,                                         \
+      "hold them until the sender polls so often without posting")                              \
+    X(max_qps, "max-qps", "N", 1, NIC_MAX_QPS, "queue pairs per NIC")                           \
+    X(max_ahs, "max-ahs", "N", 1, NIC_MAX_AHS, "address handles per NIC")                       \
+    X(max_mrs, "max-mrs", "N", 1, NIC_MAX_MRS, "memory regions per NIC")                        \
+    X(rnr_delay, "rnr-delay", "STEPS", 1, FABRIC_LONGEST_WAIT, "the first wait after RNR (4)")  \
+    X(qkey_status, "qkey-status", "N", 1, SOFTEFA_SWALLOW,                                      \
+      "status for a wrong QKEY (9); 256 drops it and succeeds")                                 \
+    X(mismatch_status, "mismatch-status", "N", 1, SOFTEFA_SWALLOW,                              \
+      "the same for mismatched unsolicited flags (18)")                                         \
+    X(false_status, "false-status", "N", 1, UINT8_MAX, "status of --false-failure (13)")
+
+#endif
