@@ -31,3 +31,4 @@ include test/softefa/Makefile.inc
 include test/unit/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
+include test/stock/Makefile.inc

@@ -52,8 +52,10 @@ install_missing() {
     fi
     # One unreachable source need not stop us: the install says so if it mattered.
     "${as_root[@]}" apt-get update -qq || true
+    # Slim images leave out /usr/share/doc, where pyverbs keeps its tests.
     quietly apt "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes \
-        --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+        --no-install-recommends -o DPkg::Lock::Timeout=300 \
+        -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${missing[@]}"
 }
 
 # configure_build [OPTION...]: without options, a build keeps those that it was given before.
