@@ -1,4 +1,6 @@
 softefa_device_sources = \
+	test/softefa/device/doorbell.c test/softefa/device/mappings.c test/softefa/device/memlock.c \
+	test/softefa/device/netlink.c test/softefa/device/pinning.c test/softefa/device/store.c \
 	test/softefa/device/fault.c test/softefa/device/hold.c \
 	test/softefa/device/ah.c test/softefa/device/command.c test/softefa/device/context.c \
 	test/softefa/device/control.c test/softefa/device/cq.c test/softefa/device/dma.c \
@@ -8,6 +10,8 @@ softefa_device_sources = \
 	test/softefa/device/query.c test/softefa/device/receive.c test/softefa/device/schedule.c \
 	test/softefa/device/send_queue.c test/softefa/device/transmit.c
 softefa_device_headers = \
+	test/softefa/device/doorbell.h test/softefa/device/mappings.h test/softefa/device/memlock.h \
+	test/softefa/device/netlink.h test/softefa/device/pinning.h test/softefa/device/store.h \
 	test/softefa/device/fault.h test/softefa/device/hold.h test/softefa/device/knobs.h \
 	test/softefa/device/quota.h \
 	test/softefa/softefa.h test/softefa/device/abi.h test/softefa/device/ah.h \
@@ -48,12 +52,20 @@ test_softefa_tests_device_tests_SOURCES = $(softefa_device_sources) $(softefa_de
 	test/softefa/tests/faults.c test/softefa/tests/knobs.c test/softefa/tests/misuse.c \
 	test/softefa/tests/main.c test/softefa/tests/node.c test/softefa/tests/node.h \
 	test/softefa/tests/suites.h test/softefa/tests/disorder.c test/softefa/tests/objects.c \
+	test/softefa/tests/doorbells.c test/softefa/tests/kernel.c test/softefa/tests/pinning.c \
 	test/softefa/tests/processes.c test/softefa/tests/rdma.c test/softefa/tests/rnr.c \
 	test/softefa/tests/rings.c \
 	test/softefa/tests/send.c
 test_softefa_tests_device_tests_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(CMOCKA_CFLAGS)
 test_softefa_tests_device_tests_LDFLAGS = -export-dynamic -pthread
 test_softefa_tests_device_tests_LDADD = $(VERBS_LIBS) $(CMOCKA_LIBS) -ldl
+
+check_PROGRAMS += test/softefa/tests/mpi-client
+test_softefa_tests_mpi_client_SOURCES = test/softefa/tests/mpi_client.c
+test_softefa_tests_mpi_client_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+test_softefa_tests_mpi_client_LDADD = $(OMPI_LIBS) -ldl
+TESTS += test/softefa/tests/strictness.tap
+EXTRA_DIST += test/softefa/tests/strictness.tap
 
 TESTS += test/softefa/tests/device.tap test/softefa/tests/launcher.tap
 EXTRA_DIST += test/softefa/tests/device.tap test/softefa/tests/launcher.tap

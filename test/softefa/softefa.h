@@ -35,6 +35,12 @@
     X(flag_mismatches)   /* immediates between QPs that disagree on unsolicited writes */ \
     X(limit_refusals)    /* QPs, AHs and MRs refused at their limit */                    \
     X(firmware_commands) /* verbs that create, modify or destroy an object */             \
+    X(doorbells)         /* of send queues; counted only with trap_doorbells */           \
+    X(full_batches)      /* of those, the ones that reached the batch limit */            \
+    X(locked_bytes)      /* registered now, in whole pages; survives a reset */           \
+    X(peak_locked_bytes) /* the most at once, NIC by NIC */                               \
+    X(memlock_refusals)  /* registrations over the locked-memory limit */                 \
+    X(pinned)            /* registrations whose pages were watched */                     \
     X(registrations)     /* memory regions made */                                        \
     X(registered_bytes)  /* their total length */
 
@@ -88,6 +94,13 @@ struct softefa_knobs {
     uint32_t qkey_status;               /* for a wrong QKEY */
     uint32_t mismatch_status;           /* for mismatched unsolicited flags */
     uint32_t false_status;              /* for SOFTEFA_FALSE_FAILURE */
+
+    bool no_pinning;          /* a registration is a mere address range */
+    bool memlock_from_rlimit; /* RLIMIT_MEMLOCK limits each process's registered memory */
+    uint64_t memlock_bytes;   /* otherwise this does, unless it is 0 */
+    bool trap_doorbells;      /* new QPs count doorbells and enforce the batch limit; x86-64 */
+    uint32_t doorbell_batch;  /* that limit for new contexts, in blocks of 64 bytes; 0 is 16 */
+    bool old_kernel;          /* no RDMA netlink, so fork is not known to be safe */
 };
 
 struct softefa_control {

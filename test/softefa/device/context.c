@@ -129,6 +129,8 @@ static bool add_context(uint32_t number, int fd)
         nic->profile = fabric->profile;
     }
     *context = (struct context){.used = true, .pid = own_pid, .nic = INDEX_OF(nic, nics)};
+    context->doorbell_batch =
+        fabric->knobs.doorbell_batch ? fabric->knobs.doorbell_batch : NIC_MAX_TX_BATCH;
     fabric->open_contexts++;
 
     uint32_t index = INDEX_OF(context, contexts);

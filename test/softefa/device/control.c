@@ -128,7 +128,9 @@ static void reset_counts(void)
 {
     attach_and_lock();
     for (uint32_t i = 0; i < nic_count(); i++) {
-        fabric->nics[i].counts = (struct softefa_counts){0};
+        uint64_t locked = fabric->nics[i].counts.locked_bytes;
+        fabric->nics[i].counts =
+            (struct softefa_counts){.locked_bytes = locked, .peak_locked_bytes = locked};
     }
     fabric_unlock();
 }

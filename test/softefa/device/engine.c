@@ -129,7 +129,7 @@ static void *softefa_engine_thread(void *unused)
     return NULL;
 }
 
-static int start_thread(void)
+int engine_start_thread(void *(*body)(void *), const char *name)
 {
     pthread_t thread;
     sigset_t all;
@@ -138,10 +138,10 @@ static int start_thread(void)
     /* The thread inherits this mask, and so takes none of the program's signals. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int error = pthread_create(&thread, NULL, softefa_engine_thread, NULL);
+    int error = pthread_create(&thread, NULL, body, NULL);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     if (!error) {
-        pthread_setname_np(thread, "softefa");
+        pthread_setname_np(thread, name);
         pthread_detach(thread);
     }
     return error;
@@ -171,7 +171,7 @@ int engine_join(void)
     if (atomic_exchange(&joined, true)) {
         return 0;
     }
-    int error = start_thread();
+    int error = engine_start_thread(softefa_engine_thread, "softefa");
     if (error) {
         joined = false;
         return error;

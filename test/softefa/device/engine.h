@@ -11,6 +11,9 @@
 /* Makes this process one of those that run the engine. Returns 0 or an errno. */
 int engine_join(void);
 
+/* Starts a thread that takes no signals. Returns 0 or an errno. */
+int engine_start_thread(void *(*body)(void *), const char *name);
+
 /* Takes one step unless there is nothing to do or somebody else is at it. Never blocks. */
 EXPORTED void softefa_engine_poll(void);
 

@@ -54,7 +54,7 @@ static int map_file(void)
     return 0;
 }
 
-static int init_lock(void)
+static int init_locks(void)
 {
     pthread_mutexattr_t attributes;
 
@@ -62,6 +62,9 @@ static int init_lock(void)
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
     int error = pthread_mutex_init(&fabric->lock, &attributes);
+    if (!error) {
+        error = pthread_mutex_init(&fabric->pin_lock, &attributes);
+    }
     pthread_mutexattr_destroy(&attributes);
     return error;
 }
@@ -76,7 +79,7 @@ int fabric_create(const char *directory)
         return errno;
     }
     error = map_file();
-    return fabric ? init_lock() : error;
+    return fabric ? init_locks() : error;
 }
 
 static void attach_once(void)
@@ -124,25 +127,30 @@ int fabric_file(void)
  * A killed holder's work is taken over as it stands: an event copies its data first and leaves
  * the schedule last, so the next holder repeats one that was cut short.
  */
-static bool acquired(int result)
+static bool acquired(pthread_mutex_t *mutex, int result)
 {
     if (result == EOWNERDEAD) {
-        result = pthread_mutex_consistent(&fabric->lock);
+        result = pthread_mutex_consistent(mutex);
     }
     return result == 0;
 }
 
-void fabric_lock(void)
+void fabric_lock_mutex(pthread_mutex_t *mutex)
 {
-    if (!acquired(pthread_mutex_lock(&fabric->lock))) {
+    if (!acquired(mutex, pthread_mutex_lock(mutex))) {
         complain("the lock in %s is damaged; look for a stray write", file_path);
         abort();
     }
 }
 
+void fabric_lock(void)
+{
+    fabric_lock_mutex(&fabric->lock);
+}
+
 bool fabric_trylock(void)
 {
-    return acquired(pthread_mutex_trylock(&fabric->lock));
+    return acquired(&fabric->lock, pthread_mutex_trylock(&fabric->lock));
 }
 
 void fabric_unlock(void)

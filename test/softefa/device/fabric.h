@@ -2,7 +2,7 @@
 /*
  * The fabric: every host, NIC and verbs object of one softefa-run, in one sparse file that all
  * its processes map. Each maps it at another address, so objects name each other by index.
- * One lock guards everything.
+ * One lock guards everything but the pins, whose own is taken after it.
  */
 #ifndef SOFTEFA_FABRIC_H
 #define SOFTEFA_FABRIC_H
@@ -22,6 +22,12 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+#ifdef __x86_64__
+#define FABRIC_CAN_TRAP_DOORBELLS true
+#else
+#define FABRIC_CAN_TRAP_DOORBELLS false
+#endif
+
 /* Table sizes, over all hosts. */
 enum {
     FABRIC_MAX_NICS = 8192,
@@ -34,6 +40,7 @@ enum {
     FABRIC_WHEEL_STEPS = 1024,
     /* Leaves room on the wheel for the delays of disorder. */
     FABRIC_LONGEST_WAIT = FABRIC_WHEEL_STEPS / 2,
+    PIN_MAX_LOSSES = 8,
     HOST_MAX_NICS = 32,
     HOST_NAME_BYTES = SOFTEFA_HOST_NAME_BYTES,
     /* The largest page size, to which everything that rdma-core maps is aligned. */
@@ -67,6 +74,7 @@ struct context {
     bool used;
     bool dead; /* its process is gone or being aborted; the objects await collection */
     pid_t pid;
+    uint32_t doorbell_batch;
     uint32_t nic;
 };
 
@@ -84,6 +92,19 @@ struct mr {
     uint64_t address; /* in the owner's address space */
     uint64_t iova;    /* as work requests name it */
     uint64_t length;
+};
+
+/* Addresses whose pages a registration no longer shares with its owner. */
+struct loss {
+    uint64_t start, end;
+    uint8_t event; /* UFFD_EVENT_* */
+};
+
+/* For pinning.c, one beside each MR. */
+struct pin {
+    uint32_t place; /* in the owner's list of watched MRs, + 1; or 0 */
+    uint32_t loss_count;
+    struct loss losses[PIN_MAX_LOSSES];
 };
 
 struct cq {
@@ -186,7 +207,7 @@ struct cq_memory {
 
 /* The padding before the rings is address space only. */
 struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock, pin_lock;
     _Alignas(64) struct softefa_knobs knobs;
     struct profile profile;
     uint32_t nics_per_host, host_count, open_contexts;
@@ -205,6 +226,7 @@ struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     struct host hosts[FABRIC_MAX_NICS];
     struct nic nics[FABRIC_MAX_NICS]; /* host * nics_per_host + the N of efa_N */
     struct mr mrs[FABRIC_MAX_MRS];
+    struct pin pins[FABRIC_MAX_MRS];
     struct schedule schedule;
     struct qp_memory qp_memory[FABRIC_MAX_QPS];
     struct cq_memory cq_memory[FABRIC_MAX_CQS];
@@ -227,6 +249,7 @@ int fabric_open_file(void);
 /* This process's own descriptor of the file, which belongs to no context. */
 int fabric_file(void);
 
+void fabric_lock_mutex(pthread_mutex_t *mutex);
 void fabric_lock(void);
 bool fabric_trylock(void);
 void fabric_unlock(void);

@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +18,7 @@
 #include "command.h"
 #include "context.h"
 #include "engine.h"
+#include "netlink.h"
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "one hook serves both spellings");
 
@@ -36,6 +36,7 @@ int hook_access(const char *path, int mode) HOOK(access);
 int hook_ioctl(int fd, unsigned long request, ...) HOOK(ioctl);
 int hook_close(int fd) HOOK(close);
 int hook_socket(int domain, int type, int protocol) HOOK(socket);
+ssize_t hook_sendmsg(int fd, const struct msghdr *message, int flags) HOOK(sendmsg);
 int hook_pthread_spin_unlock(pthread_spinlock_t *lock) HOOK(pthread_spin_unlock);
 
 ALIAS(open64, open);
@@ -194,15 +195,26 @@ int hook_close(int fd)
     return NEXT(close, &next)(fd);
 }
 
-/* With RDMA netlink, libibverbs would list the kernel's devices and never look in SYSFS_PATH. */
+/* The kernel's own RDMA netlink would list its devices, and SYSFS_PATH would go unread. */
 int hook_socket(int domain, int type, int protocol)
 {
     static void *_Atomic next;
 
     if (domain == AF_NETLINK && protocol == NETLINK_RDMA) {
-        return fail(EPROTONOSUPPORT);
+        if (!fabric_attach() || fabric->knobs.old_kernel) {
+            return fail(EPROTONOSUPPORT);
+        }
+        protocol = NETLINK_STAND_IN;
     }
     return NEXT(socket, &next)(domain, type, protocol);
+}
+
+ssize_t hook_sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    static void *_Atomic next;
+
+    return netlink_is_request(fd, message) ? netlink_answer(fd, message)
+                                           : NEXT(sendmsg, &next)(fd, message, flags);
 }
 
 /* libefa ends every post and every poll with this. */

@@ -19,6 +19,8 @@
       "status for a wrong QKEY (9); 256 drops it and succeeds")                                 \
     X(mismatch_status, "mismatch-status", "N", 1, SOFTEFA_SWALLOW,                              \
       "the same for mismatched unsolicited flags (18)")                                         \
+    X(doorbell_batch, "doorbell-batch", "N", 1, NIC_MAX_SQ_DEPTH,                               \
+      "blocks of 64 bytes per doorbell (16)")                                                   \
     X(false_status, "false-status", "N", 1, UINT8_MAX, "status of --false-failure (13)")
 
 #endif

@@ -9,6 +9,8 @@
 
 #include "abi.h"
 #include "context.h"
+#include "memlock.h"
+#include "pinning.h"
 #include "quota.h"
 
 /* An lkey is a generation above a table index. An rkey differs, so that a mix-up shows. */
@@ -94,12 +96,17 @@ static bool populate(uint64_t address, uint64_t length, bool writable)
     return syscall(SYS_madvise, first, span, advice) == 0;
 }
 
-static int check_range(const struct ib_uverbs_reg_mr *request)
+static int check_range(struct nic *nic, const struct ib_uverbs_reg_mr *request)
 {
     if (request->length == 0 || request->length > NIC_MAX_MR_BYTES ||
         request->start + request->length < request->start ||
         (request->start ^ request->hca_va) % (uint64_t)getpagesize() != 0) {
         return EINVAL;
+    }
+    int error = memlock_check(request->start, request->length);
+    if (error) {
+        nic->counts.memlock_refusals++;
+        return error;
     }
     bool writable = request->access_flags & IBV_ACCESS_LOCAL_WRITE;
     return populate(request->start, request->length, writable) ? 0 : EFAULT;
@@ -137,7 +144,7 @@ int mr_create(const struct command *command)
     }
     int error = check_access(&command->nic->profile, access);
     if (!error) {
-        error = check_range(&request);
+        error = check_range(command->nic, &request);
     }
     if (error) {
         return error;
@@ -160,6 +167,8 @@ int mr_create(const struct command *command)
     command->nic->mrs++;
     command->nic->counts.registrations++;
     command->nic->counts.registered_bytes += mr->length;
+    memlock_charge(command->context, mr);
+    pinning_watch(mr, &command->nic->counts);
 
     struct ib_uverbs_reg_mr_resp reply = {
         .mr_handle = INDEX_OF(mr, mrs),
@@ -176,11 +185,15 @@ static bool owns_mr(const struct context *context, uint32_t handle)
            pd_find(context, fabric->mrs[handle].pd);
 }
 
-static void release_mr(struct nic *nic, struct mr *mr)
+static void release_mr(const struct context *context, struct mr *mr)
 {
+    if (context->pid == context_own_pid()) {
+        pinning_forget(mr);
+    }
+    memlock_refund(context, mr);
     mr->used = false;
     fabric->pds[mr->pd].users--;
-    nic->mrs--;
+    context_nic(context)->mrs--;
 }
 
 int mr_destroy(const struct command *command)
@@ -191,7 +204,7 @@ int mr_destroy(const struct command *command)
     if (!owns_mr(command->context, request.mr_handle)) {
         return EINVAL;
     }
-    release_mr(command->nic, &fabric->mrs[request.mr_handle]);
+    release_mr(command->context, &fabric->mrs[request.mr_handle]);
     return 0;
 }
 
@@ -201,7 +214,7 @@ void memory_release_all(const struct context *context)
 
     for (uint32_t i = 0; nic->mrs && i < fabric->mr_end; i++) {
         if (owns_mr(context, i)) {
-            release_mr(nic, &fabric->mrs[i]);
+            release_mr(context, &fabric->mrs[i]);
         }
     }
     for (uint32_t i = 0; i < FABRIC_MAX_PDS; i++) {
@@ -225,7 +238,7 @@ bool mr_resolve_local(uint32_t pd, struct wqe_buffer buffer, uint32_t access, st
         .address = mr->address + offset,
         .length = buffer.length,
     };
-    return true;
+    return pinning_check(mr, *out);
 }
 
 bool mr_resolve_remote(uint32_t pd, struct wqe_buffer buffer, uint32_t access, struct region *out)

@@ -8,6 +8,7 @@
 
 #include "abi.h"
 #include "cq.h"
+#include "doorbell.h"
 #include "memory.h"
 #include "qp_state.h"
 #include "quota.h"
@@ -141,6 +142,7 @@ static void reply_created(const struct command *command, const struct qp *qp)
         .recv_sub_cq = cq_ring_for(&fabric->cqs[qp->recv_cq], false),
     };
 
+    doorbell_trap(qp, &driver);
     SPAN_WRITE(command->reply, reply);
     SPAN_WRITE(command->driver_reply, driver);
 }

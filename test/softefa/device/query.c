@@ -29,7 +29,7 @@ int query_context(const struct command *command)
         .sub_cqs = profile->sub_cqs,
         .inline_bytes = WQE_INLINE_BYTES,
         .max_sq_bytes = NIC_MAX_SQ_BYTES,
-        .max_tx_batch = NIC_MAX_TX_BATCH,
+        .max_tx_batch = (uint16_t)command->context->doorbell_batch,
         .min_sq_depth = NIC_MIN_SQ_DEPTH,
         .wide_inline_bytes = profile->wide_wqes ? WIDE_WQE_INLINE_BYTES : 0,
     };

@@ -50,6 +50,12 @@ static void print_help(void)
     printf("  --seed N        turn disorder on: delay packets, pieces of an RDMA and\n"
            "                  completions at random, starting from N\n"
            "  --nics N        NICs per host, from 1 (default) to %d\n"
+           "  --no-pinning    do not catch the use of a registration whose pages have gone\n"
+           "  --memlock BYTES|rlimit\n"
+           "                  limit each process's registered memory; rlimit is ulimit -l\n"
+           "  --trap-doorbells\n"
+           "                  count send doorbells and enforce the batch limit (x86-64)\n"
+           "  --old-kernel    have no RDMA netlink, so that fork is not known to be safe\n"
            "  --stats         print the device's counts to standard error at the end\n"
            "  --nic-stats     the same, in one line for each NIC\n"
            "  --help          print this text\n",
@@ -133,6 +139,23 @@ static void check_faults(const struct options *options)
         parse_fault("--" flag, optarg, &options->knobs.faults[kind]); \
         break;
 
+static void parse_memlock(struct softefa_knobs *knobs, const char *text)
+{
+    knobs->memlock_from_rlimit = strcmp(text, "rlimit") == 0;
+    if (!knobs->memlock_from_rlimit) {
+        knobs->memlock_bytes = parse_number("--memlock, besides 'rlimit',", text, 1, UINT64_MAX);
+    }
+}
+
+static void trap_doorbells(struct softefa_knobs *knobs)
+{
+    if (!FABRIC_CAN_TRAP_DOORBELLS) {
+        complain("--trap-doorbells works only on x86-64. Leave it out.");
+        exit(EXIT_LAUNCHER_FAILED);
+    }
+    knobs->trap_doorbells = true;
+}
+
 static void apply(struct options *options, int option)
 {
     switch (option) {
@@ -150,6 +173,18 @@ static void apply(struct options *options, int option)
         break;
     case 'n':
         options->nics = (uint32_t)parse_number("--nics", optarg, 1, HOST_MAX_NICS);
+        break;
+    case 'P':
+        options->knobs.no_pinning = true;
+        break;
+    case 'L':
+        parse_memlock(&options->knobs, optarg);
+        break;
+    case 'T':
+        trap_doorbells(&options->knobs);
+        break;
+    case 'K':
+        options->knobs.old_kernel = true;
         break;
     case 'c':
         options->stats = true;
@@ -173,6 +208,10 @@ struct options options_parse(int argc, char **argv)
         {"seed", required_argument, NULL, 's'},
         {"nic-stats", no_argument, NULL, 'C'},
         {"nics", required_argument, NULL, 'n'},
+        {"no-pinning", no_argument, NULL, 'P'},
+        {"memlock", required_argument, NULL, 'L'},
+        {"trap-doorbells", no_argument, NULL, 'T'},
+        {"old-kernel", no_argument, NULL, 'K'},
         {"stats", no_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},
         NUMERIC_KNOBS(KNOB_ENTRY) FAULT_FLAGS(FAULT_ENTRY){NULL, 0, NULL, 0},

@@ -16,6 +16,9 @@ int main(void)
     failures += run_knob_tests();
     failures += run_misuse_tests();
     failures += run_disorder_tests();
+    failures += run_pinning_tests();
+    failures += run_kernel_tests();
+    failures += run_doorbell_tests();
     failures += run_process_tests();
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
