@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The matcher against two plain arrays. A node sends to itself, under any rank. */
-#include "test/unit/fixture.h"
+#include "test/unit/operation.h"
 
 enum {
     STEPS = 12000,
@@ -214,4 +214,25 @@ TEST(agrees_with_the_reference)
     assert_int_equal(unexpected_shapes & 7, 7);
 }
 
-SUITE("matching", ON_SHM(agrees_with_the_reference))
+TEST(context_is_kept_while_only_indexed_receives_remain)
+{
+    enum {
+        DEPTH = 32
+    };
+    node *self = node_open();
+    operation *receives[DEPTH];
+    for (int32_t tag = 0; tag < DEPTH; tag++) {
+        receives[tag] = post_receive(self, self, MESSAGE(.size = 8, .tag = tag));
+    }
+    transfer(self, self, MESSAGE(.tag = DEPTH));
+    for (size_t i = 1; i < DEPTH; i++) {
+        assert_true(efac_cancel_receive(self->endpoint, &receives[i]->request));
+    }
+    efac_release_context(self->endpoint, 0);
+    expect_delivery(post_send(self, self, receives[0]->shape), receives[0]);
+    efac_release_context(self->endpoint, 0);
+    assert_null(efac_match_existing_queue(&self->endpoint->matcher, 0));
+}
+
+SUITE("matching", ON_SHM(agrees_with_the_reference),
+      ON_SHM(context_is_kept_while_only_indexed_receives_remain))
