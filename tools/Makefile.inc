@@ -7,6 +7,7 @@ tools_ompi_efa_CPPFLAGS = $(AM_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='"$
 # The paths above are compiled in, so a new prefix must rebuild the command.
 $(tools_ompi_efa_OBJECTS): Makefile
 
-TESTS += test/tools/ompi-efa.tap
-EXTRA_DIST += test/tools/ompi-efa.tap scripts/check scripts/common.sh \
+TESTS += test/tools/compile-commands.tap test/tools/ompi-efa.tap
+EXTRA_DIST += test/tools/compile-commands.tap test/tools/ompi-efa.tap \
+	scripts/check scripts/common.sh \
 	scripts/compile-commands scripts/lint scripts/quickstart docs/testing.md
