@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Mistakes that rdma-core lets through or cannot make, and mistakes in the use of softefa.h. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "node.h"
@@ -127,6 +128,22 @@ static void an_overrun_receive_ring_aborts(void **state)
     expect_abort(overrun_the_receive_ring, "receive queue");
 }
 
+static void open_and_give_up(void)
+{
+    if (!ibv_open_device(ibv_get_device_list(NULL)[0])) {
+        abort();
+    }
+}
+
+static void another_pid_namespace_is_refused(void **state)
+{
+    (void)state;
+    node_open("a");
+    fabric->pid_namespace++;
+    expect_abort(open_and_give_up, "another PID namespace");
+    fabric->pid_namespace--;
+}
+
 static void choose_an_unknown_profile(void)
 {
     softefa()->set_profile("t2");
@@ -180,6 +197,7 @@ int run_misuse_tests(void)
         NODE_TEST(pds_and_cqs_run_out),
         NODE_TEST(bad_sizes_ports_and_addresses_are_refused),
         NODE_TEST(an_overrun_receive_ring_aborts),
+        NODE_TEST(another_pid_namespace_is_refused),
         NODE_TEST(bad_arguments_abort),
     };
     return cmocka_run_group_tests(misuse, NULL, NULL);
