@@ -7,6 +7,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/cma.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
+    test/unit/lost_peers.c \
     test/unit/main.c \
     test/unit/matching.c \
     test/unit/mr_cache.c \

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Peers that end early, and a device that runs short. */
+#include "test/unit/operation.h"
+
+#include "core/rdm/backlog.h"
+#include "core/rdm/failure.h"
+
+#define LARGE (256 * EFAC_KIB)
+
+static void expect_error_about(const node *at, const node *about)
+{
+    efac_error_event event;
+    fi_addr_t source;
+    assert_int_equal(efac_events_read_error(at->endpoint, &event, &source), 1);
+    assert_int_equal(source, address_of(at, about));
+    assert_non_null(strstr(event.error.text, "Fix:"));
+    assert_int_equal(efac_events_read_error(at->endpoint, &event, NULL), -FI_EAGAIN);
+}
+
+TEST(a_receive_fails_if_the_sender_of_its_offer_has_closed)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    post_send(a, b, MESSAGE(.size = LARGE, .element = 4));
+    RUN_UNTIL(b->counters->unexpected_messages == 1);
+    assert_int_equal(node_close(a, EFAC_CLOSE_AFTER_ERROR), 1);
+
+    operation *receive = post_receive(b, a, MESSAGE(.size = LARGE));
+    RUN_UNTIL(receive->done);
+    assert_int_not_equal(receive->request.status, 0);
+    expect_error_about(b, a);
+}
+
+TEST(an_offer_that_nobody_wants_outlives_its_sender_quietly)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    post_send(a, b, MESSAGE(.size = LARGE));
+    RUN_UNTIL(b->counters->unexpected_messages == 1);
+    node_close(a, EFAC_CLOSE_AFTER_ERROR);
+    run_a_while();
+    efac_error_event event;
+    assert_int_equal(efac_events_read_error(b->endpoint, &event, NULL), -FI_EAGAIN);
+}
+
+TEST(a_synchronous_send_to_a_closed_peer_fails)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    node_close(b, EFAC_CLOSE_DELIVER);
+    operation *send = post_send(a, b, MESSAGE(.size = 8, .flags = EFAC_SEND_SYNC));
+    RUN_UNTIL(send->done);
+    assert_int_not_equal(send->request.status, 0);
+    expect_error_about(a, b);
+}
+
+/* The receipt is still unread when the news comes that its sender has gone. */
+TEST(a_receipt_from_a_peer_that_has_closed_still_counts)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    operation *receive = post_receive(b, a, MESSAGE(.size = 8));
+    operation *send = post_send(a, b, MESSAGE(.size = 8, .flags = EFAC_SEND_SYNC));
+    a->asleep = true;
+    RUN_UNTIL(receive->done);
+    node_close(b, EFAC_CLOSE_DELIVER);
+    efac_peer_fail(a->endpoint, peer_of(a, b), -FI_ECONNRESET, &(efac_error){"gone"});
+    efac_flush_waiting(a->endpoint);
+    a->asleep = false;
+    expect_delivery(send, receive);
+}
+
+/* Each rank's only AH is for the next one, and it needs another to answer the one before. */
+TEST(offers_in_a_ring_finish_with_one_address_handle_each)
+{
+    enum {
+        RANKS = 3
+    };
+    struct softefa_knobs knobs = softefa()->knobs();
+    knobs.max_ahs = 1;
+    softefa()->set_knobs(knobs);
+    node *ring[RANKS];
+    operation *sends[RANKS];
+    operation *receives[RANKS];
+    for (int i = 0; i < RANKS; i++) {
+        ring[i] = node_open();
+    }
+    for (int i = 0; i < RANKS; i++) {
+        const node *next = ring[(i + 1) % RANKS];
+        receives[i] = post_receive(next, ring[i], MESSAGE(.size = LARGE));
+        sends[i] = post_send(ring[i], next, MESSAGE(.size = LARGE));
+    }
+    for (int i = 0; i < RANKS; i++) {
+        expect_delivery(sends[i], receives[i]);
+        assert_true(ring[i]->counters->ah_evictions > 0);
+    }
+}
+
+TEST(idle_registrations_give_way_to_packet_buffers)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    efac_srd_rail *rail = a->endpoint->rail;
+    efac_keep_registrations(a->endpoint);
+    transfer(a, b, MESSAGE(.size = LARGE));
+    assert_int_equal(rail->registrations.idle_count, 1);
+
+    struct softefa_knobs knobs = softefa()->knobs();
+    knobs.max_mrs = 3; /* the two pools and that buffer */
+    softefa()->set_knobs(knobs);
+    assert_true(efac_srd_buffers_grow(&rail->send_buffers, &rail->registrations));
+    assert_int_equal(rail->registrations.idle_count, 0);
+}
+
+SUITE("lost_peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
+      ON_BOTH_LINKS(an_offer_that_nobody_wants_outlives_its_sender_quietly),
+      ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
+      ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
+      ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
+      ON_SRD(idle_registrations_give_way_to_packet_buffers));
