@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Trapped doorbells: their count, and the batch limit. */
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -79,9 +78,12 @@ static void a_batch_over_the_limit_aborts(void **state)
 
 static void clients_handler(int number)
 {
-    (void)number;
-    fputs("the client's handler ran", stderr);
-    abort();
+    static const char text[] = "the client's handler ran";
+
+    if (number == SIGBUS && write(STDERR_FILENO, text, sizeof(text)) > 0) {
+        abort();
+    }
+    _exit(EXIT_FAILURE);
 }
 
 static void store_beyond_a_file(void)

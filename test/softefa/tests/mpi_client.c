@@ -26,6 +26,7 @@ static void require(bool holds, const char *what)
     if (!holds) {
         fprintf(stderr, "mpi-client: failed: %s\n", what);
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        exit(EXIT_FAILURE);
     }
 }
 
@@ -45,7 +46,7 @@ static void replace_pages_unseen(int culprit)
 {
     uint8_t *data = mmap(NULL, BYTES, PROTECTION, ANONYMOUS, -1, 0);
 
-    require(data != MAP_FAILED, "mmap");
+    require(data && data != MAP_FAILED, "mmap");
     transfer(data, BYTES, 1);
     if (rank == culprit) {
         require(syscall(SYS_munmap, data, (long)BYTES) == 0, "munmap");
