@@ -95,7 +95,12 @@ static int open_rail(efac_endpoint *endpoint, efac_error *error)
         return status == -FI_EINVAL ? status : 0;
     }
     endpoint->rail = rail;
-    endpoint->polled_rail = config->expect_remote_peers ? rail : NULL;
+    if (config->expect_remote_peers) {
+        endpoint->polled_rail = rail;
+    }
+    if (config->expect_remote_peers && config->local_ranks > 1) {
+        efac_srd_hosts_reserve_one(&rail->hosts);
+    }
     endpoint->peer_window = (uint32_t)efac_divide_up(rail->sq_depth, PEER_WINDOW_DIVISOR);
     endpoint->address.capabilities = rail->device.capabilities;
     endpoint->address.qpn = (uint16_t)rail->qp->qp_base.qp_num;

@@ -63,11 +63,13 @@ static int report_refusal(const efac_srd_device *device, efac_error *error)
         snprintf(limit, sizeof limit, "%llu KiB", (unsigned long long)locked.rlim_cur / EFAC_KIB);
     }
     size_t need = 2 * efac_align_up(EFAC_SRD_BUFFERS_MIN * stride(device), 4 * EFAC_KIB);
-    return efac_error_set(error, -FI_ENOMEM,
-                          "cannot register packet buffers with %s: %s. The locked-memory limit is "
-                          "%s and a rank needs at least %zu KiB. Fix: set ulimit -l unlimited "
-                          "(memlock in /etc/security/limits.conf; docker run --ulimit memlock=-1).",
-                          device->name, cause, limit, need / EFAC_KIB);
+    return efac_error_set(
+        error, -FI_ENOMEM,
+        "cannot register packet buffers with %s: %s. The locked-memory limit is "
+        "%s and a rank needs at least %zu KiB. Fix: set ulimit -l unlimited "
+        "(memlock in /etc/security/limits.conf; docker run --ulimit memlock=-1). If that is not "
+        "the limit, the device has used up its %u registrations: end other jobs that use it.",
+        device->name, cause, limit, need / EFAC_KIB, device->max_mrs);
 }
 
 int efac_srd_buffers_init(efac_srd_buffers *pool, const efac_srd_device *device, uint32_t wanted,

@@ -169,6 +169,7 @@ static int query(efac_srd_device *device)
     device->max_rq_depth = efa.max_rq_wr;
     device->max_cq_depth = (uint32_t)limits.max_cqe;
     device->max_qps = (uint32_t)limits.max_qp;
+    device->max_mrs = (uint32_t)limits.max_mr;
     device->max_ahs = (uint32_t)limits.max_ah;
     return 0;
 }

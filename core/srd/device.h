@@ -32,6 +32,7 @@ typedef struct efac_srd_device {
     uint32_t max_cq_depth;
     uint32_t max_qps;
     uint32_t max_ahs;
+    uint32_t max_mrs;
 } efac_srd_device;
 
 /*

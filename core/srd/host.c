@@ -5,22 +5,23 @@
 
 void efac_srd_hosts_init(efac_srd_hosts *hosts, efac_srd_device *device)
 {
-    *hosts = (efac_srd_hosts){.device = device};
+    *hosts = (efac_srd_hosts){.device = device, .share = UINT32_MAX};
     efac_list_init(&hosts->connected);
 }
 
-static void disconnect(efac_srd_host *host)
+static void disconnect(efac_srd_hosts *hosts, efac_srd_host *host)
 {
     if (host->ah) {
         ibv_destroy_ah(host->ah);
         host->ah = NULL;
+        hosts->connected_count--;
         efac_list_remove(&host->age);
     }
 }
 
 static void forget(efac_srd_hosts *hosts, efac_srd_host *host)
 {
-    disconnect(host);
+    disconnect(hosts, host);
     efac_map_remove(&hosts->by_gid, &host->node);
     free(host);
 }
@@ -59,12 +60,16 @@ int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error
 {
     const efac_srd_device *device = hosts->device;
     struct ibv_ah_attr attributes = {.is_global = 1, .port_num = 1, .grh.dgid = host->gid};
-    host->ah = ibv_create_ah(device->pd, &attributes);
+    errno = ENOMEM;
+    host->ah =
+        hosts->connected_count < hosts->share ? ibv_create_ah(device->pd, &attributes) : NULL;
     if (host->ah) {
         efac_list_append(&hosts->connected, &host->age);
+        hosts->connected_count++;
         return 0;
     }
     if (errno == ENOMEM) {
+        hosts->share = (uint32_t)efac_max(hosts->connected_count, 1);
         return efac_error_set(error, -FI_ENOSPC,
                               "%s has no address handle left of its %u. Fix: run fewer ranks per "
                               "device, or end other jobs that use it.",
@@ -76,12 +81,19 @@ int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error
                           device->name, strerror(errno));
 }
 
+void efac_srd_hosts_reserve_one(efac_srd_hosts *hosts)
+{
+    efac_error reported_by_first_send;
+    efac_srd_host_connect(hosts, efac_srd_host_get(hosts, hosts->device->gid.raw),
+                          &reported_by_first_send);
+}
+
 bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts)
 {
     EFAC_LIST_FOREACH (link, &hosts->connected) {
         efac_srd_host *host = EFAC_CONTAINER(link, efac_srd_host, age);
         if (host->users == 0) {
-            disconnect(host);
+            disconnect(hosts, host);
             return true;
         }
     }

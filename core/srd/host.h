@@ -22,6 +22,8 @@ typedef struct efac_srd_host {
 typedef struct efac_srd_hosts {
     efac_srd_device *device;
     efac_map by_gid;
+    uint32_t connected_count;
+    uint32_t share;      /* how many we held when the NIC ran out; we take no more after that */
     efac_list connected; /* those with an address handle, the longest idle first */
 } efac_srd_hosts;
 
@@ -31,6 +33,11 @@ void efac_srd_hosts_clear(efac_srd_hosts *hosts);
 efac_srd_host *efac_srd_host_get(efac_srd_hosts *hosts, const uint8_t gid[16]);
 void efac_srd_host_put(efac_srd_hosts *hosts, efac_srd_host *host);
 
+/*
+ * The NIC's address handles may be shared with other ranks, which never give one up for us. A rank
+ * that holds one from the start can always trade it for the one that it needs.
+ */
+void efac_srd_hosts_reserve_one(efac_srd_hosts *hosts);
 /* Makes the address handle: a firmware command. Returns -FI_ENOSPC when the NIC has none left. */
 int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error);
 /* Gives up the address handle that has been idle longest. Returns false when all are in use. */

@@ -12,8 +12,9 @@ typedef struct explanation {
 } explanation;
 
 static const explanation explanations[] = {
-    [EFAC_SRD_FLUSHED] = {FI_ECANCELED, "the device gave up its work", CHECK_DEVICE},
-    [EFAC_SRD_INTERNAL_ERROR] = {FI_EIO, "the device had an internal error", CHECK_DEVICE},
+    [EFAC_SRD_FLUSHED] = {FI_ECANCELED, "this rank's own device gave up its work", CHECK_DEVICE},
+    [EFAC_SRD_INTERNAL_ERROR] = {FI_EIO, "this rank's own device had an internal error",
+                                 CHECK_DEVICE},
     [EFAC_SRD_UNSUPPORTED] = {FI_EOPNOTSUPP, "the device does not support an operation", OUR_BUG},
     [EFAC_SRD_BAD_AH] = {FI_EINVAL, "the device rejected an address handle", OUR_BUG},
     [EFAC_SRD_BAD_LOCAL_KEY] = {FI_EACCES, "a local buffer is not registered",

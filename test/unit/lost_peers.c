@@ -100,6 +100,22 @@ TEST(offers_in_a_ring_finish_with_one_address_handle_each)
     }
 }
 
+TEST(a_neighbour_cannot_take_every_address_handle)
+{
+    struct softefa_knobs knobs = softefa()->knobs();
+    knobs.max_ahs = 3;
+    softefa()->set_knobs(knobs);
+    node *busy = node_open_on("crowded");
+    node *late = node_open_on("crowded");
+    node *remote = NULL;
+    for (int i = 0; i < 4; i++) {
+        remote = node_open();
+        transfer(busy, remote, MESSAGE(.size = 8));
+    }
+    transfer(late, remote, MESSAGE(.size = 8));
+    assert_int_equal(late->counters->ah_evictions, 1);
+}
+
 TEST(idle_registrations_give_way_to_packet_buffers)
 {
     node *a;
@@ -117,9 +133,10 @@ TEST(idle_registrations_give_way_to_packet_buffers)
     assert_int_equal(rail->registrations.idle_count, 0);
 }
 
-SUITE("lost_peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
+SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
       ON_BOTH_LINKS(an_offer_that_nobody_wants_outlives_its_sender_quietly),
       ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
       ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
       ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
+      ON_SRD(a_neighbour_cannot_take_every_address_handle),
       ON_SRD(idle_registrations_give_way_to_packet_buffers));
