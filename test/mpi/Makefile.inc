@@ -4,6 +4,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \
 	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
 	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
+	test/mpi/lookups.c \
 	test/mpi/modes.c test/mpi/probe.c test/mpi/progress.c test/mpi/world.c
 test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_mpi_mpi_tests_LDADD = $(OMPI_LIBS)
@@ -12,3 +13,11 @@ TESTS += test/mpi/faults.tap test/mpi/suite.tap test/mpi/selection.tap
 EXTRA_DIST += test/mpi/faults.tap
 EXTRA_DIST += test/mpi/configurations test/mpi/launch.sh test/mpi/selection.tap \
 	test/mpi/suite.tap
+
+check_PROGRAMS += test/mpi/finalize
+test_mpi_finalize_SOURCES = test/mpi/finalize.c test/mpi/check.c test/mpi/meet.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_finalize_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_finalize_LDADD = $(OMPI_LIBS)
+TESTS += test/mpi/finalize.tap
+EXTRA_DIST += test/mpi/finalize.tap

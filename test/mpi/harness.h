@@ -35,7 +35,7 @@ struct test_case {
 
 /* Each ends with an entry that has no name. */
 extern const struct test_case progress_cases[], mode_cases[], datatype_cases[], matching_cases[],
-    probe_cases[], error_cases[], memory_cases[], world_cases[], restart_cases[];
+    probe_cases[], error_cases[], memory_cases[], world_cases[], restart_cases[], lookup_cases[];
 
 /* A failed check ends the job, since the ranks are out of step from then on. */
 #define CHECK(condition) CHECK_THAT(condition, "%s", #condition)

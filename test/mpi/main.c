@@ -10,7 +10,7 @@
 /* Progress leads, so that its first case is the job's very first traffic. */
 static const struct test_case *const suites[] = {
     progress_cases, mode_cases,   datatype_cases, matching_cases, probe_cases,
-    error_cases,    memory_cases, world_cases,    restart_cases,
+    error_cases,    memory_cases, world_cases,    restart_cases,  lookup_cases,
 };
 
 enum link {
