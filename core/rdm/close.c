@@ -185,7 +185,8 @@ size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_counters *
     }
     drain(&state);
     count_undrained(&state);
-    size_t unreceived = endpoint->lost_sends + endpoint->unfinished_sends;
+    size_t unreceived =
+        efac_max(endpoint->lost_sends + endpoint->unfinished_sends, endpoint->lost_data);
     if (counters) {
         *counters = endpoint->counters;
     }

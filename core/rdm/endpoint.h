@@ -58,6 +58,7 @@ struct efac_endpoint {
     size_t unfinished_sends;
     size_t lost_sends;
     size_t resets_pending;
+    bool lost_data; /* chunks cannot be traced to their sends, but show that one is lost */
     bool ah_eviction_tried;
     efac_list working;
     efac_pool message_pools[EFAC_MESSAGE_POOLS];

@@ -45,31 +45,49 @@ void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
     efac_events_push_error(endpoint, peer->entry.index, peer->failure, error);
 }
 
-/* How many messages a packet begins. An OFFER's send is counted when its request fails. */
-static size_t messages_in(const efac_packet *packet)
+/* Does the send behind this FIRST still wait, or has it failed, for a receipt or for room? */
+static bool outlasts_its_first(const efac_peer *peer, const efac_header *header, efac_body body)
 {
-    efac_header header;
-    switch (efac_packet_type_of(packet)) {
-    case EFAC_PACKET_EAGER:
-    case EFAC_PACKET_FIRST:
-        return 1;
-    case EFAC_PACKET_BATCH:
-        memcpy(&header, packet->bytes + efac_packet_header_offset(packet), sizeof header);
-        return header.batch_count;
-    default:
-        return 0;
+    efac_first first;
+    if (efac_body_take(&body, &first, sizeof first) && first.wants_receipt) {
+        return true;
     }
+    const efac_peer_work *work = peer->work;
+    if (work && !efac_list_empty(&work->sends)) {
+        const efac_outbound *next = EFAC_CONTAINER(work->sends.next, efac_request, link)->outbound;
+        if (next) {
+            return next->id == header->sequence;
+        }
+    }
+    return work && work->has_cut_send && work->cut_send == header->sequence;
+}
+
+/* How many sends, reported complete, a packet begins. The others are counted as requests. */
+static size_t completed_sends_in(const efac_peer *peer, const efac_packet *packet)
+{
+    efac_packet_type type = efac_packet_type_of(packet);
+    if (type != EFAC_PACKET_BATCH && type != EFAC_PACKET_FIRST) {
+        return type == EFAC_PACKET_EAGER;
+    }
+    efac_header header;
+    size_t offset = efac_packet_header_offset(packet);
+    memcpy(&header, packet->bytes + offset, sizeof header);
+    efac_body body = {packet->bytes + offset + sizeof header,
+                      packet->size - offset - sizeof header};
+    return type == EFAC_PACKET_BATCH ? header.batch_count
+                                     : !outlasts_its_first(peer, &header, body);
 }
 
 void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet)
 {
     efac_packet_type type = efac_packet_type_of(packet);
-    size_t messages = messages_in(packet);
-    if (messages == 0 && type != EFAC_PACKET_CHUNK && type != EFAC_PACKET_HEADERLESS) {
+    size_t sends = completed_sends_in(peer, packet);
+    if (sends == 0 && type != EFAC_PACKET_FIRST && type != EFAC_PACKET_CHUNK &&
+        type != EFAC_PACKET_HEADERLESS) {
         return;
     }
-    /* Chunks cannot be traced to their messages, but they show that at least one is lost. */
-    endpoint->lost_sends = efac_max(endpoint->lost_sends + messages, 1);
+    endpoint->lost_sends += sends;
+    endpoint->lost_data = true;
     if (efac_peer_failed(peer)) {
         efac_peer_report_failure(endpoint, peer);
     }
@@ -97,6 +115,8 @@ static size_t fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int co
         efac_request *request =
             EFAC_CONTAINER(efac_list_pop(&peer->work->sends), efac_request, link);
         if (request->outbound) {
+            peer->work->has_cut_send = true;
+            peer->work->cut_send = request->outbound->id;
             efac_outbound_finish(endpoint, peer, request->outbound, code);
         } else {
             efac_complete_send(endpoint, request, code);

@@ -101,6 +101,8 @@ struct efac_peer_work {
     uint64_t give_up_at_us; /* on the replies and data of a peer that has failed */
     uint64_t resume_at_us;  /* 0 unless paused */
     uint32_t backoff_us;
+    uint32_t cut_send; /* the id of the eager send that its failure cut short */
+    bool has_cut_send;
 };
 
 /* Checks that the address can be reached, and finds or makes its peer. A new one is a stranger. */

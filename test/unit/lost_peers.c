@@ -57,6 +57,28 @@ TEST(a_synchronous_send_to_a_closed_peer_fails)
     expect_error_about(a, b);
 }
 
+TEST(each_send_to_a_closed_peer_is_counted_once)
+{
+    static const message shapes[] = {
+        {.size = 8},
+        {.size = 8, .flags = EFAC_SEND_SYNC},
+        {.size = 20 * EFAC_KIB},
+        {.size = 20 * EFAC_KIB, .flags = EFAC_SEND_SYNC},
+        {.size = 900 * EFAC_KIB}, /* eager, and more than the link has room for */
+        {.size = EFAC_MIB},
+    };
+    fixture.config.rendezvous_size = EFAC_MIB;
+    fixture.config.queue_limit = 64;
+    for (size_t i = 0; i < EFAC_COUNT_OF(shapes); i++) {
+        node *a;
+        node *b;
+        open_pair(&a, &b);
+        node_close(b, EFAC_CLOSE_DELIVER);
+        post_send(a, b, shapes[i]);
+        assert_int_equal(node_close(a, i % 2 ? EFAC_CLOSE_AFTER_ERROR : EFAC_CLOSE_DELIVER), 1);
+    }
+}
+
 /* The receipt is still unread when the news comes that its sender has gone. */
 TEST(a_receipt_from_a_peer_that_has_closed_still_counts)
 {
@@ -136,6 +158,7 @@ TEST(idle_registrations_give_way_to_packet_buffers)
 SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
       ON_BOTH_LINKS(an_offer_that_nobody_wants_outlives_its_sender_quietly),
       ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
+      ON_SRD(each_send_to_a_closed_peer_is_counted_once),
       ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
       ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
       ON_SRD(a_neighbour_cannot_take_every_address_handle),
