@@ -177,6 +177,38 @@ static void count_undrained(closing *state)
     }
 }
 
+typedef struct unread_search {
+    efac_endpoint *endpoint;
+    efac_peer *peer;
+} unread_search;
+
+static void count_if_ours(void *context, const efac_shm_record *record, uint32_t size)
+{
+    const unread_search *search = context;
+    const efac_address *own = &search->endpoint->address;
+    efac_packet packet = efac_packet_of(record->bytes, size, record->immediate);
+    bool ours = packet.immediate == EFAC_IMMEDIATE_LONG
+                    ? size >= sizeof *own && memcmp(packet.bytes, own, sizeof *own) == 0
+                    : packet.immediate == search->peer->remote_handle;
+    if (ours) {
+        efac_packet_lost(search->endpoint, search->peer, &packet);
+    }
+}
+
+/* Writing to the inbox of a rank that has ended succeeds, so only its contents show the loss. */
+static void count_unread(efac_endpoint *endpoint)
+{
+    const efac_map *peers = &endpoint->av.peers.by_incarnation;
+    for (efac_map_node *node = peers->first; node; node = efac_map_next(node)) {
+        efac_peer *peer = efac_peer_of(EFAC_CONTAINER(node, efac_peer_entry, node));
+        if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
+            !efac_shm_owner_reads(peer->shm.writer->segment)) {
+            efac_shm_visit_unread(peer->shm.writer, count_if_ours,
+                                  &(unread_search){endpoint, peer});
+        }
+    }
+}
+
 size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_counters *counters)
 {
     closing state = {.endpoint = endpoint, .resource_management = mode == EFAC_CLOSE_DELIVER};
@@ -185,6 +217,7 @@ size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_counters *
     }
     drain(&state);
     count_undrained(&state);
+    count_unread(endpoint);
     size_t unreceived =
         efac_max(endpoint->lost_sends + endpoint->unfinished_sends, endpoint->lost_data);
     if (counters) {

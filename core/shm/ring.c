@@ -81,3 +81,27 @@ void efac_shm_queue_consume(efac_shm_reader *reader, size_t size)
     reader->position += span;
     atomic_store_explicit(reader->consumed, reader->position, memory_order_release);
 }
+
+static void visit_rest(efac_shm_reader reader, size_t grain, efac_shm_visitor *visit, void *context)
+{
+    reader.position = atomic_load_explicit(reader.consumed, memory_order_acquire);
+    uint64_t last = reader.position + reader.mask;
+    efac_shm_record *record;
+    uint32_t size;
+    while (reader.position <= last && (size = efac_shm_peek(&reader, &record)) &&
+           size <= EFAC_SHM_PACKET_MAX) {
+        visit(context, record, size);
+        reader.position += efac_shm_span(size, grain);
+    }
+}
+
+void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visit, void *context)
+{
+    efac_shm_reader queue;
+    efac_shm_reader_init_queue(&queue, writer->segment);
+    visit_rest(queue, EFAC_SHM_QUEUE_GRAIN, visit, context);
+    if (writer->ring) {
+        efac_shm_reader ring = {writer->ring, 0, writer->mask, writer->consumed};
+        visit_rest(ring, EFAC_SHM_RING_GRAIN, visit, context);
+    }
+}

@@ -48,6 +48,10 @@ efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size);
 void efac_shm_refresh(efac_shm_writer *writer);
 void efac_shm_queue_consume(efac_shm_reader *reader, size_t size);
 
+typedef void efac_shm_visitor(void *context, const efac_shm_record *record, uint32_t size);
+/* Visits what is left in our ring and, from any sender, in the queue. The owner reads no more. */
+void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visit, void *context);
+
 EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
 {
     return efac_align_up(sizeof(efac_shm_record) + size, grain);

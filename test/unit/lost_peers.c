@@ -79,6 +79,24 @@ TEST(each_send_to_a_closed_peer_is_counted_once)
     }
 }
 
+/* Enough of them that the later ones are in a private ring. Another sender's are not ours. */
+TEST(only_our_unread_messages_count_as_unreceived)
+{
+    node *a;
+    node *b;
+    open_pair(&a, &b);
+    node *other = node_open();
+    transfer(a, b, MESSAGE(.size = 8));
+    b->asleep = true;
+    for (int i = 0; i < 50; i++) {
+        post_send(a, b, MESSAGE(.size = 8));
+        post_send(other, b, MESSAGE(.size = 8));
+    }
+    node_close(b, EFAC_CLOSE_DELIVER);
+    assert_int_equal(node_close(a, EFAC_CLOSE_DELIVER), 50);
+    assert_int_equal(node_close(other, EFAC_CLOSE_DELIVER), 50);
+}
+
 /* The receipt is still unread when the news comes that its sender has gone. */
 TEST(a_receipt_from_a_peer_that_has_closed_still_counts)
 {
@@ -158,7 +176,8 @@ TEST(idle_registrations_give_way_to_packet_buffers)
 SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
       ON_BOTH_LINKS(an_offer_that_nobody_wants_outlives_its_sender_quietly),
       ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
-      ON_SRD(each_send_to_a_closed_peer_is_counted_once),
+      ON_SHM(only_our_unread_messages_count_as_unreceived),
+      ON_BOTH_LINKS(each_send_to_a_closed_peer_is_counted_once),
       ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
       ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
       ON_SRD(a_neighbour_cannot_take_every_address_handle),
