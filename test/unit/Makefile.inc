@@ -4,6 +4,8 @@ endif
 test_unit_core_tests_CPPFLAGS = $(CORE_CPPFLAGS) $(CMOCKA_CFLAGS)
 test_unit_core_tests_LDADD = core/libefacore_objects.la $(CMOCKA_LIBS) -ldl
 test_unit_core_tests_SOURCES = \
+    test/unit/av.c \
+    test/unit/close.c \
     test/unit/cma.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
@@ -13,10 +15,12 @@ test_unit_core_tests_SOURCES = \
     test/unit/mr_cache.c \
     test/unit/operation.c test/unit/operation.h \
     test/unit/order.c \
+    test/unit/poller.c \
     test/unit/pool.c \
     test/unit/protocols.c \
     test/unit/ring.c \
     test/unit/sessions.c \
+    test/unit/strangers.c \
     test/unit/suite.c test/unit/suite.h
 
 TESTS += test/unit/core.tap
