@@ -27,10 +27,19 @@ bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigne
     return awaited && resource_management && status == EFAC_SRD_RNR;
 }
 
-/* A peer that refuses these is alive and will want them. Nobody waits for the others. */
-static bool is_worth_waiting_for(efac_packet_type type)
+/*
+ * A peer that refuses a packet is alive and will want it. Nobody waits for a HELLO or a THROTTLE
+ * itself, but whatever was numbered after one is not acted on without it.
+ */
+static bool is_worth_waiting_for(const efac_peer *peer, const efac_packet *packet)
 {
-    return type != EFAC_PACKET_HELLO && type != EFAC_PACKET_THROTTLE;
+    efac_packet_type type = efac_packet_type_of(packet);
+    if (type != EFAC_PACKET_HELLO && type != EFAC_PACKET_THROTTLE) {
+        return true;
+    }
+    efac_header header;
+    memcpy(&header, packet->bytes + efac_packet_header_offset(packet), sizeof header);
+    return header.sequence + 1 != peer->send_sequence;
 }
 
 /* The timeout counts from the last sign of life: a slow peer is waited for, a dead one is not. */
@@ -70,8 +79,7 @@ static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
     efac_peer *peer = tx->owner;
     efac_packet packet = efac_packet_in(tx);
     state->sign_of_life |=
-        status == EFAC_SRD_OK ||
-        (status == EFAC_SRD_RNR && is_worth_waiting_for(efac_packet_type_of(&packet)));
+        status == EFAC_SRD_OK || (status == EFAC_SRD_RNR && is_worth_waiting_for(peer, &packet));
     if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
         efac_end_back_off(peer);
     }
@@ -117,6 +125,17 @@ static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
     }
 }
 
+static bool has_parcel_worth_waiting_for(const efac_peer *peer)
+{
+    EFAC_LIST_FOREACH (link, &peer->work->parcels) {
+        efac_packet packet = efac_parcel_packet(EFAC_CONTAINER(link, efac_parcel, link));
+        if (is_worth_waiting_for(peer, &packet)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void post_owed_parcels(closing *state)
 {
     EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->waiting) {
@@ -128,9 +147,7 @@ static void post_owed_parcels(closing *state)
         if (efac_list_empty(&peer->work->parcels)) {
             efac_list_detach(link);
         } else if (attached) {
-            efac_parcel *last = EFAC_CONTAINER(peer->work->parcels.prev, efac_parcel, link);
-            efac_packet packet = efac_parcel_packet(last);
-            state->sign_of_life |= is_worth_waiting_for(efac_packet_type_of(&packet));
+            state->sign_of_life |= has_parcel_worth_waiting_for(peer);
         }
     }
     ring_doorbell(state->endpoint);

@@ -283,6 +283,31 @@ TEST(an_owed_hello_does_not_hold_the_close)
     assert_int_equal(device_counts(a).receives, 0);
 }
 
+static void *accept_after_some_timeouts(void *unused)
+{
+    usleep(5 * SHORT_TIMEOUT_MS * 1000);
+    softefa()->set_knobs((struct softefa_knobs){0});
+    return unused;
+}
+
+TEST(a_hello_in_front_of_a_delivered_message_is_waited_for)
+{
+    node *a;
+    node *b;
+    owe_hello(&a, &b);
+    const operation *send = post_send(b, a, MESSAGE(.size = 8));
+    assert_true(softefa()->drain());
+    assert_int_equal(device_counts(a).receives, 1);
+    softefa()->set_knobs((struct softefa_knobs){.rnr_percent = 100});
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, accept_after_some_timeouts, NULL), 0);
+    size_t unreceived = node_close(b, EFAC_CLOSE_DELIVER);
+    pthread_join(thread, NULL);
+    assert_int_equal(unreceived, 0);
+    assert_int_equal(device_counts(a).receives, 2);
+    expect_delivery(send, post_receive(a, b, send->shape));
+}
+
 SUITE("close", cmocka_unit_test(policy_by_type_resource_management_and_status),
       ON_SRD(real_closes_follow_the_policy),
       ON_SRD(a_refused_receipt_is_reposted_unless_after_an_error),
@@ -294,4 +319,5 @@ SUITE("close", cmocka_unit_test(policy_by_type_resource_management_and_status),
       ON_BOTH_LINKS(a_peer_that_never_answers_is_waited_for_until_the_timeout),
       ON_SRD(sends_that_never_complete_are_counted_after_the_timeout),
       ON_SRD(sends_to_a_peer_that_is_gone_are_counted_and_not_reposted),
+      ON_SRD(a_hello_in_front_of_a_delivered_message_is_waited_for),
       ON_SRD(an_owed_hello_does_not_hold_the_close))
