@@ -51,7 +51,8 @@ static void close_with_one_refused(efac_packet_type type, efac_close_mode mode, 
     node *b;
     open_pair(&a, &b);
     refuse_all();
-    efac_send_control(a->endpoint, peer_of(a, b), (efac_header){.kind = type}, NULL, 0);
+    efac_send_control(a->endpoint, peer_of(a, b), (efac_header){.kind = type}, &(efac_first){0},
+                      sizeof(efac_first));
     efac_leave(a->endpoint);
     stop_refusing();
     assert_int_equal(device_counts(a).rnr_errors, 1);
@@ -259,6 +260,23 @@ TEST(sends_to_a_peer_that_is_gone_are_counted_and_not_reposted)
     assert_int_equal(a->counters->close_reposts, 0);
 }
 
+TEST(a_lost_send_is_counted_once)
+{
+    const message shapes[] = {
+        {.size = 8, .flags = EFAC_SEND_SYNC}, {.size = 30000}, {.size = 100000}, {.size = LARGE}};
+    fixture.config.queue_limit = 16; /* so that the third is cut short */
+    fixture.config.close_timeout_ms = SHORT_TIMEOUT_MS;
+    for (uint64_t seed = 0; seed < 4 * EFAC_COUNT_OF(shapes); seed++) {
+        node *a;
+        node *b;
+        set_disorder(seed, 0);
+        open_pair(&a, &b);
+        node_close(b, EFAC_CLOSE_DELIVER);
+        post_send(a, b, shapes[seed / 4]);
+        assert_int_equal(node_close(a, seed % 2 ? EFAC_CLOSE_DELIVER : EFAC_CLOSE_AFTER_ERROR), 1);
+    }
+}
+
 /* Returns with b's HELLO refused, and b unaware of that. */
 static void owe_hello(node **a, node **b)
 {
@@ -319,5 +337,6 @@ SUITE("close", cmocka_unit_test(policy_by_type_resource_management_and_status),
       ON_BOTH_LINKS(a_peer_that_never_answers_is_waited_for_until_the_timeout),
       ON_SRD(sends_that_never_complete_are_counted_after_the_timeout),
       ON_SRD(sends_to_a_peer_that_is_gone_are_counted_and_not_reposted),
+      ON_SRD(a_lost_send_is_counted_once),
       ON_SRD(a_hello_in_front_of_a_delivered_message_is_waited_for),
       ON_SRD(an_owed_hello_does_not_hold_the_close))
