@@ -12,8 +12,7 @@ static efac_peer *stranger_at(efac_list *link)
 
 static bool is_quiet(const efac_peer *peer)
 {
-    return peer->in_flight == 0 && efac_peer_is_idle(peer) &&
-           !(peer->obstacles & EFAC_OBSTACLE_RESETTING);
+    return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
 }
 
 static bool has_session(const efac_peer *peer)
@@ -33,6 +32,7 @@ static void start_reset(efac_endpoint *endpoint, efac_peer *peer)
                           .reset = {peer->send_sequence, peer->receive_sequence}};
     peer->obstacles |= EFAC_OBSTACLE_RESETTING;
     endpoint->resets_pending++;
+    efac_peer_work_of(endpoint, peer); /* so that it is noticed if the peer closes instead */
     efac_send_control(endpoint, peer, header, NULL, 0);
 }
 

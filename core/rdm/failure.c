@@ -178,9 +178,6 @@ void efac_peer_fail_queued(efac_endpoint *endpoint, efac_peer *peer)
 static bool has_had_time_for_last_words(efac_peer *peer)
 {
     efac_peer_work *work = peer->work;
-    if (peer->link != EFAC_LINK_SRD || !ended_by_itself(peer->failure)) {
-        return true;
-    }
     if (work->give_up_at_us == 0) {
         work->give_up_at_us = efac_now_us() + LAST_WORDS_US;
     }
@@ -189,7 +186,10 @@ static bool has_had_time_for_last_words(efac_peer *peer)
 
 void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
 {
-    if (efac_peer_failed(peer) && has_had_time_for_last_words(peer)) {
+    peer->work->heard_out = efac_peer_failed(peer) && has_had_time_for_last_words(peer);
+    bool may_say_more =
+        peer->link == EFAC_LINK_SRD && ended_by_itself(peer->failure) && !peer->work->heard_out;
+    if (efac_peer_failed(peer) && !may_say_more) {
         efac_peer_fail_queued(endpoint, peer);
         count_lost_sends(endpoint, peer, fail_unanswered_sends(endpoint, peer, peer->failure));
         fail_receives(endpoint, peer);

@@ -103,6 +103,7 @@ struct efac_peer_work {
     uint32_t backoff_us;
     uint32_t cut_send; /* the id of the eager send that its failure cut short */
     bool has_cut_send;
+    bool heard_out; /* it has failed, and the links were empty once give_up_at_us had passed */
 };
 
 /* Checks that the address can be reached, and finds or makes its peer. A new one is a stranger. */
@@ -136,6 +137,13 @@ static inline efac_peer_work *efac_peer_work_of(efac_endpoint *endpoint, efac_pe
 static inline bool efac_peer_failed(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_FAILED;
+}
+
+/* An answer to a reset, or the last packets of a peer that has failed, may be on their way. */
+static inline bool efac_peer_is_awaited(const efac_peer *peer)
+{
+    return peer->obstacles & EFAC_OBSTACLE_RESETTING ||
+           (efac_peer_failed(peer) && peer->work && !peer->work->heard_out);
 }
 
 #endif

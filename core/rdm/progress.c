@@ -117,7 +117,7 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
         efac_peer *peer = EFAC_CONTAINER(working->next, efac_peer_work, all)->peer;
         done = working->next == last;
         efac_list_move_to_end(working, working->next);
-        if (peer->in_flight == 0 && efac_peer_is_idle(peer)) {
+        if (peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer)) {
             efac_peer_end_work(peer);
         } else if (links_are_empty) {
             efac_peer_check_on(endpoint, peer);

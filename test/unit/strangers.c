@@ -313,6 +313,40 @@ TEST(new_traffic_may_overtake_the_reply)
     shake_hands(a, b);
 }
 
+TEST(a_stranger_that_has_closed_goes_without_a_reset)
+{
+    node *a = node_open();
+    node *b = node_open();
+    const operation *send = knock(b, a);
+    node_close(b, EFAC_CLOSE_DELIVER);
+    start_reset(a);
+    RUN_UNTIL(!known(a, b));
+    efac_error_event event;
+    assert_int_equal(efac_events_read_error(a->endpoint, &event, NULL), -FI_EAGAIN);
+    assert_int_equal(a->endpoint->resets_pending, 0);
+    collect(a, b, send);
+}
+
+TEST(a_stranger_that_has_closed_is_heard_out_before_it_goes)
+{
+    fixture.config.stranger_limit = 0;
+    node *a = node_open();
+    node *b = node_open();
+    const operation *sends[200];
+    for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
+        sends[i] = post_send(b, a, MESSAGE(.size = 8));
+    }
+    assert_int_equal(node_close(b, EFAC_CLOSE_DELIVER), 0);
+    for (uint64_t deadline_us = run_deadline(); a->counters->peer_evictions == 0;) {
+        a->endpoint->calls_until_chores = 1;
+        turn_before(deadline_us, "evicted in time", __FILE__, __LINE__);
+    }
+    assert_int_equal(a->counters->unexpected_messages, EFAC_COUNT_OF(sends));
+    for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
+        collect(a, b, sends[i]);
+    }
+}
+
 enum {
     MIX_NODES = 4,
     MIX_MESSAGES = 150
@@ -384,4 +418,6 @@ SUITE("strangers", cmocka_unit_test(a_slot_is_reused_until_its_generations_run_o
       ON_BOTH_LINKS(a_stranger_with_a_message_under_way_stays),
       ON_BOTH_LINKS(a_reset_that_crosses_a_message_is_refused),
       ON_BOTH_LINKS(both_ends_may_reset_at_once), ON_SRD(new_traffic_may_overtake_the_reply),
+      ON_BOTH_LINKS(a_stranger_that_has_closed_goes_without_a_reset),
+      ON_BOTH_LINKS(a_stranger_that_has_closed_is_heard_out_before_it_goes),
       ON_EVERY_PATH(a_random_mix_loses_nothing))
