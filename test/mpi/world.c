@@ -1,4 +1,6 @@
 /* All ranks at once: collectives, many senders, and communicators. */
+#include <stdlib.h>
+
 #include "perf/pattern.h"
 #include "test/mpi/message.h"
 
@@ -130,7 +132,55 @@ static void intercommunicator(const struct test *test)
     MPI_Comm_free(&half);
 }
 
+static const char *const stranger_rounds[] = {"first", "second", "third"};
+
+/* Probing matches nothing, so the senders stay strangers. */
+static void hear_strangers(const struct test *test)
+{
+    bool bounded = counters_are_open() && getenv("OMPI_MCA_mtl_efa_implicit_av_size") != NULL;
+    uint64_t evictions = counter("peer_evictions");
+    for (int round = 0; round < (int)COUNT_OF(stranger_rounds); round++) {
+        for (int from = 1; from < test->size; from++) {
+            MPI_Probe(from, 1 + round, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        for (double start = MPI_Wtime(); bounded && counter("peer_evictions") == evictions;) {
+            CHECK_THAT(MPI_Wtime() - start < 30, "no stranger was evicted in round %d", round);
+            progress_rounds(10);
+        }
+        evictions = counter("peer_evictions");
+        marker_post(test, stranger_rounds[round]);
+    }
+}
+
+/* As a job's first traffic under a tiny mtl_efa_implicit_av_size, each round evicts a sender. */
+static void strangers(const struct test *test)
+{
+    const int rounds = COUNT_OF(stranger_rounds);
+    struct test with_hub = *test;
+    with_hub.peer = 0;
+    if (test->rank == 0) {
+        hear_strangers(test);
+    }
+    struct batch batch = {0};
+    for (int i = 0; i < rounds + PROTOCOL_COUNT; i++) {
+        size_t bytes = i < rounds ? 24 : protocol_sizes[i - rounds];
+        for (int from = 1; from < test->size && test->rank == 0; from++) {
+            batch_recv_matching(&batch, bytes, pair_seed(test, from, i),
+                                (struct envelope){from, 1 + i, MPI_COMM_WORLD}, from, MPI_ANY_TAG);
+        }
+        if (test->rank != 0) {
+            batch_send(&batch, bytes, pair_seed(test, test->rank, i),
+                       peer_with_tag(&with_hub, 1 + i));
+        }
+        if (test->rank != 0 && i < rounds) {
+            marker_wait_progressing(&with_hub, stranger_rounds[i]);
+        }
+    }
+    batch_wait(&batch);
+}
+
 const struct test_case world_cases[] = {
+    {"world/strangers", SCOPE_WORLD, strangers},
     {"world/alltoall", SCOPE_WORLD, alltoall},
     {"world/any-source", SCOPE_WORLD, any_source},
     {"world/wildcard-and-collective", SCOPE_WORLD, wildcard_ignores_collectives},
