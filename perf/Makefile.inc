@@ -10,6 +10,16 @@ perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_latency_LDADD = perf/libbench.la
 perf_message_rate_LDADD = perf/libbench.la
 
+# What perf/instructions and perf/peers run under callgrind, which cannot take a libtool wrapper.
+noinst_PROGRAMS += perf/crowd perf/lockstep
+perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h
+perf_crowd_CPPFLAGS = $(CORE_CPPFLAGS)
+perf_crowd_LDFLAGS = -no-install
+perf_crowd_LDADD = core/libefacore.la -ldl
+perf_lockstep_SOURCES = perf/lockstep.c perf/counting.c perf/counting.h
+perf_lockstep_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_lockstep_LDADD = perf/libbench.la -ldl -lpthread
+
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la
 test_perf_corrupt_la_SOURCES = test/perf/corrupt.c
@@ -17,5 +27,6 @@ test_perf_corrupt_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_perf_corrupt_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
 
-TESTS += test/perf/benchmarks.tap
-EXTRA_DIST += perf/compare test/perf/benchmarks.tap
+TESTS += test/perf/benchmarks.tap test/perf/counts.tap
+EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/peers \
+	test/perf/benchmarks.tap test/perf/counts.tap
