@@ -63,9 +63,9 @@ efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation)
     return entry;
 }
 
-bool efac_peer_map_can_renew(const efac_peer_entry *entry)
+bool efac_peer_map_can_renew(uint32_t handle)
 {
-    return entry->handle + ONE_GENERATION < EFAC_HANDLE_LIMIT;
+    return handle + ONE_GENERATION < EFAC_HANDLE_LIMIT;
 }
 
 void efac_peer_map_renew(efac_peer_entry *entry)

@@ -44,8 +44,8 @@ efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnati
 efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation);
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry);
 
-/* Can the entry be given another handle? No handle is ever issued twice. */
-bool efac_peer_map_can_renew(const efac_peer_entry *entry);
+/* Has this handle a successor? No handle is ever issued twice. */
+bool efac_peer_map_can_renew(uint32_t handle);
 /* Makes the entry's present handle stale. */
 void efac_peer_map_renew(efac_peer_entry *entry);
 

@@ -23,7 +23,8 @@ static bool has_session(const efac_peer *peer)
 static bool can_reset(const efac_peer *peer)
 {
     return efac_peer_is_idle(peer) && peer->remote_handle != EFAC_NO_HANDLE &&
-           !peer->told_to_throttle && efac_peer_map_can_renew(&peer->entry);
+           !peer->told_to_throttle && efac_peer_map_can_renew(peer->entry.handle) &&
+           efac_peer_map_can_renew(peer->remote_handle);
 }
 
 static void start_reset(efac_endpoint *endpoint, efac_peer *peer)

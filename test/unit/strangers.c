@@ -50,7 +50,7 @@ TEST(a_slot_is_reused_until_its_generations_run_out)
         uint32_t handle = generation << EFAC_HANDLE_SLOT_BITS;
         assert_ptr_equal(efac_peer_map_resolve(&map, handle), entry);
         assert_null(efac_peer_map_resolve(&map, (generation - 1) << EFAC_HANDLE_SLOT_BITS));
-        assert_true(efac_peer_map_can_renew(entry));
+        assert_true(efac_peer_map_can_renew(handle));
         efac_peer_map_remove(&map, entry);
         assert_null(efac_peer_map_resolve(&map, handle));
         assert_null(efac_peer_map_find(&map, generation));
@@ -59,7 +59,7 @@ TEST(a_slot_is_reused_until_its_generations_run_out)
     efac_peer_map_clear(&map);
 }
 
-TEST(a_sender_out_of_generations_refuses_resets_and_goes_on)
+TEST(a_sender_out_of_generations_is_left_in_peace)
 {
     fixture.config.stranger_limit = 0;
     node *a = node_open();
@@ -69,9 +69,11 @@ TEST(a_sender_out_of_generations_refuses_resets_and_goes_on)
         sends[i] = knock(b, a);
         RUN_UNTIL(a->counters->peer_evictions == efac_min(i + 1, GENERATIONS - 1));
     }
+    uint64_t packets = b->counters->receive_completions;
     run_a_while();
+    assert_int_equal(b->counters->receive_completions, packets);
     assert_true(is_stranger(a, b));
-    assert_false(efac_peer_map_can_renew(&known(b, a)->entry));
+    assert_false(efac_peer_map_can_renew(known(b, a)->entry.handle));
     for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
         collect(a, b, sends[i]);
     }
@@ -408,7 +410,7 @@ TEST(a_random_mix_loses_nothing)
 }
 
 SUITE("strangers", cmocka_unit_test(a_slot_is_reused_until_its_generations_run_out),
-      ON_BOTH_LINKS(a_sender_out_of_generations_refuses_resets_and_goes_on),
+      ON_BOTH_LINKS(a_sender_out_of_generations_is_left_in_peace),
       ON_BOTH_LINKS(an_old_sessions_packets_are_dropped),
       ON_SRD(a_new_incarnation_with_the_same_queue_pair_is_another_peer),
       ON_EVERY_PATH(strangers_may_share_a_message_id), ON_BOTH_LINKS(the_first_match_promotes),
