@@ -101,6 +101,25 @@ static void print_export(const char *name, const char *value)
     puts("'");
 }
 
+/* An rpath is not enough: Open MPI's own components may load the system's libibverbs first. */
+static void print_library_path(void)
+{
+    if (VERBS_LIBDIR[0] == '\0') {
+        return;
+    }
+    struct search_path path = {0};
+    append_once(&path.present, VERBS_LIBDIR);
+    const char *in_force = getenv("LD_LIBRARY_PATH");
+    if (in_force != NULL && *in_force != '\0') {
+        append_once(&path.present, in_force);
+    }
+    size_t length = strlen(VERBS_LIBDIR);
+    bool first_already = in_force != NULL && strcspn(in_force, ":") == length &&
+                         strncmp(in_force, VERBS_LIBDIR, length) == 0;
+    print_export("LD_LIBRARY_PATH", first_already ? in_force : path.present);
+    free(path.present);
+}
+
 int command_env(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--help") == 0) {
@@ -134,6 +153,7 @@ int command_env(int argc, char **argv)
     for (size_t i = 0; i < VARIABLE_COUNT; i++) {
         print_export(path_variables[i], path.present);
     }
+    print_library_path();
     free(path.present);
     free(path.missing);
     return EXIT_SUCCESS;
