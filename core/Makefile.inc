@@ -19,10 +19,12 @@ CORE_SOURCE_FILES = \
     core/efacore.h \
     core/rdm/addresses.c \
     core/rdm/arrival.c core/rdm/arrival.h \
+    core/rdm/atomics.c core/rdm/atomics.h \
     core/rdm/backlog.c core/rdm/backlog.h \
     core/rdm/budget.c core/rdm/budget.h \
     core/rdm/close.c core/rdm/close.h \
     core/rdm/completion.c core/rdm/completion.h \
+    core/rdm/credits.c core/rdm/credits.h \
     core/rdm/dispatch.c core/rdm/dispatch.h \
     core/rdm/endpoint.c core/rdm/endpoint.h \
     core/rdm/events.c core/rdm/events.h \
@@ -34,7 +36,12 @@ CORE_SOURCE_FILES = \
     core/rdm/peer.c core/rdm/peer.h \
     core/rdm/progress.c core/rdm/progress.h \
     core/rdm/receive.c \
+    core/rdm/regions.c core/rdm/regions.h \
     core/rdm/rendezvous.c core/rdm/rendezvous.h \
+    core/rdm/rma.c core/rdm/rma.h \
+    core/rdm/rma_device.c \
+    core/rdm/rma_packets.c \
+    core/rdm/rma_target.c core/rdm/rma_target.h \
     core/rdm/send.c \
     core/rdm/transmit.c core/rdm/transmit.h \
     core/rdm/unexpected.c core/rdm/unexpected.h \
@@ -47,6 +54,7 @@ CORE_SOURCE_FILES = \
     core/srd/device.c core/srd/device.h \
     core/srd/host.c core/srd/host.h \
     core/srd/mr_cache.c core/srd/mr_cache.h \
+    core/srd/negotiation.h \
     core/srd/rail.c core/srd/rail.h \
     core/srd/receive.c core/srd/receive.h \
     core/srd/send.c core/srd/send.h \

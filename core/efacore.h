@@ -37,6 +37,13 @@ typedef struct efac_callbacks {
     void (*notice)(const char *text);
 } efac_callbacks;
 
+/* libfabric's FI_RX_CQ_DATA mode: does a writedata consume one of the target's receives? */
+typedef enum efac_rx_cq_data {
+    EFAC_RX_CQ_DATA_AUTO, /* only where the device leaves no choice */
+    EFAC_RX_CQ_DATA_ON,
+    EFAC_RX_CQ_DATA_OFF,
+} efac_rx_cq_data;
+
 typedef struct efac_config {
     efac_callbacks callbacks;
     uint64_t name; /* goes into the address; means nothing to the core */
@@ -46,6 +53,8 @@ typedef struct efac_config {
     bool threaded;
     bool shm;
     bool cma;
+    bool rma; /* one-sided operations will be used */
+    efac_rx_cq_data rx_cq_data;
     const char *devices; /* comma-separated names, or NULL for any */
     enum fi_av_type av_type;
     bool av_strict;
@@ -60,6 +69,9 @@ typedef struct efac_info {
     const char *device;        /* NULL when there is none ... */
     const char *why_no_device; /* ... and then the cause and the fix */
     bool rdma_read;
+    bool rdma_write;
+    bool unsolicited_writes;
+    size_t cq_data_size;     /* always 4: it says nothing of what the device can do */
     size_t registered_bytes; /* in packet pools */
     size_t shm_bytes;
     size_t strangers;
@@ -71,7 +83,10 @@ typedef enum efac_close_mode {
 } efac_close_mode;
 
 EFAC_EXPORT void efac_config_defaults(efac_config *config);
-/* Succeeds without a device; efac_query then says why there is none. */
+/*
+ * Succeeds without a device; efac_query then says why there is none. Returns -FI_ENODATA when
+ * `rma` needs a mode that `rx_cq_data` does not offer.
+ */
 EFAC_EXPORT int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error);
 /*
  * Returns how many sends no peer received, and leaves the final counters in `counters` unless it
@@ -84,6 +99,8 @@ EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint
 
 /* Returns how many things happened. Never blocks. */
 EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
+/* For a helper thread: serves peers, and leaves callbacks to the next other call. */
+EFAC_EXPORT bool efac_progress_quietly(efac_endpoint *endpoint);
 /* Promises that efac_memory_released will be called, so that registrations can be kept. */
 EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint);
 /* Safe on any thread, and inside free() or munmap(). */
@@ -161,6 +178,65 @@ EFAC_EXPORT void efac_receive_claimed(efac_endpoint *endpoint, efac_message *cla
                                       efac_request *request);
 /* Frees a context's queues if they are empty. */
 EFAC_EXPORT void efac_release_context(efac_endpoint *endpoint, uint32_t context);
+
+/* ---- One-sided operations ---- */
+
+enum efac_access {
+    EFAC_REMOTE_READ = 1 << 0,
+    EFAC_REMOTE_WRITE = 1 << 1,
+    EFAC_REMOTE_ATOMIC = 1 << 2,
+};
+
+/* All that a peer needs to reach a region. Plain data, to be sent as it is. */
+typedef struct efac_key {
+    uint64_t base;
+    uint64_t size;
+    uint32_t region;
+    uint32_t device_key;
+    uint32_t access;
+    uint32_t device_access; /* the part of `access` that the device serves by itself */
+} efac_key;
+
+typedef enum efac_rma_operation {
+    EFAC_PUT,
+    EFAC_WRITEDATA, /* a put that gives the target an event, after the data */
+    EFAC_GET,
+    /* On integers of `request.size` bytes, 4 or 8. Each stores the old value unless `buffer` is
+     * NULL. */
+    EFAC_ATOMIC_ADD,
+    EFAC_ATOMIC_AND,
+    EFAC_ATOMIC_OR,
+    EFAC_ATOMIC_XOR,
+    EFAC_ATOMIC_LOGICAL_AND,
+    EFAC_ATOMIC_LOGICAL_OR,
+    EFAC_ATOMIC_LOGICAL_XOR,
+    EFAC_ATOMIC_SWAP,
+    EFAC_ATOMIC_COMPARE_SWAP,
+    EFAC_RMA_OPERATIONS
+} efac_rma_operation;
+
+/*
+ * Of `request`, set buffer, size and complete. Completion is remote: the data is at the target.
+ * The status is -FI_EACCES for an operation outside what the target has registered.
+ */
+typedef struct efac_rma {
+    efac_request request;
+    efac_rma_operation operation;
+    uint32_t data; /* of a writedata */
+    uint64_t address;
+    efac_key key;
+    uint64_t operand;
+    uint64_t compare;
+} efac_rma;
+
+/* Memory that the device will not register is served by packets. Fails only with -FI_ENOSPC. */
+EFAC_EXPORT int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access,
+                              efac_key *key);
+EFAC_EXPORT void efac_deregister(efac_endpoint *endpoint, const efac_key *key);
+/* Lets that peer's RDMA in before we have ever sent to it, if the device has an AH to spare. */
+EFAC_EXPORT void efac_admit(efac_endpoint *endpoint, fi_addr_t peer);
+/* Operations are not ordered. Fails only for a bad argument. May complete before it returns. */
+EFAC_EXPORT int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma);
 
 /* ---- The event queue, read as libfabric's CQ is ---- */
 

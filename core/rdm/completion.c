@@ -31,7 +31,7 @@ void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, un
         if (status != EFAC_SRD_OK && !efac_srd_status_spares_path(status)) {
             efac_fail_peer_with_status(endpoint, peer, status);
         }
-        transfer->methods->rdma_completed(endpoint, peer, transfer, status);
+        transfer->methods->rdma_completed(endpoint, peer, tx, status);
     } else if (status == EFAC_SRD_RNR) {
         efac_requeue_refused(endpoint, tx);
     } else if (status != EFAC_SRD_OK) {

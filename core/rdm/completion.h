@@ -15,6 +15,17 @@ static inline efac_packet efac_packet_in(efac_srd_tx *tx)
     return efac_packet_of(efac_srd_tx_bytes(tx), tx->size, tx->immediate);
 }
 
+/* A writedata is headerless whatever its immediate, and has no bytes: they went to their place. */
+EFAC_INLINE efac_packet efac_packet_received(const efac_srd_completion *completion)
+{
+    if (EFAC_UNLIKELY(completion->event == EFAC_SRD_WRITTEN)) {
+        return (efac_packet){
+            .size = completion->size, .immediate = completion->immediate, .headerless = true};
+    }
+    return efac_packet_of(efac_srd_buffer_bytes(completion->context), completion->size,
+                          completion->immediate);
+}
+
 /* The slot knows its peer, so nothing is looked up. */
 EFAC_INLINE void efac_release_tx(efac_endpoint *endpoint, efac_srd_tx *tx)
 {

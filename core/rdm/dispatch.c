@@ -2,8 +2,11 @@
 #include "core/rdm/dispatch.h"
 
 #include "core/rdm/budget.h"
+#include "core/rdm/credits.h"
 #include "core/rdm/eviction.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rma.h"
+#include "core/rdm/rma_target.h"
 #include "core/rdm/unexpected.h"
 
 static bool is_valid(efac_envelope envelope)
@@ -152,6 +155,20 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
     case EFAC_PACKET_THROTTLE:
         handle_throttle(peer, header->yes);
         return true;
+    case EFAC_PACKET_PUT:
+        return efac_serve_put(endpoint, peer, header->message.id, body);
+    case EFAC_PACKET_GET:
+        return efac_serve_get(endpoint, peer, header->message.id, body);
+    case EFAC_PACKET_ATOMIC:
+        return efac_serve_atomic(endpoint, peer, header->message.id, body);
+    case EFAC_PACKET_GET_DATA:
+    case EFAC_PACKET_RMA_DONE:
+        return efac_rma_handle_reply(endpoint, peer, header, body);
+    case EFAC_PACKET_CREDIT_REQUEST:
+        efac_credits_grant(endpoint, peer);
+        return true;
+    case EFAC_PACKET_CREDIT:
+        return efac_credits_accept(peer, header->credits);
     case EFAC_PACKET_RECEIPT:
     case EFAC_PACKET_READ_DONE:
     case EFAC_PACKET_PULL:

@@ -5,6 +5,7 @@
 #include "core/rdm/failure.h"
 #include "core/rdm/inbound.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rma.h"
 #include "core/rdm/unexpected.h"
 #include "core/shm/cma.h"
 #include "core/util/clock.h"
@@ -56,6 +57,7 @@ static void init_state(efac_endpoint *endpoint, const efac_config *config)
     efac_unexpected_init(endpoint);
     efac_pool_init(&endpoint->inbounds, sizeof(efac_inbound));
     efac_pool_init(&endpoint->outbounds, sizeof(efac_outbound));
+    efac_pool_init(&endpoint->initiated, sizeof(efac_initiated));
 }
 
 static int open_inbox(efac_endpoint *endpoint, efac_error *error)
@@ -83,16 +85,20 @@ static int open_inbox(efac_endpoint *endpoint, efac_error *error)
 static int open_rail(efac_endpoint *endpoint, efac_error *error)
 {
     const efac_config *config = &endpoint->config;
-    efac_srd_config settings = {.devices = config->devices,
-                                .local_rank = config->local_rank,
-                                .qkey = efac_address_qkey(endpoint->address.incarnation),
-                                .queue_limit = config->queue_limit};
+    efac_srd_config settings = {
+        .devices = config->devices,
+        .local_rank = config->local_rank,
+        .qkey = efac_address_qkey(endpoint->address.incarnation),
+        .queue_limit = config->queue_limit,
+        .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
+                  .mode = config->rx_cq_data == EFAC_RX_CQ_DATA_ON ? FI_RX_CQ_DATA : 0,
+                  .rma = config->rma}};
     efac_srd_rail *rail = efac_alloc(sizeof *rail);
     int status = efac_srd_rail_open(rail, &settings, &endpoint->counters, &endpoint->why_no_device);
     if (status) {
         free(rail);
         *error = endpoint->why_no_device;
-        return status == -FI_EINVAL ? status : 0;
+        return status == -FI_EINVAL || status == -FI_ENODATA ? status : 0;
     }
     endpoint->rail = rail;
     if (config->expect_remote_peers) {
@@ -102,7 +108,7 @@ static int open_rail(efac_endpoint *endpoint, efac_error *error)
         efac_srd_hosts_reserve_one(&rail->hosts);
     }
     endpoint->peer_window = (uint32_t)efac_divide_up(rail->sq_depth, PEER_WINDOW_DIVISOR);
-    endpoint->address.capabilities = rail->device.capabilities;
+    endpoint->address.capabilities = rail->capabilities;
     endpoint->address.qpn = (uint16_t)rail->qp->qp_base.qp_num;
     endpoint->address.mtu = (uint16_t)rail->device.mtu;
     memcpy(endpoint->address.gid, rail->device.gid.raw, sizeof endpoint->address.gid);
@@ -151,6 +157,8 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     }
     efac_pool_clear(&endpoint->inbounds);
     efac_pool_clear(&endpoint->outbounds);
+    efac_pool_clear(&endpoint->initiated);
+    free(endpoint->regions.slots);
     efac_events_clear(&endpoint->events);
     free(endpoint->budget.throttled);
     pthread_mutex_destroy(&endpoint->lock);
@@ -161,11 +169,14 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
 {
     *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
                         .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
-                        .strangers = endpoint->av.stranger_count};
+                        .strangers = endpoint->av.stranger_count,
+                        .cq_data_size = EFAC_SRD_CQ_DATA_SIZE};
     const efac_srd_rail *rail = endpoint->rail;
     if (rail) {
         info->device = rail->device.name;
-        info->rdma_read = rail->device.capabilities & EFAC_SRD_READ;
+        info->rdma_read = rail->capabilities & EFAC_SRD_READ;
+        info->rdma_write = rail->capabilities & EFAC_SRD_WRITE;
+        info->unsolicited_writes = rail->capabilities & EFAC_SRD_UNSOLICITED;
         info->registered_bytes =
             (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;
     }

@@ -6,6 +6,7 @@
 #include "core/rdm/events.h"
 #include "core/rdm/match.h"
 #include "core/rdm/peer.h"
+#include "core/rdm/regions.h"
 #include "core/srd/send.h"
 
 #include <pthread.h>
@@ -64,6 +65,10 @@ struct efac_endpoint {
     efac_pool message_pools[EFAC_MESSAGE_POOLS];
     efac_pool inbounds;
     efac_pool outbounds;
+    efac_pool initiated;
+    efac_regions regions;
+    uint32_t next_rma_id;
+    uint32_t credits_out; /* granted, and not yet seen used */
     efac_budget budget;
     efac_streams streams;
     efac_event_queue events;

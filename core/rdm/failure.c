@@ -4,6 +4,7 @@
 #include "core/rdm/eviction.h"
 #include "core/rdm/inbound.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rma.h"
 #include "core/util/clock.h"
 
 /* News that a peer has ended can overtake what it sent before. */
@@ -23,7 +24,7 @@ void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const ef
         return;
     }
     peer->obstacles |= EFAC_OBSTACLE_FAILED;
-    peer->failure = code;
+    peer->failure = (int16_t)code;
     efac_handle_reset_reply(endpoint, peer, false);
     efac_schedule(endpoint, peer);
     peer->work->unreported = efac_alloc(sizeof *error);
@@ -126,6 +127,16 @@ static size_t fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int co
     return count;
 }
 
+static void fail_transfers(efac_endpoint *endpoint, efac_peer *peer, int code)
+{
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->transfers) {
+        efac_transfer *transfer = EFAC_CONTAINER(link, efac_transfer, link);
+        if (transfer->methods->fail) {
+            transfer->methods->fail(endpoint, peer, transfer, code);
+        }
+    }
+}
+
 static size_t fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
     size_t count = 0;
@@ -172,6 +183,7 @@ static void count_lost_sends(efac_endpoint *endpoint, efac_peer *peer, size_t co
 void efac_peer_fail_queued(efac_endpoint *endpoint, efac_peer *peer)
 {
     drop_parcels(endpoint, peer);
+    fail_transfers(endpoint, peer, peer->failure);
     count_lost_sends(endpoint, peer, fail_queued_sends(endpoint, peer, peer->failure));
 }
 
@@ -193,6 +205,7 @@ void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
         efac_peer_fail_queued(endpoint, peer);
         count_lost_sends(endpoint, peer, fail_unanswered_sends(endpoint, peer, peer->failure));
         fail_receives(endpoint, peer);
+        efac_rma_fail_unanswered(endpoint, peer, peer->failure);
     } else if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
                efac_shm_segment_is_closed(peer->shm.writer->segment)) {
         /* Only marked: it may have written once more since the links were seen empty. */
@@ -209,6 +222,8 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
     drop_parcels(endpoint, peer);
     fail_queued_sends(endpoint, peer, -FI_ECANCELED);
     fail_unanswered_sends(endpoint, peer, -FI_ECANCELED);
+    fail_transfers(endpoint, peer, -FI_ECANCELED);
+    efac_rma_fail_unanswered(endpoint, peer, -FI_ECANCELED);
     while (!efac_map_empty(&work->inbound)) {
         efac_inbound *inbound = EFAC_CONTAINER(work->inbound.first, efac_inbound, node);
         inbound->request = NULL;

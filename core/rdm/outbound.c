@@ -176,9 +176,8 @@ static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
         return 0;
     }
     read_next(endpoint, outbound, outgoing.bytes, size);
-    efac_header header = {.kind = efac_kind(EFAC_PACKET_CHUNK, (uint32_t)(outbound->sent >> 32)),
-                          .message = {outbound->id, (uint32_t)outbound->sent}};
-    efac_commit_packet(endpoint, peer, &outgoing, header);
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       efac_chunk_header(EFAC_PACKET_CHUNK, outbound->id, outbound->sent));
     return size;
 }
 
@@ -224,9 +223,7 @@ static bool handle_pull(efac_endpoint *endpoint, efac_peer *peer, efac_outbound 
     outbound->awaits_reply = false;
     outbound->size = pull.size;
     outbound->stream = pull.stream;
-    outbound->transfer.methods = &methods;
-    efac_list_append(&peer->work->transfers, &outbound->transfer.link);
-    efac_schedule(endpoint, peer);
+    efac_queue_transfer(endpoint, peer, &outbound->transfer, &methods);
     return true;
 }
 

@@ -38,6 +38,12 @@ static uint16_t common_capabilities(uint16_t ours, uint16_t theirs)
     return (ours ^ theirs) & EFAC_SRD_FIRST_GENERATION ? EFAC_SRD_PRESENT : ours & theirs;
 }
 
+/* What names a peer for as long as it exists; a reset changes the generation. Never 0. */
+static uint32_t handle_without_generation(const efac_peer *peer)
+{
+    return peer->entry.handle | ~EFAC_HANDLE_SLOT_MASK;
+}
+
 static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
 {
     peer->srd =
@@ -46,6 +52,9 @@ static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_addr
                                .qpn = address->qpn};
     peer->packet_max = (uint16_t)efac_min(endpoint->address.mtu, address->mtu);
     peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
+    if (peer->capabilities & EFAC_SRD_WRITE) {
+        efac_srd_host_name_peer(peer->srd.host, address->qpn, handle_without_generation(peer));
+    }
     endpoint->polled_rail = endpoint->rail;
 }
 
@@ -117,7 +126,8 @@ bool efac_peer_is_idle(const efac_peer *peer)
     const efac_peer_work *work = peer->work;
     return !work || (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
                      efac_list_empty(&work->transfers) && efac_map_empty(&work->outbound) &&
-                     efac_map_empty(&work->inbound) && efac_map_empty(&work->early));
+                     efac_map_empty(&work->inbound) && efac_map_empty(&work->rma) &&
+                     efac_map_empty(&work->early));
 }
 
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
@@ -126,6 +136,7 @@ void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
         efac_peer_end_work(peer);
     }
     if (peer->link == EFAC_LINK_SRD) {
+        efac_srd_host_forget_peer(peer->srd.host, peer->srd.qpn, handle_without_generation(peer));
         efac_srd_host_put(&endpoint->rail->hosts, peer->srd.host);
         return;
     }

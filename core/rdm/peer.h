@@ -52,7 +52,9 @@ typedef struct efac_peer {
     bool told_to_throttle;
     bool failure_reported;
     uint32_t retired_handle; /* its handle for us before the last reset */
-    int32_t failure;
+    int16_t failure;
+    uint8_t credits;      /* for unsolicited writedata to it */
+    uint8_t credit_state; /* see credits.c */
     uint64_t name;
 } efac_peer;
 
@@ -74,8 +76,10 @@ typedef struct efac_transfer efac_transfer;
 typedef struct efac_transfer_methods {
     /* Does what the link has room for, and unlinks the transfer when there is no more to do. */
     void (*advance)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
-    void (*rdma_completed)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+    void (*rdma_completed)(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
                            unsigned status);
+    /* For a queued transfer of a failed peer. NULL where the peer's maps lead to it. */
+    void (*fail)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code);
 } efac_transfer_methods;
 
 struct efac_transfer {
@@ -95,6 +99,7 @@ struct efac_peer_work {
 
     efac_map outbound; /* sends that await a reply, by message id */
     efac_map inbound;  /* receives in progress, by message id */
+    efac_map rma;      /* one-sided operations that await a reply, by id */
     efac_map early;    /* parcels, by sequence number */
 
     efac_error *unreported; /* why it failed, until that costs the user something */

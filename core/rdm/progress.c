@@ -7,6 +7,7 @@
 #include "core/rdm/completion.h"
 #include "core/rdm/eviction.h"
 #include "core/rdm/failure.h"
+#include "core/rdm/rma_target.h"
 #include "core/srd/receive.h"
 
 #define CALLS_BETWEEN_CHORES 64
@@ -86,10 +87,16 @@ EFAC_NOINLINE static int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail)
             efac_handle_completion(endpoint, each->context, each->status);
             continue;
         }
-        if (EFAC_UNLIKELY(each->status != EFAC_SRD_OK || each->size > rail->device.mtu)) {
+        efac_packet packet = efac_packet_received(each);
+        if (EFAC_UNLIKELY(each->status != EFAC_SRD_OK ||
+                          (packet.bytes && packet.size > rail->device.mtu))) {
             report_failed_receive(rail, each->status);
         }
-        efac_arrive(endpoint, efac_srd_buffer_bytes(each->context), each->size, each->immediate);
+        if (EFAC_LIKELY(packet.bytes)) {
+            efac_arrive(endpoint, packet.bytes, packet.size, packet.immediate);
+        } else {
+            efac_writedata_arrived(endpoint, each);
+        }
         efac_srd_release_receive(rail, each->context);
     }
     efac_srd_refill(rail, count < EFAC_POLL_BATCH);
@@ -155,6 +162,21 @@ EFAC_INLINE int progress(efac_endpoint *endpoint)
 int efac_progress_locked(efac_endpoint *endpoint)
 {
     return progress(endpoint);
+}
+
+bool efac_progress_quietly(efac_endpoint *endpoint)
+{
+    if (pthread_mutex_trylock(&endpoint->lock) != 0) {
+        return false;
+    }
+    uint64_t received = endpoint->counters.receive_completions;
+    progress(endpoint);
+    if (endpoint->rail) {
+        efac_srd_ring_doorbell(endpoint->rail);
+    }
+    bool busy = endpoint->counters.receive_completions != received;
+    pthread_mutex_unlock(&endpoint->lock);
+    return busy;
 }
 
 int efac_progress(efac_endpoint *endpoint)

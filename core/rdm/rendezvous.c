@@ -113,19 +113,11 @@ static void finish_fetch(efac_endpoint *endpoint, efac_inbound *inbound)
     efac_inbound_finish(endpoint, inbound, 0);
 }
 
-static void queue_transfer(efac_endpoint *endpoint, efac_inbound *inbound,
-                           const efac_transfer_methods *methods)
-{
-    inbound->transfer.methods = methods;
-    efac_list_append(&inbound->peer->work->transfers, &inbound->transfer.link);
-    efac_schedule(endpoint, inbound->peer);
-}
-
 static void advance_reads(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     efac_inbound *inbound = inbound_of(transfer);
     while (inbound->read.posted < inbound->expected) {
-        efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer);
+        efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer, false);
         if (!tx) {
             return;
         }
@@ -142,9 +134,10 @@ static void advance_reads(efac_endpoint *endpoint, efac_peer *peer, efac_transfe
     efac_list_detach(&transfer->link);
 }
 
-static void read_completed(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+static void read_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
                            unsigned status)
 {
+    efac_transfer *transfer = tx->rdma_context;
     efac_inbound *inbound = inbound_of(transfer);
     if (status != EFAC_SRD_OK && inbound->read.status == EFAC_SRD_OK) {
         inbound->read.status = status;
@@ -166,7 +159,8 @@ static void read_completed(efac_endpoint *endpoint, efac_peer *peer, efac_transf
 
 static bool start_reads(efac_endpoint *endpoint, efac_inbound *inbound)
 {
-    static const efac_transfer_methods methods = {advance_reads, read_completed};
+    static const efac_transfer_methods methods = {.advance = advance_reads,
+                                                  .rdma_completed = read_completed};
     if (!(inbound->peer->capabilities & EFAC_SRD_READ)) {
         return false;
     }
@@ -178,7 +172,7 @@ static bool start_reads(efac_endpoint *endpoint, efac_inbound *inbound)
     }
     inbound->phase = EFAC_INBOUND_READING;
     inbound->read.mr = mr;
-    queue_transfer(endpoint, inbound, &methods);
+    efac_queue_transfer(endpoint, inbound->peer, &inbound->transfer, &methods);
     return true;
 }
 
@@ -213,7 +207,7 @@ static bool start_shared_copy(efac_endpoint *endpoint, efac_inbound *inbound)
     efac_cma_job_start(&inbound->copy, &inbox->segment->jobs[job], assist.serial, assist.size);
     efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_ASSIST, inbound->id, &assist,
                     sizeof assist);
-    queue_transfer(endpoint, inbound, &methods);
+    efac_queue_transfer(endpoint, inbound->peer, &inbound->transfer, &methods);
     return true;
 }
 

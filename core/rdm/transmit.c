@@ -98,9 +98,14 @@ static efac_srd_tx *reserve_srd(efac_endpoint *endpoint, efac_peer *peer, size_t
     return efac_srd_tx_get(endpoint->rail, size, control);
 }
 
+bool efac_attach(efac_endpoint *endpoint, efac_peer *peer)
+{
+    return !efac_peer_failed(peer) && (peer->shm.writer || connect_shm(endpoint, peer));
+}
+
 static efac_shm_record *reserve_shm(efac_endpoint *endpoint, efac_peer *peer, size_t size)
 {
-    if (efac_peer_failed(peer) || (!peer->shm.writer && !connect_shm(endpoint, peer))) {
+    if (!efac_attach(endpoint, peer)) {
         return NULL;
     }
     efac_shm_record *record = efac_shm_reserve(peer->shm.writer, size);
@@ -141,9 +146,10 @@ void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoi
     }
 }
 
-efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
+efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                             bool bounce)
 {
-    efac_srd_tx *tx = reserve_srd(endpoint, peer, 0, false);
+    efac_srd_tx *tx = reserve_srd(endpoint, peer, bounce ? peer->packet_max : 0, false);
     if (tx) {
         tx->rdma_context = transfer;
         efac_note_posted(peer, tx);
@@ -190,6 +196,14 @@ void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *pa
 {
     efac_schedule(endpoint, peer);
     efac_list_append(&peer->work->parcels, &parcel->link);
+}
+
+void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                         const efac_transfer_methods *methods)
+{
+    efac_schedule(endpoint, peer);
+    transfer->methods = methods;
+    efac_list_append(&peer->work->transfers, &transfer->link);
 }
 
 void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header header,

@@ -25,7 +25,11 @@ bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_siz
 /* Gives the header its sequence number, and returns that. */
 uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                             efac_header header);
-efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
+/* With `bounce` the slot comes with a registered packet buffer. */
+efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                             bool bounce);
+/* Attaches a peer of this node if need be. Returns false if it has failed. */
+bool efac_attach(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Sends now, or queues a copy. */
 void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
@@ -36,6 +40,8 @@ void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type 
 /* Makes progress calls look at the peer until its queues are empty. */
 void efac_schedule(efac_endpoint *endpoint, efac_peer *peer);
 void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
+void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                         const efac_transfer_methods *methods);
 void efac_flush_parcels(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Pauses the peer, for longer each time until something gets through. */

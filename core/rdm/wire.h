@@ -30,6 +30,13 @@ typedef enum efac_packet_type {
     EFAC_PACKET_CHUNK = 5,
     EFAC_PACKET_HELLO = 6,
     EFAC_PACKET_THROTTLE = 7,
+    EFAC_PACKET_PUT = 8,
+    EFAC_PACKET_GET = 9,
+    EFAC_PACKET_ATOMIC = 10,
+    EFAC_PACKET_GET_DATA = 11,
+    EFAC_PACKET_RMA_DONE = 12,
+    EFAC_PACKET_CREDIT_REQUEST = 13,
+    EFAC_PACKET_CREDIT = 14,
 
     /* Unsequenced: acted on as they arrive; a second copy changes nothing. */
     EFAC_PACKET_RECEIPT = 32,
@@ -64,6 +71,7 @@ typedef struct efac_header {
             uint32_t received;
         } reset;
         uint32_t batch_count;
+        uint32_t credits;
         uint32_t yes; /* THROTTLE and RESET_REPLY */
     };
 } efac_header;
@@ -90,6 +98,12 @@ EFAC_INLINE uint32_t efac_header_upper(const efac_header *header)
 static inline uint64_t efac_chunk_offset(const efac_header *header)
 {
     return (uint64_t)efac_header_upper(header) << 32 | header->message.offset;
+}
+
+static inline efac_header efac_chunk_header(efac_packet_type type, uint32_t id, uint64_t offset)
+{
+    return (efac_header){.kind = efac_kind(type, (uint32_t)(offset >> 32)),
+                         .message = {id, (uint32_t)offset}};
 }
 
 /* Before the header, until the sender knows the receiver's handle for it. */
@@ -133,6 +147,35 @@ typedef struct efac_assist {
     uint32_t job;
     uint32_t serial;
 } efac_assist;
+
+/* Starts a PUT, a GET or an ATOMIC: what the whole operation touches. */
+typedef struct efac_rma_target {
+    uint64_t address;
+    uint64_t size;
+    uint32_t region;
+    uint32_t operation; /* efac_rma_operation */
+} efac_rma_target;
+
+/* The payload follows. With none, and `offset` at the end, it announces data that came another way.
+ */
+typedef struct efac_put {
+    efac_rma_target target;
+    uint64_t offset;
+    uint32_t data;
+    uint32_t wants_reply;
+} efac_put;
+
+typedef struct efac_atomic {
+    efac_rma_target target;
+    uint64_t operand;
+    uint64_t compare;
+} efac_atomic;
+
+typedef struct efac_rma_done {
+    uint64_t old_value;
+    uint32_t refused;
+    uint32_t reserved;
+} efac_rma_done;
 
 /* A packet in memory, going either way. */
 typedef struct efac_packet {

@@ -75,6 +75,11 @@ bool efac_cma_read(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_co
     return copy_counted(process_vm_readv, peer, span, bytes_copied);
 }
 
+bool efac_cma_write(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_copied)
+{
+    return copy_counted(process_vm_writev, peer, span, bytes_copied);
+}
+
 static size_t piece_size(size_t size)
 {
     size_t piece = efac_min(efac_divide_up(size, 2), PIECE_SIZE_MAX);
@@ -143,7 +148,7 @@ void efac_cma_job_help(efac_shm_writer *receiver, unsigned slot, uint32_t serial
     uint32_t piece;
     bool copied = true;
     while (copied && claim(job, serial, false, &piece)) {
-        copied = copy_counted(process_vm_writev, receiver, piece_of(span, piece), bytes_copied);
+        copied = efac_cma_write(receiver, piece_of(span, piece), bytes_copied);
         if (!copied) {
             atomic_store_explicit(&job->helper_failed, true, memory_order_relaxed);
         }

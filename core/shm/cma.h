@@ -34,6 +34,7 @@ void efac_cma_allow_peers(void);
 /* Tries once, and remembers. */
 bool efac_cma_usable(efac_shm_writer *peer);
 bool efac_cma_read(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_copied);
+bool efac_cma_write(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_copied);
 
 void efac_cma_job_start(efac_cma_job *job, efac_shm_job *shared, uint32_t serial, size_t size);
 /* Copies what is unclaimed. Call again while it returns EFAC_CMA_PENDING. */

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
 #include "core/srd/cq.h"
 
 #include "core/srd/status.h"
@@ -11,13 +13,19 @@
 #define STALE_PER_POLL_MAX 64
 
 int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t depth,
-                     efac_counters *counters, efac_error *error)
+                     uint16_t capabilities, efac_counters *counters, efac_error *error)
 {
-    struct ibv_cq_init_attr_ex attributes = {
-        .cqe = depth, .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM};
+    struct ibv_cq_init_attr_ex attributes = {.cqe = depth,
+                                             .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
+                                                         IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_SLID |
+                                                         IBV_WC_EX_WITH_SRC_QP};
     struct efadv_cq_init_attr efa = {0};
+#ifdef HAVE_EFADV_WC_IS_UNSOLICITED
+    efa.wc_flags = capabilities & EFAC_SRD_UNSOLICITED ? EFADV_WC_EX_WITH_IS_UNSOLICITED : 0;
+#endif
     *cq = (efac_srd_cq){.verbs = efadv_create_cq(device->context, &attributes, &efa, sizeof efa),
-                        .counters = counters};
+                        .counters = counters,
+                        .takes_writes = capabilities & EFAC_SRD_WRITE};
     if (!cq->verbs) {
         return efac_error_set(error, -FI_ENOSPC,
                               "cannot create a completion queue of %u entries on %s: %s. Fix: run "
@@ -61,17 +69,24 @@ EFAC_COLD static uint8_t read_failure(struct ibv_cq_ex *verbs)
     return status > 0 && status <= UINT8_MAX ? (uint8_t)status : EFAC_SRD_INTERNAL_ERROR;
 }
 
-EFAC_INLINE void read_completion(struct ibv_cq_ex *verbs, efac_srd_completion *completion)
+/* An unsolicited write has no work request behind it, and so wr_id 0. */
+EFAC_INLINE void read_completion(const efac_srd_cq *cq, efac_srd_completion *completion)
 {
+    struct ibv_cq_ex *verbs = cq->verbs;
     completion->context = (void *)(uintptr_t)(verbs->wr_id & ~EFAC_SRD_RECEIVE_TAG);
     completion->status = verbs->status == IBV_WC_SUCCESS ? EFAC_SRD_OK : read_failure(verbs);
-    if (!(verbs->wr_id & EFAC_SRD_RECEIVE_TAG)) {
+    if (!(verbs->wr_id & EFAC_SRD_RECEIVE_TAG) && verbs->wr_id != 0) {
         completion->event = EFAC_SRD_SENT;
         return;
     }
     completion->event = EFAC_SRD_RECEIVED;
     completion->size = ibv_wc_read_byte_len(verbs);
     completion->immediate = be32toh(ibv_wc_read_imm_data(verbs));
+    if (cq->takes_writes && ibv_wc_read_opcode(verbs) == IBV_WC_RECV_RDMA_WITH_IMM) {
+        completion->event = EFAC_SRD_WRITTEN;
+        completion->source_ah = (uint16_t)ibv_wc_read_slid(verbs);
+        completion->source_qpn = (uint16_t)ibv_wc_read_src_qp(verbs);
+    }
 }
 
 unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, unsigned capacity)
@@ -84,7 +99,7 @@ unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, uns
             break;
         }
         if (EFAC_LIKELY(cq->poll_error == 0)) {
-            read_completion(cq->verbs, &completions[count++]);
+            read_completion(cq, &completions[count++]);
         } else {
             stale++;
             cq->counters->stale_completions++;

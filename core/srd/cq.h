@@ -15,6 +15,7 @@
 typedef enum efac_srd_event {
     EFAC_SRD_SENT,     /* context is the efac_srd_tx */
     EFAC_SRD_RECEIVED, /* context is the efac_srd_buffer */
+    EFAC_SRD_WRITTEN,  /* a peer's writedata; context is the buffer that it consumed, or NULL */
 } efac_srd_event;
 
 typedef struct efac_srd_completion {
@@ -23,17 +24,20 @@ typedef struct efac_srd_completion {
     uint32_t immediate; /* likewise */
     uint8_t event;      /* efac_srd_event */
     uint8_t status;     /* efac_srd_status */
+    uint16_t source_ah; /* of a writedata */
+    uint16_t source_qpn;
 } efac_srd_completion;
 
 typedef struct efac_srd_cq {
     struct ibv_cq_ex *verbs;
     efac_counters *counters;
+    bool takes_writes;
     bool poll_open;
     int poll_error; /* of the last start or step: 0, ENOENT when empty, EINVAL when stale */
 } efac_srd_cq;
 
 int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t depth,
-                     efac_counters *counters, efac_error *error);
+                     uint16_t capabilities, efac_counters *counters, efac_error *error);
 void efac_srd_cq_close(efac_srd_cq *cq);
 unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, unsigned capacity);
 

@@ -146,6 +146,13 @@ static uint16_t capabilities_of(const struct efadv_device_attr *efa, uint32_t pa
     uint16_t capabilities = EFAC_SRD_PRESENT;
     capabilities |= part == FIRST_GENERATION_PART ? EFAC_SRD_FIRST_GENERATION : 0;
     capabilities |= efa->device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ ? EFAC_SRD_READ : 0;
+#ifdef HAVE_EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE
+    capabilities |= efa->device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE ? EFAC_SRD_WRITE : 0;
+#endif
+#ifdef HAVE_EFADV_WC_IS_UNSOLICITED
+    capabilities |=
+        efa->device_caps & EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV ? EFAC_SRD_UNSOLICITED : 0;
+#endif
     return capabilities;
 }
 

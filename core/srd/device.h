@@ -14,7 +14,8 @@ enum efac_srd_capability {
     EFAC_SRD_READ = 1 << 1,
     EFAC_SRD_WRITE = 1 << 2,
     EFAC_SRD_UNSOLICITED = 1 << 3,
-    EFAC_SRD_FIRST_GENERATION = 1 << 4, /* whose RDMA does not work with later parts */
+    EFAC_SRD_FIRST_GENERATION = 1 << 4,   /* whose RDMA does not work with later parts */
+    EFAC_SRD_WRITEDATA_CONSUMES = 1 << 5, /* of a QP: the alternative to EFAC_SRD_UNSOLICITED */
 };
 
 typedef struct efac_srd_device {

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#define NO_AH_NUMBER UINT16_MAX
+
 void efac_srd_hosts_init(efac_srd_hosts *hosts, efac_srd_device *device)
 {
     *hosts = (efac_srd_hosts){.device = device, .share = UINT32_MAX};
@@ -15,6 +17,9 @@ static void disconnect(efac_srd_hosts *hosts, efac_srd_host *host)
         ibv_destroy_ah(host->ah);
         host->ah = NULL;
         hosts->connected_count--;
+        if (host->ah_number != NO_AH_NUMBER) {
+            hosts->by_ah_number[host->ah_number] = NULL;
+        }
         efac_list_remove(&host->age);
     }
 }
@@ -23,6 +28,7 @@ static void forget(efac_srd_hosts *hosts, efac_srd_host *host)
 {
     disconnect(hosts, host);
     efac_map_remove(&hosts->by_gid, &host->node);
+    free(host->peer_by_qpn);
     free(host);
 }
 
@@ -32,6 +38,7 @@ void efac_srd_hosts_clear(efac_srd_hosts *hosts)
         next = efac_map_next(node);
         forget(hosts, EFAC_CONTAINER(node, efac_srd_host, node));
     }
+    free(hosts->by_ah_number);
 }
 
 efac_srd_host *efac_srd_host_get(efac_srd_hosts *hosts, const uint8_t gid[16])
@@ -56,6 +63,44 @@ void efac_srd_host_put(efac_srd_hosts *hosts, efac_srd_host *host)
     }
 }
 
+static void index_by_ah_number(efac_srd_hosts *hosts, efac_srd_host *host)
+{
+    struct efadv_ah_attr attributes;
+    host->ah_number =
+        efadv_query_ah(host->ah, &attributes, sizeof attributes) ? NO_AH_NUMBER : attributes.ahn;
+    if (host->ah_number == NO_AH_NUMBER) {
+        return;
+    }
+    if (host->ah_number >= hosts->ah_number_capacity) {
+        hosts->by_ah_number = efac_grow(hosts->by_ah_number, sizeof(void *),
+                                        &hosts->ah_number_capacity, host->ah_number + 1U);
+    }
+    hosts->by_ah_number[host->ah_number] = host;
+}
+
+void efac_srd_host_name_peer(efac_srd_host *host, uint16_t qpn, uint32_t handle)
+{
+    if (qpn >= host->qpn_capacity) {
+        host->peer_by_qpn =
+            efac_grow(host->peer_by_qpn, sizeof handle, &host->qpn_capacity, qpn + 1U);
+    }
+    host->peer_by_qpn[qpn] = handle;
+}
+
+void efac_srd_host_forget_peer(efac_srd_host *host, uint16_t qpn, uint32_t handle)
+{
+    if (qpn < host->qpn_capacity && host->peer_by_qpn[qpn] == handle) {
+        host->peer_by_qpn[qpn] = 0;
+    }
+}
+
+uint32_t efac_srd_hosts_find_peer(const efac_srd_hosts *hosts, uint16_t ah_number, uint16_t qpn)
+{
+    const efac_srd_host *host =
+        ah_number < hosts->ah_number_capacity ? hosts->by_ah_number[ah_number] : NULL;
+    return host && qpn < host->qpn_capacity ? host->peer_by_qpn[qpn] : 0;
+}
+
 int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error)
 {
     const efac_srd_device *device = hosts->device;
@@ -66,6 +111,7 @@ int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error
     if (host->ah) {
         efac_list_append(&hosts->connected, &host->age);
         hosts->connected_count++;
+        index_by_ah_number(hosts, host);
         return 0;
     }
     if (errno == ENOMEM) {

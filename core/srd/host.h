@@ -17,6 +17,9 @@ typedef struct efac_srd_host {
     efac_list age;     /* in efac_srd_hosts.connected */
     uint32_t peers;
     uint32_t users; /* work requests in flight */
+    uint16_t ah_number;
+    uint32_t *peer_by_qpn; /* the caller's handles, 0 where there is none */
+    size_t qpn_capacity;
 } efac_srd_host;
 
 typedef struct efac_srd_hosts {
@@ -25,6 +28,8 @@ typedef struct efac_srd_hosts {
     uint32_t connected_count;
     uint32_t share;      /* how many we held when the NIC ran out; we take no more after that */
     efac_list connected; /* those with an address handle, the longest idle first */
+    efac_srd_host **by_ah_number;
+    size_t ah_number_capacity;
 } efac_srd_hosts;
 
 void efac_srd_hosts_init(efac_srd_hosts *hosts, efac_srd_device *device);
@@ -42,6 +47,12 @@ void efac_srd_hosts_reserve_one(efac_srd_hosts *hosts);
 int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error);
 /* Gives up the address handle that has been idle longest. Returns false when all are in use. */
 bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts);
+
+/* A writedata's completion names its source only by AH number and QPN. The newest peer wins. */
+void efac_srd_host_name_peer(efac_srd_host *host, uint16_t qpn, uint32_t handle);
+void efac_srd_host_forget_peer(efac_srd_host *host, uint16_t qpn, uint32_t handle);
+/* 0 if it is not known: the device may report AH 0xFFFF even for a host that has an AH. */
+uint32_t efac_srd_hosts_find_peer(const efac_srd_hosts *hosts, uint16_t ah_number, uint16_t qpn);
 
 static inline void efac_srd_host_use(efac_srd_host *host)
 {

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
 #include "core/srd/rail.h"
 
 #include "core/srd/receive.h"
@@ -13,11 +15,15 @@
 
 /* The device's default retries for ever, which would let one sleeping peer hold the SQ. */
 #define DEVICE_RNR_RETRIES 3
+/* How much deeper than both queues the CQ is, where writes can fill it with no receive. */
+#define UNSOLICITED_CQ_FACTOR 4
 
-static uint64_t send_operations(const efac_srd_device *device)
+static uint64_t send_operations(uint16_t capabilities)
 {
+    const uint64_t writes = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
     uint64_t operations = IBV_QP_EX_WITH_SEND_WITH_IMM;
-    operations |= device->capabilities & EFAC_SRD_READ ? IBV_QP_EX_WITH_RDMA_READ : 0;
+    operations |= capabilities & EFAC_SRD_READ ? IBV_QP_EX_WITH_RDMA_READ : 0;
+    operations |= capabilities & EFAC_SRD_WRITE ? writes : 0;
     return operations;
 }
 
@@ -37,8 +43,12 @@ static int create_qp(efac_srd_rail *rail, uint32_t rq_depth, efac_error *error)
                                              .comp_mask = IBV_QP_INIT_ATTR_PD |
                                                           IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                                              .pd = device->pd,
-                                             .send_ops_flags = send_operations(device)};
+                                             .send_ops_flags = send_operations(rail->capabilities)};
     struct efadv_qp_init_attr efa = {.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
+#ifdef HAVE_EFADV_WC_IS_UNSOLICITED
+    efa.flags =
+        rail->capabilities & EFAC_SRD_UNSOLICITED ? EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV : 0;
+#endif
     struct ibv_qp *qp = efadv_create_qp_ex(device->context, &attributes, &efa, sizeof efa);
     if (!qp) {
         return efac_error_set(error, -FI_ENOSPC,
@@ -115,11 +125,36 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
     rail->inline_size = (uint32_t)efac_min(device->inline_size, EFAC_SRD_INLINE_MAX);
     create_tx_slots(rail);
 
-    int status =
-        efac_srd_cq_open(&rail->cq, device, rail->sq_depth + rq_depth, rail->counters, error);
+    uint32_t cq_depth = rail->sq_depth + rq_depth;
+    if (rail->capabilities & EFAC_SRD_UNSOLICITED) {
+        rail->unsolicited_room =
+            (uint32_t)efac_min(UNSOLICITED_CQ_FACTOR * cq_depth, device->max_cq_depth) - cq_depth;
+    }
+    int status = efac_srd_cq_open(&rail->cq, device, cq_depth + rail->unsolicited_room,
+                                  rail->capabilities, rail->counters, error);
     status = status ? status : create_qp(rail, rq_depth, error);
     status = status ? status : start_qp(rail, config->qkey, error);
     return status ? status : create_pools(rail, rq_depth, error);
+}
+
+static int negotiate(efac_srd_rail *rail, efac_srd_hints hints, efac_error *error)
+{
+    uint16_t offered = rail->device.capabilities;
+    efac_srd_terms terms;
+    if (efac_srd_negotiate(hints, offered & EFAC_SRD_UNSOLICITED, &terms) != 0) {
+        return efac_error_set(error, -FI_ENODATA,
+                              "btl_efa_rx_cq_data is off, but %s, or the rdma-core that ompi-efa "
+                              "was built with, has no unsolicited write receive. Fix: set "
+                              "btl_efa_rx_cq_data to auto or on.",
+                              rail->device.name);
+    }
+    rail->capabilities = offered & ~(EFAC_SRD_WRITE | EFAC_SRD_UNSOLICITED);
+    if (terms.rma && offered & EFAC_SRD_WRITE) {
+        rail->capabilities |= EFAC_SRD_WRITE;
+        rail->capabilities |=
+            terms.unsolicited ? EFAC_SRD_UNSOLICITED : EFAC_SRD_WRITEDATA_CONSUMES;
+    }
+    return 0;
 }
 
 int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_counters *counters,
@@ -132,7 +167,8 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
     }
     efac_srd_hosts_init(&rail->hosts, &rail->device);
     efac_mr_cache_init(&rail->registrations, rail->device.pd, counters);
-    status = create_queues(rail, config, error);
+    status = negotiate(rail, config->hints, error);
+    status = status ? status : create_queues(rail, config, error);
     if (status) {
         efac_srd_rail_close(rail);
         return status;

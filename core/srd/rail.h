@@ -7,6 +7,7 @@
 #include "core/srd/cq.h"
 #include "core/srd/host.h"
 #include "core/srd/mr_cache.h"
+#include "core/srd/negotiation.h"
 #include "core/srd/status.h"
 
 #define EFAC_SRD_INLINE_MAX 32
@@ -16,6 +17,7 @@ typedef struct efac_srd_config {
     unsigned local_rank;
     uint32_t qkey;
     uint32_t queue_limit; /* on both queues */
+    efac_srd_hints hints;
 } efac_srd_config;
 
 typedef struct efac_srd_destination {
@@ -55,6 +57,8 @@ typedef struct efac_srd_rail {
     uint32_t receives_in_burst; /* since the CQ was last seen empty */
     efac_srd_cq cq;
     uint32_t sq_depth;
+    uint32_t unsolicited_room; /* CQ entries beyond those that the two queues can fill */
+    uint16_t capabilities;     /* the device's, as far as this QP was made to use them */
     efac_srd_tx *tx_slots;
     efac_srd_hosts hosts;
     efac_srd_device device;

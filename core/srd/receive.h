@@ -24,6 +24,9 @@ void efac_srd_refill(efac_srd_rail *rail, bool cq_drained);
 
 static inline void efac_srd_release_receive(efac_srd_rail *rail, efac_srd_buffer *buffer)
 {
+    if (!buffer) {
+        return; /* an unsolicited write */
+    }
     efac_srd_buffer_put(&rail->receive_buffers, buffer);
     rail->receives_unposted++;
     rail->receives_in_burst++;

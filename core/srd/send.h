@@ -9,6 +9,9 @@
 
 void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
                         const efac_srd_rdma *rdma);
+/* With CQ data unless `data` is NULL. */
+void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
+                         const efac_srd_rdma *rdma, const uint32_t *data);
 EFAC_COLD _Noreturn void efac_srd_batch_refused(const efac_srd_rail *rail, int status);
 
 /* A slot with room for `size` bytes (0 for RDMA), or NULL while the queue or the pool is spent. */

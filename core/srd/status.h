@@ -31,7 +31,8 @@ enum efac_srd_status {
 static inline bool efac_srd_status_spares_path(unsigned status)
 {
     return status == EFAC_SRD_BAD_LOCAL_KEY || status == EFAC_SRD_BAD_REMOTE_ADDRESS ||
-           status == EFAC_SRD_UNKNOWN_PEER || status == EFAC_SRD_FEATURE_MISMATCH;
+           status == EFAC_SRD_UNKNOWN_PEER || status == EFAC_SRD_FEATURE_MISMATCH ||
+           status == EFAC_SRD_RNR;
 }
 
 /* Fills in the cause and the fix, and returns the FI_E* code, negated. */

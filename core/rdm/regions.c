@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/regions.h"
+
+#include "core/rdm/endpoint.h"
+
+/* A region's number is its slot, and above that a generation that makes old keys stale. */
+#define SLOTS (UINT32_C(1) << 20)
+
+bool efac_key_allows(const efac_key *key, const efac_rma_target *target)
+{
+    uint64_t offset = target->address - key->base;
+    return key->access & efac_access_for(target->operation) && target->address >= key->base &&
+           offset <= key->size && target->size <= key->size - offset;
+}
+
+static efac_region *find(const efac_regions *regions, uint32_t number)
+{
+    efac_region *region = number % SLOTS < regions->count ? &regions->slots[number % SLOTS] : NULL;
+    return region && region->key.region == number ? region : NULL;
+}
+
+bool efac_regions_allow(const efac_regions *regions, const efac_rma_target *target)
+{
+    const efac_region *region = find(regions, target->region);
+    return region && efac_key_allows(&region->key, target);
+}
+
+static efac_region *take_slot(efac_regions *regions)
+{
+    if (regions->first_free) {
+        efac_region *region = &regions->slots[regions->first_free - 1];
+        regions->first_free = region->next_free;
+        return region;
+    }
+    if (regions->count == SLOTS) {
+        return NULL;
+    }
+    if (regions->count == regions->capacity) {
+        regions->slots = efac_grow(regions->slots, sizeof regions->slots[0], &regions->capacity,
+                                   regions->count + 1);
+    }
+    regions->slots[regions->count].key.region = (uint32_t)regions->count;
+    return &regions->slots[regions->count++];
+}
+
+static void offer_to_device(efac_srd_rail *rail, efac_region *region)
+{
+    efac_key *key = &region->key;
+    unsigned served = (rail->capabilities & EFAC_SRD_READ ? EFAC_REMOTE_READ : 0) |
+                      (rail->capabilities & EFAC_SRD_WRITE ? EFAC_REMOTE_WRITE : 0);
+    served &= key->access;
+    if (served == 0 || key->size == 0) {
+        return;
+    }
+    unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
+    access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
+    region->mr =
+        efac_mr_acquire(&rail->registrations, (void *)(uintptr_t)key->base, key->size, access);
+    if (!region->mr) {
+        rail->counters->rdma_fallbacks++;
+        return;
+    }
+    key->device_key = region->mr->verbs->rkey;
+    key->device_access = served;
+}
+
+int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access, efac_key *key)
+{
+    efac_lock(endpoint);
+    efac_region *region = take_slot(&endpoint->regions);
+    if (region) {
+        *region = (efac_region){.key = {.base = (uintptr_t)base,
+                                        .size = size,
+                                        .region = region->key.region,
+                                        .access = access}};
+        if (endpoint->polled_rail) {
+            offer_to_device(endpoint->rail, region);
+        }
+        *key = region->key;
+    }
+    efac_unlock(endpoint);
+    return region ? 0 : -FI_ENOSPC;
+}
+
+void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
+{
+    efac_lock(endpoint);
+    efac_regions *regions = &endpoint->regions;
+    efac_region *region = find(regions, key->region);
+    if (region) {
+        if (region->mr) {
+            efac_mr_release(&endpoint->rail->registrations, region->mr);
+        }
+        *region =
+            (efac_region){.key.region = key->region + SLOTS, .next_free = regions->first_free};
+        regions->first_free = key->region % SLOTS + 1;
+    }
+    efac_unlock(endpoint);
+}
+
+void efac_admit(efac_endpoint *endpoint, fi_addr_t address)
+{
+    efac_lock(endpoint);
+    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
+    if (peer && peer->link == EFAC_LINK_SRD &&
+        peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE) && !peer->srd.host->ah) {
+        efac_error served_by_packets;
+        efac_srd_host_connect(&endpoint->rail->hosts, peer->srd.host, &served_by_packets);
+    }
+    efac_unlock(endpoint);
+}

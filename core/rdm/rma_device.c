@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Puts and gets as RDMA. */
+#include "core/rdm/credits.h"
+#include "core/rdm/rma.h"
+#include "core/util/copy.h"
+
+static bool fits_one_request(const efac_endpoint *endpoint, const efac_rma *rma)
+{
+    return rma->request.size <= endpoint->rail->device.max_rdma_size;
+}
+
+/*
+ * Decides whether a writedata's write brings the CQ data itself. If not, a packet follows the
+ * write. Returns false while that cannot be said.
+ */
+static bool settle_cq_data(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+{
+    const efac_rma *rma = initiated->rma;
+    if (rma->operation != EFAC_WRITEDATA || initiated->carries_data ||
+        !fits_one_request(endpoint, rma)) {
+        return true;
+    }
+    /* Ends that disagree have neither capability in common. */
+    if (!(peer->capabilities & EFAC_SRD_UNSOLICITED)) {
+        initiated->carries_data = peer->capabilities & EFAC_SRD_WRITEDATA_CONSUMES;
+        return true;
+    }
+    efac_credit_answer answer = efac_credits_take(endpoint, peer);
+    initiated->carries_data = answer == EFAC_CREDIT_TAKEN;
+    return answer != EFAC_CREDIT_COMING;
+}
+
+static void post(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
+                 efac_srd_tx *tx)
+{
+    efac_srd_rail *rail = endpoint->rail;
+    const efac_rma *rma = initiated->rma;
+    size_t offset = initiated->moved;
+    uint32_t size = (uint32_t)efac_min(rma->request.size - offset, rail->device.max_rdma_size);
+    efac_srd_rdma rdma = {.remote_address = rma->address + offset,
+                          .remote_key = rma->key.device_key};
+    rdma.local = initiated->mr
+                     ? (struct ibv_sge){(uintptr_t)rma->request.buffer + offset, size,
+                                        initiated->mr->verbs->lkey}
+                     : (struct ibv_sge){tx->buffer->memory.addr, size, tx->buffer->memory.lkey};
+    if (rma->operation == EFAC_GET) {
+        efac_srd_post_read(rail, tx, &peer->srd, &rdma);
+    } else {
+        if (!initiated->mr) {
+            efac_copy(efac_srd_buffer_bytes(tx->buffer), rma->request.buffer, size);
+        }
+        efac_srd_post_write(rail, tx, &peer->srd, &rdma,
+                            initiated->carries_data ? &rma->data : NULL);
+    }
+    initiated->moved += size;
+    initiated->in_flight++;
+}
+
+static void advance(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
+{
+    efac_initiated *initiated = efac_initiated_of(transfer);
+    if (!settle_cq_data(endpoint, peer, initiated)) {
+        return;
+    }
+    do {
+        efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer, !initiated->mr);
+        if (!tx) {
+            return;
+        }
+        post(endpoint, peer, initiated, tx);
+    } while (initiated->moved < initiated->rma->request.size);
+    efac_list_detach(&transfer->link);
+}
+
+/* RNR means that the target got no completion, so the write may be repeated. */
+static void retry(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+{
+    initiated->moved = 0;
+    initiated->device_status = EFAC_SRD_OK;
+    endpoint->counters.rnr_retries++;
+    efac_back_off(endpoint, peer);
+    efac_queue_transfer(endpoint, peer, &initiated->transfer, initiated->transfer.methods);
+}
+
+static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
+                      unsigned status)
+{
+    efac_initiated *initiated = efac_initiated_of(tx->rdma_context);
+    const efac_rma *rma = initiated->rma;
+    if (status != EFAC_SRD_OK && initiated->device_status == EFAC_SRD_OK) {
+        initiated->device_status = (uint8_t)status;
+        efac_list_detach(&initiated->transfer.link);
+    }
+    if (--initiated->in_flight > 0) {
+        return;
+    }
+    if (initiated->device_status == EFAC_SRD_OK && initiated->moved == rma->request.size) {
+        if (rma->operation == EFAC_GET && !initiated->mr) {
+            efac_copy(rma->request.buffer, efac_srd_buffer_bytes(tx->buffer), rma->request.size);
+        }
+        efac_rma_data_moved(endpoint, peer, initiated);
+    } else if (efac_peer_failed(peer)) {
+        efac_rma_fail(endpoint, peer, &initiated->transfer, peer->failure);
+    } else if (initiated->device_status == EFAC_SRD_RNR) {
+        retry(endpoint, peer, initiated);
+    } else if (initiated->device_status != EFAC_SRD_OK) {
+        /* Packets get a missing AH made, and a bad key judged by the target. */
+        endpoint->counters.rdma_fallbacks++;
+        efac_rma_start_in_packets(endpoint, peer, initiated);
+    }
+}
+
+bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+{
+    static const efac_transfer_methods methods = {advance, completed, efac_rma_fail};
+    const efac_rma *rma = initiated->rma;
+    bool is_get = rma->operation == EFAC_GET;
+    if (!(peer->capabilities & (is_get ? EFAC_SRD_READ : EFAC_SRD_WRITE)) ||
+        !(rma->key.device_access & efac_access_for(rma->operation))) {
+        return false;
+    }
+    /* Copying a packet's worth is cheaper than even finding a registration. */
+    if (rma->request.size > peer->packet_max) {
+        initiated->mr = efac_mr_acquire(&endpoint->rail->registrations, rma->request.buffer,
+                                        rma->request.size, is_get ? IBV_ACCESS_LOCAL_WRITE : 0);
+        if (!initiated->mr) {
+            endpoint->counters.rdma_fallbacks++;
+            return false;
+        }
+    }
+    efac_rma_queue(endpoint, peer, initiated, &methods);
+    return true;
+}
