@@ -25,6 +25,7 @@ EXTRA_DIST += test/tap.sh
 include core/Makefile.inc
 include opal/mca/common/efa/Makefile.inc
 include ompi/mca/mtl/efa/Makefile.inc
+include opal/mca/btl/efa/Makefile.inc
 include tools/Makefile.inc
 include perf/Makefile.inc
 include test/softefa/Makefile.inc

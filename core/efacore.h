@@ -71,6 +71,7 @@ typedef struct efac_info {
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;
+    size_t packet_payload;   /* the largest message that is one packet of the device */
     size_t cq_data_size;     /* always 4: it says nothing of what the device can do */
     size_t registered_bytes; /* in packet pools */
     size_t shm_bytes;

@@ -170,10 +170,12 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
     *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
                         .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
                         .strangers = endpoint->av.stranger_count,
-                        .cq_data_size = EFAC_SRD_CQ_DATA_SIZE};
+                        .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,
+                        .packet_payload = EFAC_SHM_PACKET_MAX - sizeof(efac_header)};
     const efac_srd_rail *rail = endpoint->rail;
     if (rail) {
         info->device = rail->device.name;
+        info->packet_payload = rail->device.mtu - sizeof(efac_header);
         info->rdma_read = rail->capabilities & EFAC_SRD_READ;
         info->rdma_write = rail->capabilities & EFAC_SRD_WRITE;
         info->unsolicited_writes = rail->capabilities & EFAC_SRD_UNSOLICITED;

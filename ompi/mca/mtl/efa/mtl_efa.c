@@ -19,7 +19,7 @@ static int del_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **pro
 {
     (void)mtl;
     for (size_t i = 0; i < count; i++) {
-        opal_common_efa_forget(&procs[i]->super);
+        opal_common_efa_forget(procs[i]->super.proc_name);
     }
     return OMPI_SUCCESS;
 }
@@ -54,7 +54,8 @@ static int finalize(mca_mtl_base_module_t *mtl)
 
 fi_addr_t ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank)
 {
-    fi_addr_t address = opal_common_efa_address_of(&ompi_comm_peer_lookup(comm, rank)->super);
+    fi_addr_t address =
+        opal_common_efa_address_of(ompi_comm_peer_lookup(comm, rank)->super.proc_name);
     atomic_store(&ompi_mtl_efa_rank_table(comm)[rank], ~address);
     return address;
 }

@@ -15,7 +15,7 @@ OMPI_DECLSPEC extern mca_mtl_base_component_t mca_mtl_efa_component;
 static int register_variables(void)
 {
     const mca_base_component_t *component = &mca_mtl_efa_component.mtl_version;
-    opal_common_efa_register_parameters(component);
+    opal_common_efa_register_parameters();
     opal_common_efa_register_counters(component);
     ompi_mtl_efa_wants_fast_path = true;
     opal_common_efa_register_switch(component, "fast_path",
@@ -38,7 +38,7 @@ static int query(mca_base_module_t **module, int *priority)
 
 static mca_mtl_base_module_t *init(bool progress_threads, bool mpi_threads)
 {
-    opal_common_efa_open(progress_threads || mpi_threads);
+    opal_common_efa_open(progress_threads || mpi_threads, NULL);
     return &ompi_mtl_efa_module;
 }
 

@@ -6,8 +6,8 @@ COMPONENT_LIBS = opal/mca/common/efa/libmca_common_efa.la core/libefacore.la $(O
 
 opal_mca_common_efa_libmca_common_efa_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 opal_mca_common_efa_libmca_common_efa_la_CFLAGS = $(COMPONENT_CFLAGS)
-opal_mca_common_efa_libmca_common_efa_la_LIBADD = core/libefacore.la $(OMPI_INTERNAL_LIBS) -ldl
-opal_mca_common_efa_libmca_common_efa_la_LDFLAGS = -avoid-version
+opal_mca_common_efa_libmca_common_efa_la_LIBADD = core/libefacore.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
+opal_mca_common_efa_libmca_common_efa_la_LDFLAGS = -avoid-version -Wl,-z,nodelete
 opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
@@ -16,4 +16,6 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_log.c \
     opal/mca/common/efa/common_efa_memory.c \
     opal/mca/common/efa/common_efa_parameters.c \
-    opal/mca/common/efa/common_efa_peers.c
+    opal/mca/common/efa/common_efa_peers.c \
+    opal/mca/common/efa/common_efa_progress_thread.c \
+    opal/mca/common/efa/common_efa_selection.c

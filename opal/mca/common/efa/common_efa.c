@@ -8,7 +8,7 @@
 efac_endpoint *opal_common_efa_endpoint;
 
 static opal_common_efa_settings settings;
-static unsigned users;
+static opal_common_efa_one_sided btl;
 
 typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, size_t *);
 
@@ -29,11 +29,14 @@ static size_t pack(void *packer, void *to, size_t size)
     return convert(opal_convertor_pack, packer, to, size);
 }
 
-static void read_errors(efac_endpoint *endpoint)
+static void read_events(efac_endpoint *endpoint)
 {
     efac_error_event event;
     fi_addr_t source;
     uint64_t name;
+    if (btl.read_events) {
+        btl.read_events();
+    }
     if (efac_events_read_error(endpoint, &event, &source) < 0) {
         return;
     }
@@ -60,13 +63,27 @@ static int progress(void)
 
 static void describe_job(efac_config *config, bool threaded)
 {
-    config->callbacks = (efac_callbacks){pack, unpack, read_errors, notice};
-    config->name = opal_common_efa_name_of(opal_proc_local_get());
-    config->threaded = threaded;
+    config->callbacks = (efac_callbacks){pack, unpack, read_events, notice};
+    config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
+    config->threaded = threaded || btl.progress_thread;
+    config->rma = btl.read_events != NULL;
+    config->rx_cq_data = btl.rx_cq_data;
     config->local_rank = (unsigned)opal_process_info.my_local_rank;
     config->local_ranks = (unsigned)opal_process_info.num_local_peers + 1;
     config->expect_remote_peers =
         opal_common_efa_job_size() > (config->shm ? config->local_ranks : 1);
+}
+
+static const char *how_puts_go(const efac_config *config, const efac_info *info)
+{
+    if (!config->rma) {
+        return "not at all (the efa BTL is not in use)";
+    }
+    if (!info->rdma_write) {
+        return "in packets (it, or this build's rdma-core, has no RDMA write)";
+    }
+    return info->unsolicited_writes ? "by RDMA write, writedata unsolicited"
+                                    : "by RDMA write, writedata consuming receives";
 }
 
 static void say_what_is_used(const efac_config *config, const efac_info *info)
@@ -76,10 +93,10 @@ static void say_what_is_used(const efac_config *config, const efac_info *info)
                                        : "shared memory, without CMA (mtl_efa_cma is 0)";
     if (info->device) {
         opal_common_efa_say("within the node: %s; between nodes: %s (by local rank %u), large "
-                            "messages by %s, %zu KiB registered",
+                            "messages by %s, puts %s, %zu KiB registered",
                             within, info->device, config->local_rank,
                             info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
-                            info->registered_bytes / EFAC_KIB);
+                            how_puts_go(config, info), info->registered_bytes / EFAC_KIB);
     } else {
         opal_common_efa_say("within the node: %s; between nodes: nothing, since %s", within,
                             info->why_no_device);
@@ -94,11 +111,12 @@ _Noreturn static void stop_for_lack_of_device(const efac_config *config, const e
     opal_common_efa_abort_node(text);
 }
 
-void opal_common_efa_open(bool threaded)
+void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_sided)
 {
-    if (users++ > 0) {
+    if (opal_common_efa_endpoint) {
         return;
     }
+    btl = one_sided ? *one_sided : (opal_common_efa_one_sided){0};
     efac_config *config = &settings.endpoint;
     efac_error error;
     efac_set_fatal_handler(fatal);
@@ -121,13 +139,19 @@ void opal_common_efa_open(bool threaded)
     }
     opal_common_efa_publish_address();
     opal_progress_register(progress);
+    if (btl.progress_thread) {
+        opal_common_efa_start_progress_thread();
+    }
 }
 
+/* The first to finalize closes: windows are gone by then, and requests and datatypes are not yet.
+ */
 void opal_common_efa_close(void)
 {
-    if (--users > 0) {
+    if (!opal_common_efa_endpoint) {
         return;
     }
+    opal_common_efa_stop_progress_thread();
     opal_progress_unregister(progress);
     opal_common_efa_unwatch_memory();
     efac_counters counters;

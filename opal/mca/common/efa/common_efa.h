@@ -7,30 +7,52 @@
 
 #include "core/efacore.h"
 
+#include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/mca.h"
 #include "opal/util/proc.h"
 
-/* NULL except between the first open and the last close. */
+/* NULL except between opening and closing. */
 extern efac_endpoint *opal_common_efa_endpoint;
 
-void opal_common_efa_register_parameters(const mca_base_component_t *component);
-/* A parameter of one component, checked with the endpoint's. */
+/* The endpoint's parameters, under mtl_efa_ and btl_efa_ alike. Either component may call first. */
+void opal_common_efa_register_parameters(void);
+/* Parameters of one component, checked with the endpoint's. A choice's value is its index. */
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
                                      const char *help, bool *value);
+unsigned opal_common_efa_register_choice(const mca_base_component_t *component, const char *name,
+                                         const char *help, const char *const *choices,
+                                         char **value);
 void opal_common_efa_register_counters(const mca_base_component_t *component);
+/* A counter of one component. */
+void opal_common_efa_register_counter(const mca_base_component_t *component, const char *name,
+                                      const char *help, mca_base_get_value_fn_t read,
+                                      void *context);
 
 /* Did the user ask for efa in this framework's selection variable? */
 bool opal_common_efa_is_named(const char *framework);
+/* Makes osc/rdma use the efa BTL alone, unless the user has said which it may use. */
+void opal_common_efa_steer_osc(void);
 /* Is this entry of mca_pml still pml/cm's own, in an Open MPI laid out as our headers say? */
 bool opal_common_efa_may_replace(const void *pml_entry);
 
-/* Opens the endpoint and publishes its address, or stops the job with the reason. */
-void opal_common_efa_open(bool threaded);
+typedef struct opal_common_efa_one_sided {
+    efac_rx_cq_data rx_cq_data;
+    bool progress_thread;
+    void (*read_events)(void); /* until the queue is empty or an error is next */
+} opal_common_efa_one_sided;
+
+/*
+ * Opens the endpoint and publishes its address, or stops the job with the reason. The BTL comes
+ * first and passes `one_sided`; the MTL passes NULL. Opening or closing again does nothing.
+ */
+void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_sided);
 void opal_common_efa_close(void);
 
 /* Inserts the peer if need be, or stops the job with the reason. */
-fi_addr_t opal_common_efa_address_of(const opal_proc_t *proc);
-void opal_common_efa_forget(const opal_proc_t *proc);
+fi_addr_t opal_common_efa_address_of(opal_process_name_t name);
+/* Lets the RDMA of every rank of this job in. */
+void opal_common_efa_admit_job(void);
+void opal_common_efa_forget(opal_process_name_t name);
 
 /* One line on stderr, after this rank's number and host. */
 EFAC_PRINTF(1, 2) void opal_common_efa_say(const char *format, ...);

@@ -8,6 +8,10 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/rte/rte.h"
 #include "opal/datatype/opal_convertor.h"
+#include "opal/mca/btl/btl.h"
+
+/* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
+#define OPAL_COMMON_EFA_NULL_CONTEXT 2
 
 static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
 {
@@ -17,6 +21,15 @@ static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *com
 static inline uint32_t opal_common_efa_job_size(void)
 {
     return ompi_process_info.num_procs;
+}
+
+static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,
+                                                 void *bytes, size_t size)
+{
+    const mca_btl_active_message_callback_t *receiver = &mca_btl_base_active_message_trigger[tag];
+    mca_btl_base_segment_t segment = {.seg_addr.pval = bytes, .seg_len = size};
+    mca_btl_base_descriptor_t descriptor = {.des_segments = &segment, .des_segment_count = 1};
+    receiver->cbfunc(btl, tag, &descriptor, receiver->cbdata);
 }
 
 /*

@@ -2,8 +2,6 @@
 /* The endpoint's counters, as MPI_T performance variables and as the line at finalize. */
 #include "opal/mca/common/efa/common_efa_internal.h"
 
-#include "opal/mca/base/mca_base_pvar.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -30,15 +28,20 @@ static int read_variable(const mca_base_pvar_t *variable, void *value, void *obj
     return OPAL_SUCCESS;
 }
 
+void opal_common_efa_register_counter(const mca_base_component_t *component, const char *name,
+                                      const char *help, mca_base_get_value_fn_t read, void *context)
+{
+    (void)mca_base_component_pvar_register(
+        component, name, help, OPAL_INFO_LVL_4, MCA_BASE_PVAR_CLASS_COUNTER,
+        MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+        MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read, NULL, NULL, context);
+}
+
 void opal_common_efa_register_counters(const mca_base_component_t *component)
 {
     for (size_t i = 0; i < EFAC_COUNT_OF(counters); i++) {
-        (void)mca_base_component_pvar_register(
-            component, counters[i].name, counters[i].help, OPAL_INFO_LVL_4,
-            MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
-            MCA_BASE_VAR_BIND_NO_OBJECT,
-            MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_variable, NULL, NULL,
-            (void *)&counters[i]);
+        opal_common_efa_register_counter(component, counters[i].name, counters[i].help,
+                                         read_variable, (void *)&counters[i]);
     }
 }
 

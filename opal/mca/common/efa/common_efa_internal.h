@@ -17,11 +17,14 @@ void opal_common_efa_print_stats(const efac_counters *values);
 
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
-uint64_t opal_common_efa_name_of(const opal_proc_t *proc);
+uint64_t opal_common_efa_name_of(opal_process_name_t name);
 _Noreturn void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause);
 
 /* For a fault that every rank of a node finds at once: only one of them speaks. */
 _Noreturn void opal_common_efa_abort_node(const char *text);
+
+void opal_common_efa_start_progress_thread(void);
+void opal_common_efa_stop_progress_thread(void);
 
 void opal_common_efa_watch_memory(void);
 void opal_common_efa_unwatch_memory(void);

@@ -71,6 +71,7 @@ static const parameter parameters[] = {
 
 /* Kept until the endpoint opens: failing to register would only hand the job to ob1. */
 static efac_error refusal;
+static bool av_is_table;
 
 static void set_defaults(void)
 {
@@ -96,36 +97,67 @@ static bool is_in_range(const parameter *checked)
     return checked->least <= value && value <= checked->most;
 }
 
-static void register_one(const mca_base_component_t *component, const parameter *one)
+static int register_one(const char *project, const char *framework, const parameter *one)
 {
-    if (mca_base_component_var_register(component, one->name, one->help, one->type, NULL, 0, 0,
-                                        one->level, MCA_BASE_VAR_SCOPE_READONLY, one->value) < 0 ||
-        !is_in_range(one)) {
-        snprintf(
-            refusal.text, sizeof refusal.text,
-            "%s_efa_%s has a value that it may not have. Fix: give it a number from %zu to %zu.",
-            component->mca_type_name, one->name, one->least, one->most);
+    return mca_base_var_register(project, framework, "efa", one->name, one->help, one->type, NULL,
+                                 0, MCA_BASE_VAR_FLAG_DWG, one->level, MCA_BASE_VAR_SCOPE_READONLY,
+                                 one->value);
+}
+
+static void refuse_number(const char *framework, const parameter *one)
+{
+    snprintf(refusal.text, sizeof refusal.text,
+             "%s_efa_%s has a value that it may not have. Fix: give it a number from %zu to %zu.",
+             framework, one->name, one->least, one->most);
+}
+
+static unsigned choose(const char *framework, const char *name, const char *value,
+                       const char *const *choices)
+{
+    for (unsigned i = 0; choices[i]; i++) {
+        if (value && strcmp(value, choices[i]) == 0) {
+            return i;
+        }
     }
+    char *allowed = opal_argv_join((char **)choices, '/');
+    snprintf(refusal.text, sizeof refusal.text, "%s_efa_%s is \"%s\". Fix: set it to one of %s.",
+             framework, name, value ? value : "", allowed);
+    free(allowed);
+    return 0;
 }
 
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
                                      const char *help, bool *value)
 {
-    register_one(component,
-                 &(parameter){name, value, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_5, help, 0, 1});
+    parameter one = {name, value, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3, help, 0, 1};
+    if (register_one(component->mca_project_name, component->mca_type_name, &one) < 0) {
+        refuse_number(component->mca_type_name, &one);
+    }
 }
 
-void opal_common_efa_register_parameters(const mca_base_component_t *component)
+unsigned opal_common_efa_register_choice(const mca_base_component_t *component, const char *name,
+                                         const char *help, const char *const *choices, char **value)
+{
+    parameter one = {name, value, MCA_BASE_VAR_TYPE_STRING, OPAL_INFO_LVL_3, help, 0, 0};
+    *value = (char *)choices[0];
+    register_one(component->mca_project_name, component->mca_type_name, &one);
+    return choose(component->mca_type_name, name, *value, choices);
+}
+
+void opal_common_efa_register_parameters(void)
 {
     set_defaults();
-    for (size_t i = 0; i < EFAC_COUNT_OF(parameters); i++) {
-        register_one(component, &parameters[i]);
+    for (const parameter *each = parameters; each < parameters + EFAC_COUNT_OF(parameters);
+         each++) {
+        int index = register_one("ompi", "mtl", each);
+        if (index < 0 ||
+            mca_base_var_register_synonym(index, "opal", "btl", "efa", each->name, 0) < 0 ||
+            !is_in_range(each)) {
+            refuse_number("mtl", each);
+        }
     }
-    const char *av_type = values.av_type ? values.av_type : "";
-    if (strcmp(av_type, "map") != 0 && strcmp(av_type, "table") != 0) {
-        snprintf(refusal.text, sizeof refusal.text,
-                 "mtl_efa_av_type is \"%s\". Fix: set it to map or table.", av_type);
-    }
+    av_is_table =
+        choose("mtl", "av_type", values.av_type, (const char *[]){"map", "table", NULL}) == 1;
 }
 
 bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error)
@@ -139,7 +171,7 @@ bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_erro
     config->shm = values.shm;
     config->cma = values.cma;
     config->devices = values.devices;
-    config->av_type = strcmp(values.av_type, "table") == 0 ? FI_AV_TABLE : FI_AV_MAP;
+    config->av_type = av_is_table ? FI_AV_TABLE : FI_AV_MAP;
     config->av_strict = values.av_strict;
     config->rendezvous_size = values.rendezvous_size;
     config->unexpected_budget = values.unexpected_budget;
@@ -149,21 +181,4 @@ bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_erro
     settings->stats = values.stats;
     settings->verbose = values.verbose > 0;
     return true;
-}
-
-bool opal_common_efa_is_named(const char *framework)
-{
-    const char *const *selection = NULL;
-    int variable = mca_base_var_find(NULL, framework, NULL, NULL);
-    if (variable < 0 || mca_base_var_get_value(variable, &selection, NULL, NULL) != OPAL_SUCCESS ||
-        !selection || !*selection || **selection == '^') {
-        return false;
-    }
-    char **names = opal_argv_split(*selection, ',');
-    bool named = false;
-    for (char **name = names; name && *name; name++) {
-        named = named || strcmp(*name, "efa") == 0;
-    }
-    opal_argv_free(names);
-    return named;
 }

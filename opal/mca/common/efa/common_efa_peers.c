@@ -13,9 +13,9 @@
 /* Addresses in our own job by rank, complemented so that untouched pages read as not inserted. */
 static _Atomic fi_addr_t *job_addresses;
 
-uint64_t opal_common_efa_name_of(const opal_proc_t *proc)
+uint64_t opal_common_efa_name_of(opal_process_name_t name)
 {
-    return (uint64_t)proc->proc_name.jobid << 32 | proc->proc_name.vpid;
+    return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
 void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause)
@@ -46,38 +46,37 @@ void opal_common_efa_forget_all(void)
     job_addresses = NULL;
 }
 
-static _Atomic fi_addr_t *slot_of(const opal_proc_t *proc)
+static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
 {
-    bool ours = proc->proc_name.jobid == OPAL_PROC_MY_NAME.jobid &&
-                proc->proc_name.vpid < opal_common_efa_job_size();
-    return ours ? &job_addresses[proc->proc_name.vpid] : NULL;
+    bool ours = name.jobid == OPAL_PROC_MY_NAME.jobid && name.vpid < opal_common_efa_job_size();
+    return ours ? &job_addresses[name.vpid] : NULL;
 }
 
-static fi_addr_t insert(const opal_proc_t *proc)
+static fi_addr_t insert(opal_process_name_t name)
 {
     uint8_t *bytes = NULL;
     size_t size = 0;
     int status;
-    OPAL_MODEX_RECV_STRING(status, MODEX_KEY, &proc->proc_name, &bytes, &size);
+    OPAL_MODEX_RECV_STRING(status, MODEX_KEY, &name, &bytes, &size);
     efac_error error = {
         "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     if (status != OPAL_SUCCESS || !bytes ||
         efac_av_insert(opal_common_efa_endpoint, bytes, size, &address, &error) != 0) {
-        opal_common_efa_abort_for_peer("cannot reach", opal_common_efa_name_of(proc), error.text);
+        opal_common_efa_abort_for_peer("cannot reach", opal_common_efa_name_of(name), error.text);
     }
     free(bytes);
     return address;
 }
 
 /* Threads that race here insert the same address, and get the same answer. */
-fi_addr_t opal_common_efa_address_of(const opal_proc_t *proc)
+fi_addr_t opal_common_efa_address_of(opal_process_name_t name)
 {
-    _Atomic fi_addr_t *slot = slot_of(proc);
+    _Atomic fi_addr_t *slot = slot_of(name);
     fi_addr_t address = slot ? ~atomic_load(slot) : FI_ADDR_NOTAVAIL;
     if (address == FI_ADDR_NOTAVAIL) {
-        address = insert(proc);
+        address = insert(name);
     }
     if (slot) {
         atomic_store(slot, ~address);
@@ -85,9 +84,25 @@ fi_addr_t opal_common_efa_address_of(const opal_proc_t *proc)
     return address;
 }
 
-void opal_common_efa_forget(const opal_proc_t *proc)
+/* A BTL is not told who shares a window, and a first put may come while this rank sleeps. */
+void opal_common_efa_admit_job(void)
 {
-    _Atomic fi_addr_t *slot = slot_of(proc);
+    static atomic_bool admitted;
+    efac_info info;
+    efac_query(opal_common_efa_endpoint, &info);
+    if (!info.rdma_read || atomic_load(&admitted)) {
+        return;
+    }
+    opal_process_name_t name = OPAL_PROC_MY_NAME;
+    for (name.vpid = 0; name.vpid < opal_common_efa_job_size(); name.vpid++) {
+        efac_admit(opal_common_efa_endpoint, opal_common_efa_address_of(name));
+    }
+    atomic_store(&admitted, true);
+}
+
+void opal_common_efa_forget(opal_process_name_t name)
+{
+    _Atomic fi_addr_t *slot = job_addresses ? slot_of(name) : NULL;
     fi_addr_t address = slot ? ~atomic_exchange(slot, 0) : FI_ADDR_NOTAVAIL;
     if (address != FI_ADDR_NOTAVAIL) {
         efac_av_remove(opal_common_efa_endpoint, address);

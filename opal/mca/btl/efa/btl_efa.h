@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The efa BTL: one-sided operations for osc/rdma, and active messages for pml/ob1. */
+#ifndef OPAL_BTL_EFA_H
+#define OPAL_BTL_EFA_H
+
+#include "opal/mca/common/efa/common_efa_compat.h"
+
+#include "opal/class/opal_free_list.h"
+#include "opal/mca/btl/btl.h"
+
+#include <stdatomic.h>
+
+#define OPAL_BTL_EFA_FRAGMENT_MAX (64 * EFAC_KIB)
+#define OPAL_BTL_EFA_LANDINGS_PER_PEER 8
+
+/*
+ * A writedata's 32 bits: its kind, then a serial number by which a repeat can be recognised. A
+ * fragment has its tag and its landing slot between the two.
+ */
+#define OPAL_BTL_EFA_KIND_MASK (UINT32_C(3) << 30)
+#define OPAL_BTL_EFA_KIND_PUT (UINT32_C(1) << 30)
+#define OPAL_BTL_EFA_KIND_FRAGMENT (UINT32_C(2) << 30)
+
+struct mca_btl_base_registration_handle_t {
+    efac_key key;
+};
+
+/* A peer's leave to write one fragment into its memory. */
+typedef struct opal_btl_efa_permit {
+    efac_key key;
+    uint64_t address;
+    uint32_t data;  /* all of the CQ data but the tag */
+    int32_t holder; /* the number of the endpoint that asked, as it gave it */
+} opal_btl_efa_permit;
+
+typedef struct mca_btl_base_endpoint_t {
+    fi_addr_t address;
+    opal_process_name_t name;
+    int32_t number;
+    uint32_t put_serial;
+    bool asked_for_permits;
+    bool has_had_permit;
+    efac_list awaiting_permits; /* of opal_btl_efa_large_send */
+    unsigned permit_count;
+    opal_btl_efa_permit permits[OPAL_BTL_EFA_LANDINGS_PER_PEER];
+} opal_btl_efa_peer;
+
+typedef struct opal_btl_efa_large_send {
+    efac_list link;
+    mca_btl_base_tag_t tag;
+    efac_rma *writedata; /* all but where it goes */
+} opal_btl_efa_large_send;
+
+/* Open MPI's callbacks run from the BTL's progress function alone, never inside another call. */
+typedef struct opal_btl_efa_deferred {
+    efac_list link;
+    void (*run)(struct opal_btl_efa_deferred *deferred);
+} opal_btl_efa_deferred;
+
+extern mca_btl_base_module_t opal_btl_efa_module;
+extern bool opal_btl_efa_put_notify;
+extern opal_mutex_t opal_btl_efa_lock;
+
+/* btl_efa_progress.c */
+void opal_btl_efa_defer(opal_btl_efa_deferred *deferred);
+int opal_btl_efa_progress(void);
+void opal_btl_efa_read_events(void);
+void opal_btl_efa_register_notify_counters(const mca_base_component_t *component);
+
+/* btl_efa.c */
+opal_btl_efa_peer *opal_btl_efa_peer_numbered(int32_t number);
+void opal_btl_efa_module_open(bool sends, bool threaded);
+_Noreturn void opal_btl_efa_out_of_memory(void);
+/* Items of a class, each followed by `extra` bytes. Stops the job when memory runs out. */
+void opal_btl_efa_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra, int growth);
+void *opal_btl_efa_list_get(opal_free_list_t *list);
+
+/* btl_efa_rdma.c */
+void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded);
+void opal_btl_efa_rdma_close(void);
+
+/* btl_efa_send.c */
+enum {
+    OPAL_BTL_EFA_TAG_ASK = MCA_BTL_TAG_MAX + 1,
+    OPAL_BTL_EFA_TAG_PERMIT
+};
+void opal_btl_efa_send_open(mca_btl_base_module_t *module);
+void opal_btl_efa_send_close(void);
+void opal_btl_efa_send_control(fi_addr_t address, int tag, const void *body, size_t size);
+
+/* btl_efa_receive.c */
+void opal_btl_efa_receive_open(void);
+void opal_btl_efa_receive_close(void);
+void opal_btl_efa_deliver(mca_btl_base_tag_t tag, void *bytes, size_t size);
+
+/* btl_efa_landing.c */
+void opal_btl_efa_landing_close(void);
+/* Starts it once it has a permit. Returns false if the peer has never given one; it is asked once.
+ */
+bool opal_btl_efa_send_large(opal_btl_efa_peer *peer, opal_btl_efa_large_send *send);
+void opal_btl_efa_handle_ask(const void *body, size_t size);
+void opal_btl_efa_handle_permit(const void *body, size_t size);
+void opal_btl_efa_fragment_landed(const efac_event *event, fi_addr_t source);
+
+/* Active messages are tagged messages on MPI_COMM_NULL's context, which carries nothing else. */
+static inline efac_envelope opal_btl_efa_envelope(int32_t rank, int32_t tag)
+{
+    return (efac_envelope){.context = OPAL_COMMON_EFA_NULL_CONTEXT, .rank = rank, .tag = tag};
+}
+
+#endif

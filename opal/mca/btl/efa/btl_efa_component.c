@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "opal/mca/btl/efa/btl_efa.h"
+
+bool opal_btl_efa_put_notify;
+
+static opal_common_efa_one_sided one_sided = {.read_events = opal_btl_efa_read_events};
+
+OPAL_DECLSPEC extern mca_btl_base_component_t mca_btl_efa_component;
+
+static int register_variables(void)
+{
+    static const char *const modes[] = {[EFAC_RX_CQ_DATA_AUTO] = "auto",
+                                        [EFAC_RX_CQ_DATA_ON] = "on",
+                                        [EFAC_RX_CQ_DATA_OFF] = "off",
+                                        NULL};
+    static char *mode;
+    const mca_base_component_t *component = &mca_btl_efa_component.btl_version;
+    opal_common_efa_register_parameters();
+    opal_common_efa_register_counters(component);
+    opal_btl_efa_register_notify_counters(component);
+    one_sided.rx_cq_data = opal_common_efa_register_choice(
+        component, "rx_cq_data",
+        "Whether a writedata consumes a posted receive (FI_RX_CQ_DATA): on, off, or auto, which is "
+        "off where the device allows it",
+        modes, &mode);
+    opal_btl_efa_put_notify = false;
+    opal_common_efa_register_switch(
+        component, "put_notify",
+        "Make every put a writedata, which its target counts in btl_efa_notified_bytes",
+        &opal_btl_efa_put_notify);
+    one_sided.progress_thread = false;
+    opal_common_efa_register_switch(component, "progress_thread",
+                                    "Serve other ranks' locks and atomics while this one computes",
+                                    &one_sided.progress_thread);
+    return OPAL_SUCCESS;
+}
+
+/* Named as the MTL, we do one-sided work only: ob1 gets no sends that the user did not ask for. */
+static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads; /* Open MPI always passes true */
+    bool sends = opal_common_efa_is_named("btl");
+    *count = 0;
+    if (!sends && !opal_common_efa_is_named("mtl")) {
+        return NULL;
+    }
+    mca_btl_base_module_t **modules = malloc(sizeof(void *));
+    if (!modules) {
+        opal_btl_efa_out_of_memory();
+    }
+    opal_common_efa_open(mpi_threads, &one_sided);
+    opal_common_efa_steer_osc();
+    opal_btl_efa_module.btl_component = &mca_btl_efa_component;
+    opal_btl_efa_module_open(sends, mpi_threads);
+    modules[(*count)++] = &opal_btl_efa_module;
+    return modules;
+}
+
+mca_btl_base_component_t mca_btl_efa_component = {
+    .btl_version = {MCA_BTL_BASE_VERSION_3_1_0, .mca_component_name = "efa",
+                    .mca_component_major_version = OMPI_EFA_MAJOR,
+                    .mca_component_minor_version = OMPI_EFA_MINOR,
+                    .mca_component_release_version = OMPI_EFA_RELEASE,
+                    .mca_register_component_params = register_variables},
+    .btl_init = init,
+    .btl_progress = opal_btl_efa_progress,
+};

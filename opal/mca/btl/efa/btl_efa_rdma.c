@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Registration, put, get, atomics and flush. */
+#include "opal/mca/btl/efa/btl_efa.h"
+
+#include "opal/runtime/opal_progress.h"
+
+#include <inttypes.h>
+
+#define OPERATIONS_PER_GROWTH 64
+
+typedef mca_btl_base_registration_handle_t handle_t;
+
+/* What Open MPI wants back when an operation completes. */
+typedef struct reply_to {
+    mca_btl_base_rdma_completion_fn_t callback;
+    void *context;
+    void *data;
+    handle_t *local_handle;
+} reply_to;
+
+typedef struct opal_btl_efa_operation_t {
+    opal_free_list_item_t super;
+    efac_rma core;
+    opal_btl_efa_peer *peer;
+    reply_to reply;
+    opal_btl_efa_deferred deferred;
+} opal_btl_efa_operation_t;
+
+static opal_free_list_t operations;
+static volatile int32_t outstanding;
+
+static void recycle(opal_btl_efa_operation_t *operation)
+{
+    opal_free_list_return(&operations, &operation->super);
+    OPAL_THREAD_ADD_FETCH32(&outstanding, -1);
+}
+
+static void call_back(opal_btl_efa_deferred *deferred)
+{
+    opal_btl_efa_operation_t *operation =
+        EFAC_CONTAINER(deferred, opal_btl_efa_operation_t, deferred);
+    const reply_to *reply = &operation->reply;
+    reply->callback(&opal_btl_efa_module, operation->peer, operation->core.request.buffer,
+                    reply->local_handle, reply->context, reply->data, OPAL_SUCCESS);
+    recycle(operation);
+}
+
+/* osc/rdma ignores a failed status, and would carry on with wrong data. */
+EFAC_COLD _Noreturn static void stop_for_failure(const opal_btl_efa_operation_t *operation,
+                                                 int status)
+{
+    opal_common_efa_abort(
+        "a one-sided operation on %zu bytes at 0x%" PRIx64 " of rank %u failed: %s",
+        operation->core.request.size, operation->core.address, (unsigned)operation->peer->name.vpid,
+        status == -FI_EACCES ? "that memory is in no window. Fix: stay inside the window, and "
+                               "complete operations before it is freed or its memory detached."
+                             : "that rank cannot be reached. Fix: find out why it stopped.");
+}
+
+static void complete(efac_request *request)
+{
+    opal_btl_efa_operation_t *operation =
+        EFAC_CONTAINER(request, opal_btl_efa_operation_t, core.request);
+    if (EFAC_UNLIKELY(request->status != 0)) {
+        stop_for_failure(operation, request->status);
+    }
+    if (operation->reply.callback) {
+        opal_btl_efa_defer(&operation->deferred);
+    } else {
+        recycle(operation);
+    }
+}
+
+static void construct(opal_btl_efa_operation_t *operation)
+{
+    operation->core = (efac_rma){.request.complete = complete};
+    operation->deferred.run = call_back;
+}
+
+static OBJ_CLASS_INSTANCE(opal_btl_efa_operation_t, opal_free_list_item_t, construct, NULL);
+
+EFAC_INLINE opal_btl_efa_operation_t *prepare(opal_btl_efa_peer *peer, void *local, size_t size,
+                                              uint64_t address, const handle_t *remote,
+                                              reply_to reply)
+{
+    opal_btl_efa_operation_t *operation = opal_btl_efa_list_get(&operations);
+    operation->peer = peer;
+    operation->reply = reply;
+    operation->core.request.buffer = local;
+    operation->core.request.size = size;
+    operation->core.address = address;
+    /* Open MPI keeps handles in packed headers, with no regard for alignment. */
+    memcpy(&operation->core.key, (const void *)remote, sizeof operation->core.key);
+    return operation;
+}
+
+EFAC_INLINE int start(opal_btl_efa_operation_t *operation, efac_rma_operation what)
+{
+    operation->core.operation = what;
+    OPAL_THREAD_ADD_FETCH32(&outstanding, 1);
+    int status =
+        efac_rma_start(opal_common_efa_endpoint, operation->peer->address, &operation->core);
+    if (EFAC_UNLIKELY(status != 0)) {
+        stop_for_failure(operation, status);
+    }
+    return OPAL_SUCCESS;
+}
+
+/* The BTL interface passes these to every call; the core has no use for them. */
+#define IGNORED __attribute__((unused))
+
+static int put(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void *local,
+               uint64_t address, handle_t *local_handle, handle_t *remote, size_t size,
+               IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,
+               void *context, void *data)
+{
+    opal_btl_efa_operation_t *operation = prepare(
+        peer, local, size, address, remote, (reply_to){callback, context, data, local_handle});
+    if (!opal_btl_efa_put_notify) {
+        return start(operation, EFAC_PUT);
+    }
+    uint32_t serial = (uint32_t)OPAL_THREAD_ADD_FETCH32((volatile int32_t *)&peer->put_serial, 1);
+    operation->core.data = OPAL_BTL_EFA_KIND_PUT | (serial & ~OPAL_BTL_EFA_KIND_MASK);
+    return start(operation, EFAC_WRITEDATA);
+}
+
+static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void *local,
+               uint64_t address, handle_t *local_handle, handle_t *remote, size_t size,
+               IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,
+               void *context, void *data)
+{
+    return start(prepare(peer, local, size, address, remote,
+                         (reply_to){callback, context, data, local_handle}),
+                 EFAC_GET);
+}
+
+static size_t width_of(int flags)
+{
+    return flags & MCA_BTL_ATOMIC_FLAG_32BIT ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
+/* Not MIN and MAX: the interface does not say whether the integers are signed. */
+static efac_rma_operation translate(mca_btl_base_atomic_op_t op)
+{
+    switch (op) {
+    case MCA_BTL_ATOMIC_ADD:
+        return EFAC_ATOMIC_ADD;
+    case MCA_BTL_ATOMIC_AND:
+        return EFAC_ATOMIC_AND;
+    case MCA_BTL_ATOMIC_OR:
+        return EFAC_ATOMIC_OR;
+    case MCA_BTL_ATOMIC_XOR:
+        return EFAC_ATOMIC_XOR;
+    case MCA_BTL_ATOMIC_LAND:
+        return EFAC_ATOMIC_LOGICAL_AND;
+    case MCA_BTL_ATOMIC_LOR:
+        return EFAC_ATOMIC_LOGICAL_OR;
+    case MCA_BTL_ATOMIC_LXOR:
+        return EFAC_ATOMIC_LOGICAL_XOR;
+    case MCA_BTL_ATOMIC_SWAP:
+        return EFAC_ATOMIC_SWAP;
+    default:
+        return EFAC_RMA_OPERATIONS;
+    }
+}
+
+static int fetch_and_op(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void *local,
+                        uint64_t address, handle_t *local_handle, handle_t *remote,
+                        mca_btl_base_atomic_op_t op, uint64_t operand, int flags, IGNORED int order,
+                        mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+{
+    efac_rma_operation what = translate(op);
+    if (what == EFAC_RMA_OPERATIONS || flags & MCA_BTL_ATOMIC_FLAG_FLOAT) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    opal_btl_efa_operation_t *operation =
+        prepare(peer, local, width_of(flags), address, remote,
+                (reply_to){callback, context, data, local_handle});
+    operation->core.operand = operand;
+    return start(operation, what);
+}
+
+static int op_alone(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, uint64_t address,
+                    handle_t *remote, mca_btl_base_atomic_op_t op, uint64_t operand, int flags,
+                    int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
+                    void *data)
+{
+    return fetch_and_op(btl, peer, NULL, address, NULL, remote, op, operand, flags, order, callback,
+                        context, data);
+}
+
+static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
+                            void *local, uint64_t address, handle_t *local_handle, handle_t *remote,
+                            uint64_t compare, uint64_t value, int flags, IGNORED int order,
+                            mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+{
+    opal_btl_efa_operation_t *operation =
+        prepare(peer, local, width_of(flags), address, remote,
+                (reply_to){callback, context, data, local_handle});
+    operation->core.compare = compare;
+    operation->core.operand = value;
+    return start(operation, EFAC_ATOMIC_COMPARE_SWAP);
+}
+
+/* Waits for every peer's operations: osc/rdma never names one. */
+static int flush(IGNORED mca_btl_base_module_t *btl, IGNORED opal_btl_efa_peer *peer)
+{
+    do {
+        opal_progress();
+    } while (outstanding > 0);
+    return OPAL_SUCCESS;
+}
+
+static handle_t *register_memory(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
+                                 void *base, size_t size, uint32_t flags)
+{
+    unsigned access = (flags & MCA_BTL_REG_FLAG_REMOTE_READ ? EFAC_REMOTE_READ : 0) |
+                      (flags & MCA_BTL_REG_FLAG_REMOTE_WRITE ? EFAC_REMOTE_WRITE : 0) |
+                      (flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC ? EFAC_REMOTE_ATOMIC : 0);
+    handle_t *handle = malloc(sizeof *handle);
+    if (!handle || efac_register(opal_common_efa_endpoint, base, size, access, &handle->key) != 0) {
+        free(handle);
+        return NULL;
+    }
+    if (peer == MCA_BTL_ENDPOINT_ANY) {
+        opal_common_efa_admit_job();
+    }
+    return handle;
+}
+
+static int deregister_memory(IGNORED mca_btl_base_module_t *btl, handle_t *handle)
+{
+    if (opal_common_efa_endpoint) {
+        efac_deregister(opal_common_efa_endpoint, &handle->key);
+    }
+    free(handle);
+    return OPAL_SUCCESS;
+}
+
+void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
+{
+    opal_btl_efa_list_init(&operations, OBJ_CLASS(opal_btl_efa_operation_t), 0,
+                           OPERATIONS_PER_GROWTH);
+    module->btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
+                               MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
+                               MCA_BTL_ATOMIC_SUPPORTS_LAND | MCA_BTL_ATOMIC_SUPPORTS_LOR |
+                               MCA_BTL_ATOMIC_SUPPORTS_LXOR | MCA_BTL_ATOMIC_SUPPORTS_SWAP |
+                               MCA_BTL_ATOMIC_SUPPORTS_CSWAP | MCA_BTL_ATOMIC_SUPPORTS_32BIT |
+                               MCA_BTL_ATOMIC_SUPPORTS_GLOB;
+    /* osc/rdma looks for the last two here, though they are atomic flags. */
+    module->btl_flags = MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
+                        MCA_BTL_ATOMIC_SUPPORTS_GLOB | MCA_BTL_ATOMIC_SUPPORTS_32BIT;
+    module->btl_registration_handle_size = sizeof(handle_t);
+    /* The core splits, and registers or copies local buffers, by itself. */
+    module->btl_put_limit = module->btl_get_limit = SIZE_MAX;
+    module->btl_put_local_registration_threshold = SIZE_MAX;
+    module->btl_get_local_registration_threshold = SIZE_MAX;
+    module->btl_put = put;
+    module->btl_get = get;
+    module->btl_atomic_op = op_alone;
+    module->btl_atomic_fop = fetch_and_op;
+    module->btl_atomic_cswap = compare_and_swap;
+    module->btl_register_mem = register_memory;
+    module->btl_deregister_mem = deregister_memory;
+    /* Other threads could keep a flush waiting for ever. Without one, osc/rdma counts for itself.
+     */
+    module->btl_flush = threaded ? NULL : flush;
+    module->btl_flags |= threaded ? 0 : MCA_BTL_FLAGS_RDMA_FLUSH;
+}
+
+void opal_btl_efa_rdma_close(void)
+{
+    OBJ_DESTRUCT(&operations);
+}
