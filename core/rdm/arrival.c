@@ -133,10 +133,17 @@ static bool arrive_introduced(efac_endpoint *endpoint, const efac_packet *packet
     endpoint->counters.peer_hash_lookups++;
     efac_peer *peer;
     efac_error unreachable;
-    if (efac_peer_for_address(endpoint, &introduction.address, &peer, &unreachable)) {
+    bool current;
+    if (!efac_is_sequenced(efac_packet_type_of(packet))) {
+        /* A reset does not wait for these, so one may outlive its session. It never starts one. */
+        peer =
+            efac_peer_of(efac_peer_map_find(&endpoint->av.peers, introduction.address.incarnation));
+        current = peer && peer->remote_handle == introduction.handle;
+    } else if (efac_peer_for_address(endpoint, &introduction.address, &peer, &unreachable)) {
         return false;
+    } else {
+        current = join_session(endpoint, peer, introduction.handle);
     }
-    bool current = join_session(endpoint, peer, introduction.handle);
     efac_arrive_from(endpoint, current ? peer : NULL, packet->bytes + sizeof introduction,
                      packet->size - sizeof introduction);
     return true;

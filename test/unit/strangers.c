@@ -121,6 +121,25 @@ TEST(an_old_sessions_packets_are_dropped)
     expect_stale(b, a, known(b, a)->receive_sequence, old_at_a, true);
 }
 
+/* A refusal is introduced if the RESET overtook the HELLO, and a later reset may overtake it. */
+TEST(a_late_refusal_does_not_revive_its_session)
+{
+    node *a = node_open();
+    node *b = node_open();
+    const operation *send = knock(b, a);
+    struct {
+        efac_introduction introduction;
+        efac_header header;
+    } refusal = {{b->address, known(b, a)->entry.handle, 0}, {.kind = EFAC_PACKET_RESET_REPLY}};
+    start_reset(a);
+    RUN_UNTIL(!known(a, b));
+    efac_arrive(a->endpoint, (const uint8_t *)&refusal, sizeof refusal, EFAC_IMMEDIATE_LONG);
+    assert_null(known(a, b));
+    assert_int_equal(a->counters->stale_packets, 1);
+    collect(a, b, send);
+    shake_hands(a, b);
+}
+
 TEST(a_new_incarnation_with_the_same_queue_pair_is_another_peer)
 {
     node *a = node_open();
@@ -412,6 +431,7 @@ TEST(a_random_mix_loses_nothing)
 SUITE("strangers", cmocka_unit_test(a_slot_is_reused_until_its_generations_run_out),
       ON_BOTH_LINKS(a_sender_out_of_generations_is_left_in_peace),
       ON_BOTH_LINKS(an_old_sessions_packets_are_dropped),
+      ON_BOTH_LINKS(a_late_refusal_does_not_revive_its_session),
       ON_SRD(a_new_incarnation_with_the_same_queue_pair_is_another_peer),
       ON_EVERY_PATH(strangers_may_share_a_message_id), ON_BOTH_LINKS(the_first_match_promotes),
       ON_BOTH_LINKS(promotion_in_mid_message_keeps_what_has_come),
