@@ -30,6 +30,7 @@ void efac_pool_grow(efac_pool *pool)
         efac_pool_item *item = (efac_pool_item *)(slab + offset);
         item->next = pool->free;
         pool->free = item;
+        EFAC_POISON(item, pool->item_size);
     } while (offset >= sizeof *header + pool->item_size);
 }
 
@@ -38,6 +39,7 @@ void efac_pool_clear(efac_pool *pool)
     while (pool->slabs) {
         efac_pool_item *slab = pool->slabs;
         pool->slabs = slab->next;
+        EFAC_UNPOISON(slab, SLAB_SIZE);
         munmap(slab, SLAB_SIZE);
     }
     efac_pool_init(pool, pool->item_size);

@@ -5,6 +5,24 @@
 
 #include "core/util/compiler.h"
 
+/* Free items are poisoned, or AddressSanitizer would miss their use. */
+#if defined(__SANITIZE_ADDRESS__)
+#define EFAC_POOL_POISONS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define EFAC_POOL_POISONS
+#endif
+#endif
+
+#ifdef EFAC_POOL_POISONS
+#include <sanitizer/asan_interface.h>
+#define EFAC_POISON(start, size) __asan_poison_memory_region(start, size)
+#define EFAC_UNPOISON(start, size) __asan_unpoison_memory_region(start, size)
+#else
+#define EFAC_POISON(start, size) ((void)0)
+#define EFAC_UNPOISON(start, size) ((void)0)
+#endif
+
 typedef struct efac_pool_item {
     struct efac_pool_item *next;
 } efac_pool_item;
@@ -31,6 +49,7 @@ static inline void *efac_pool_get(efac_pool *pool)
         efac_pool_grow(pool);
     }
     efac_pool_item *item = pool->free;
+    EFAC_UNPOISON(item, pool->item_size);
     pool->free = item->next;
     pool->in_use++;
     return item;
@@ -41,6 +60,7 @@ static inline void efac_pool_put(efac_pool *pool, void *memory)
     efac_pool_item *item = memory;
     item->next = pool->free;
     pool->free = item;
+    EFAC_POISON(item, pool->item_size);
     if (--pool->in_use == 0 && EFAC_UNLIKELY(pool->slab_count > EFAC_POOL_SLABS_KEPT)) {
         efac_pool_clear(pool);
     }

@@ -54,6 +54,9 @@ TEST(only_a_large_burst_gives_its_slabs_back)
 
     void *item = efac_pool_get(&pool);
     efac_pool_put(&pool, item);
+#ifdef EFAC_POOL_POISONS
+    assert_true(__asan_address_is_poisoned(item));
+#endif
     assert_ptr_equal(efac_pool_get(&pool), item);
     efac_pool_clear(&pool);
 }
