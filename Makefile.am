@@ -33,3 +33,4 @@ include test/unit/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
 include test/stock/Makefile.inc
+include test/fuzz/Makefile.inc

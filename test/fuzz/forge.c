@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Makes packets without regard to their type, so that new types need nothing here. */
+#include "test/fuzz/world.h"
+
+#include "core/rdm/arrival.h"
+#include "core/rdm/outbound.h"
+
+typedef struct draft {
+    uint8_t *bytes;
+    size_t size;
+} draft;
+
+static void add_at(draft packet, size_t offset, uint64_t value, size_t width)
+{
+    uint64_t field = 0;
+    if (offset + width <= packet.size) {
+        memcpy(&field, packet.bytes + offset, width);
+        field += value;
+        memcpy(packet.bytes + offset, &field, width);
+    }
+}
+
+static efac_peer *peer_for(efac_endpoint *at, const efac_endpoint *about)
+{
+    return efac_peer_of(efac_peer_map_find(&at->av.peers, about->address.incarnation));
+}
+
+/* The chosen node, or the last if there are fewer. */
+static efac_map_node *choose(const efac_map *map, unsigned choice)
+{
+    efac_map_node *node = map->first;
+    while (node && efac_map_next(node) && choice-- > 0) {
+        node = efac_map_next(node);
+    }
+    return node;
+}
+
+static uint32_t live_id(const efac_peer *peer, const fuzz_step *step)
+{
+    efac_map_node *node;
+    if (step->flags & FUZZ_INBOUND_ID && (node = choose(&peer->work->inbound, step->choice))) {
+        return EFAC_CONTAINER(node, efac_inbound, node)->id;
+    }
+    if (step->flags & FUZZ_OUTBOUND_ID && (node = choose(&peer->work->outbound, step->choice))) {
+        return EFAC_CONTAINER(node, efac_outbound, node)->id;
+    }
+    return 0;
+}
+
+static void add_live_values(draft packet, size_t header, const efac_peer *peer,
+                            const fuzz_step *step)
+{
+    if (peer && step->flags & FUZZ_NEXT_SEQUENCE) {
+        add_at(packet, header + offsetof(efac_header, sequence), peer->receive_sequence,
+               sizeof(uint32_t));
+    }
+    if (peer && peer->work) {
+        add_at(packet, header + offsetof(efac_header, message.id), live_id(peer, step),
+               sizeof(uint32_t));
+    }
+    if (step->flags & FUZZ_ADDRESS) {
+        add_at(packet, header + sizeof(efac_header) + step->address_at,
+               world_buffer_address(step->choice), sizeof(uint64_t));
+    }
+}
+
+static void introduce(draft packet, unsigned side)
+{
+    const efac_peer *us = peer_for(world_other(side), world_endpoint(side));
+    efac_introduction introduction = {world_other(side)->address,
+                                      us ? us->entry.handle : UINT32_C(1) << EFAC_HANDLE_SLOT_BITS,
+                                      0};
+    for (size_t i = 0; i < efac_min(sizeof introduction, packet.size); i++) {
+        packet.bytes[i] ^= ((const uint8_t *)&introduction)[i];
+    }
+}
+
+static uint32_t stream_immediate(const efac_endpoint *endpoint, unsigned choice)
+{
+    for (unsigned i = 0; i < EFAC_STREAM_SLOTS; i++) {
+        const efac_inbound *inbound = endpoint->streams.receives[(choice + i) % EFAC_STREAM_SLOTS];
+        if (inbound) {
+            return inbound->stream.immediate;
+        }
+    }
+    return EFAC_IMMEDIATE_HEADERLESS;
+}
+
+/* Returns the immediate. */
+static uint32_t route(draft packet, const fuzz_step *step)
+{
+    efac_endpoint *endpoint = world_endpoint(step->side);
+    const efac_peer *peer = peer_for(endpoint, world_other(step->side));
+    switch (step->route % FUZZ_ROUTES) {
+    case FUZZ_FROM_PEER:
+        add_live_values(packet, 0, peer, step);
+        return peer ? peer->entry.handle : EFAC_IMMEDIATE_LONG;
+    case FUZZ_INTRODUCED:
+        introduce(packet, step->side);
+        add_live_values(packet, sizeof(efac_introduction), peer, step);
+        return EFAC_IMMEDIATE_LONG;
+    case FUZZ_IN_STREAM:
+        return stream_immediate(endpoint, step->choice) + step->value;
+    default:
+        return step->value;
+    }
+}
+
+static uint64_t dropped(const efac_endpoint *endpoint)
+{
+    return endpoint->counters.malformed_packets + endpoint->counters.stale_packets;
+}
+
+void forge_packet(const fuzz_step *step, const uint8_t *given, size_t given_size)
+{
+    efac_endpoint *endpoint = world_endpoint(step->side);
+    size_t size = step->size % (efac_max(endpoint->address.mtu, EFAC_SHM_PACKET_MAX) + 1);
+    draft packet = {efac_alloc_zeroed(size), size};
+    memcpy(packet.bytes, given, efac_min(given_size, size));
+    efac_packet sent = efac_packet_of(packet.bytes, (uint32_t)size, route(packet, step));
+    uint64_t dropped_before = dropped(endpoint);
+
+    efac_lock(endpoint);
+    efac_arrive(endpoint, sent.bytes, sent.size, sent.immediate);
+    FUZZ_REQUIRE(efac_packet_type_of(&sent) != EFAC_PACKET_INVALID ||
+                 dropped(endpoint) == dropped_before + 1);
+    free(packet.bytes);
+    efac_leave(endpoint);
+}

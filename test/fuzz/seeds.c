@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Writes the fuzzer's first inputs: on each path, valid packets for operations in every phase. */
+#include "test/fuzz/script.h"
+
+#include "core/rdm/wire.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    TARGET,
+    PEER
+};
+
+enum {
+    SMALL = 24,
+    CHUNKED = 20000,
+    LARGE = 60000,
+    BODY = 64,
+    DEEP = 11,
+    TYPES_PER_SEED = 8,
+    TYPES = 1 << EFAC_TYPE_BITS,
+};
+
+static FILE *seed;
+
+static void put(fuzz_step step)
+{
+    fwrite(&step, sizeof step, 1, seed);
+}
+
+static void act(uint8_t action, uint8_t side)
+{
+    put((fuzz_step){.action = action, .side = side});
+}
+
+static void post(uint8_t action, uint8_t side, uint16_t size, uint8_t flags)
+{
+    put((fuzz_step){.action = action, .side = side, .size = size, .flags = flags});
+}
+
+/* `payload` zeros follow the body. An address, if the flags ask for one, is its second word. */
+static void packet(uint8_t flags, efac_header header, const void *body, size_t body_size,
+                   size_t payload)
+{
+    flags |= efac_is_sequenced(efac_header_type(&header)) ? FUZZ_NEXT_SEQUENCE : 0;
+    put((fuzz_step){.flags = flags,
+                    .address_at = sizeof(uint64_t),
+                    .given = (uint8_t)(sizeof header + body_size),
+                    .size = (uint16_t)(sizeof header + body_size + payload)});
+    fwrite(&header, sizeof header, 1, seed);
+    if (body_size > 0) {
+        fwrite(body, body_size, 1, seed);
+    }
+}
+
+static void bare(uint8_t flags, efac_packet_type type, size_t payload)
+{
+    packet(flags, (efac_header){.kind = type}, NULL, 0, payload);
+}
+
+static void whole_messages(uint8_t flags)
+{
+    post(FUZZ_RECEIVE, TARGET, SMALL, flags);
+    post(FUZZ_RECEIVE, TARGET, SMALL / 2, flags | FUZZ_WILDCARD);
+    packet(0, (efac_header){.kind = EFAC_PACKET_EAGER, .sequence = 1}, NULL, 0, SMALL);
+    bare(0, EFAC_PACKET_EAGER, SMALL);
+    efac_batch_entry entries[] = {{.context_and_size = 0}, {.context_and_size = SMALL}};
+    packet(0, (efac_header){.kind = EFAC_PACKET_BATCH, .batch_count = 2}, entries, sizeof entries,
+           SMALL);
+    post(FUZZ_RECEIVE, TARGET, SMALL, flags);
+}
+
+/* Searches that pass enough entries for both queues to be indexed. */
+static void deep_queues(uint8_t flags)
+{
+    for (int i = 0; i < DEEP; i++) {
+        post(FUZZ_RECEIVE, TARGET, SMALL, flags);
+        packet(0, (efac_header){.kind = EFAC_PACKET_EAGER, .envelope = {i, 1}}, NULL, 0, SMALL);
+    }
+    put((fuzz_step){.action = FUZZ_RECEIVE, .choice = 2});
+    post(FUZZ_RECEIVE, TARGET, SMALL, FUZZ_WILDCARD);
+    packet(0, (efac_header){.kind = EFAC_PACKET_EAGER, .envelope.tag = 2}, NULL, 0, SMALL);
+    bare(0, EFAC_PACKET_EAGER, SMALL);
+}
+
+static void chunks(uint8_t flags)
+{
+    post(FUZZ_RECEIVE, TARGET, 3 * SMALL, flags);
+    efac_first first = {3 * SMALL, 1};
+    for (int unexpected = 0; unexpected < 2; unexpected++) {
+        packet(0, (efac_header){.kind = EFAC_PACKET_FIRST}, &first, sizeof first, SMALL);
+        efac_header chunk = {.kind = EFAC_PACKET_CHUNK, .sequence = 1, .message.offset = 2 * SMALL};
+        packet(FUZZ_INBOUND_ID, chunk, NULL, 0, SMALL);
+        chunk = (efac_header){.kind = EFAC_PACKET_CHUNK, .message.offset = SMALL};
+        packet(FUZZ_INBOUND_ID, chunk, NULL, 0, SMALL);
+    }
+    post(FUZZ_RECEIVE, TARGET, CHUNKED, flags);
+}
+
+static void offers(uint8_t flags)
+{
+    post(FUZZ_RECEIVE, TARGET, SMALL, flags);
+    efac_offer offer = {.size = SMALL};
+    packet(0, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
+    put((fuzz_step){.route = FUZZ_IN_STREAM, .size = SMALL});
+    bare(FUZZ_INBOUND_ID, EFAC_PACKET_CHUNK, SMALL);
+    post(FUZZ_RECEIVE, TARGET, LARGE, flags);
+    offer.size = LARGE;
+    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
+    act(FUZZ_EXCHANGE, TARGET);
+}
+
+static void replies(uint8_t flags)
+{
+    post(FUZZ_SEND, TARGET, SMALL, flags | FUZZ_SYNC);
+    bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_RECEIPT, 0);
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    efac_assist assist = {.size = LARGE, .serial = 1};
+    packet(FUZZ_OUTBOUND_ID | FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_ASSIST}, &assist,
+           sizeof assist, 0);
+    bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_READ_DONE, 0);
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    efac_pull pull = {.size = LARGE};
+    packet(FUZZ_OUTBOUND_ID, (efac_header){.kind = EFAC_PACKET_PULL}, &pull, sizeof pull, 0);
+}
+
+/* The peer's real traffic, stopped half way, with a forged packet at each stage. */
+static void interrupted_traffic(uint8_t flags)
+{
+    for (unsigned side = TARGET; side <= PEER; side++) {
+        post(FUZZ_SEND, (uint8_t)side, LARGE, flags);
+        post(FUZZ_SEND, (uint8_t)side, CHUNKED, flags | FUZZ_SYNC);
+        post(FUZZ_SEND, (uint8_t)side, SMALL, FUZZ_MAY_HOLD);
+        post(FUZZ_SEND, (uint8_t)side, SMALL, FUZZ_MAY_HOLD);
+        post(FUZZ_RECEIVE, (uint8_t)side, LARGE, flags);
+        post(FUZZ_RECEIVE, (uint8_t)side, CHUNKED, flags);
+    }
+    for (uint8_t turn = 0; turn < 4; turn++) {
+        act(FUZZ_PROGRESS, turn);
+        bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_RECEIPT, 0);
+    }
+}
+
+/* The peer itself, then with `flags` a stranger that differs from it in its incarnation. */
+static void sessions(uint8_t flags)
+{
+    struct {
+        efac_introduction difference;
+        efac_header header;
+    } hello = {{.address.incarnation = flags}, {.kind = EFAC_PACKET_EAGER}};
+    put((fuzz_step){.route = FUZZ_INTRODUCED, .given = sizeof hello, .size = sizeof hello});
+    fwrite(&hello, sizeof hello, 1, seed);
+    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_EXCHANGE, TARGET);
+    packet(0, (efac_header){.kind = EFAC_PACKET_RESET, .reset = {1, 1}}, NULL, 0, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_RESET_REPLY, .yes = 1}, NULL, 0, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_THROTTLE, .yes = 1}, NULL, 0, 0);
+    post(FUZZ_SEND, TARGET, SMALL, 0);
+    act(FUZZ_CHORES, TARGET);
+}
+
+static void begin(const char *directory, fuzz_setting setting)
+{
+    static unsigned count;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/seed-%u", directory, count++);
+    seed = fopen(path, "wb");
+    if (!seed) {
+        perror(path);
+        exit(EXIT_FAILURE);
+    }
+    fwrite(&setting, sizeof setting, 1, seed);
+}
+
+static void end(void)
+{
+    if (ferror(seed) || fclose(seed) != 0) {
+        perror("cannot write a seed");
+        exit(EXIT_FAILURE);
+    }
+}
+
+/* Every value of the type byte, so that a type without a scene of its own is still reached. */
+static void write_every_type(const char *directory, uint8_t path)
+{
+    static const uint8_t zeros[BODY];
+    for (unsigned first = 0; first < TYPES; first += TYPES_PER_SEED) {
+        begin(directory, (fuzz_setting){path, 0});
+        for (unsigned type = first; type < first + TYPES_PER_SEED; type++) {
+            packet(0, (efac_header){.kind = type}, zeros, sizeof zeros, 0);
+        }
+        end();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static void (*const scenes[])(uint8_t flags) = {
+        whole_messages, deep_queues, chunks, offers, replies, interrupted_traffic, sessions};
+    static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_STRANGERS,
+                                      FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
+    if (argc != 2) {
+        fputs("Usage: seeds DIRECTORY\n", stderr);
+        return EXIT_FAILURE;
+    }
+    for (unsigned path = 0; path < FUZZ_PATHS; path++) {
+        for (size_t scene = 0; scene < EFAC_COUNT_OF(scenes); scene++) {
+            for (size_t variant = 0; variant < 2 * EFAC_COUNT_OF(options); variant++) {
+                begin(argv[1], (fuzz_setting){(uint8_t)path, options[variant / 2]});
+                scenes[scene](variant % 2 ? FUZZ_PACKED : 0);
+                end();
+            }
+        }
+    }
+    write_every_type(argv[1], FUZZ_SHM);
+    write_every_type(argv[1], FUZZ_DEVICE);
+    return EXIT_SUCCESS;
+}
