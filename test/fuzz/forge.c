@@ -4,6 +4,7 @@
 
 #include "core/rdm/arrival.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rma.h"
 
 typedef struct draft {
     uint8_t *bytes;
@@ -44,6 +45,9 @@ static uint32_t live_id(const efac_peer *peer, const fuzz_step *step)
     if (step->flags & FUZZ_OUTBOUND_ID && (node = choose(&peer->work->outbound, step->choice))) {
         return EFAC_CONTAINER(node, efac_outbound, node)->id;
     }
+    if (step->flags & FUZZ_RMA_ID && (node = choose(&peer->work->rma, step->choice))) {
+        return EFAC_CONTAINER(node, efac_initiated, node)->id;
+    }
     return 0;
 }
 
@@ -57,6 +61,10 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
     if (peer && peer->work) {
         add_at(packet, header + offsetof(efac_header, message.id), live_id(peer, step),
                sizeof(uint32_t));
+    }
+    if (step->flags & FUZZ_REGION) {
+        add_at(packet, header + sizeof(efac_header), world_region_address(step->side),
+               sizeof(uint64_t));
     }
     if (step->flags & FUZZ_ADDRESS) {
         add_at(packet, header + sizeof(efac_header) + step->address_at,

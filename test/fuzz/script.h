@@ -32,6 +32,8 @@ typedef struct fuzz_setting {
 #define FUZZ_RENDEZVOUS_SIZE 40000
 /* An operation's size is its step's, times this with FUZZ_SCALED. */
 #define FUZZ_SCALE 8
+/* Each endpoint registers one region, whose number is 0. */
+#define FUZZ_REGION_SIZE 30000
 
 enum fuzz_action {
     FUZZ_PACKET,
@@ -40,6 +42,7 @@ enum fuzz_action {
     FUZZ_PROGRESS, /* of one endpoint, after running the device */
     FUZZ_EXCHANGE, /* a few turns of both */
     FUZZ_CHORES,   /* enough progress calls of one endpoint for its periodic work */
+    FUZZ_RMA,      /* operation `choice`, at offset `value` of the other's region */
     FUZZ_ACTIONS
 };
 
@@ -66,6 +69,8 @@ enum fuzz_packet_flag {
     FUZZ_INBOUND_ID = 1 << 1,
     FUZZ_OUTBOUND_ID = 1 << 2,
     FUZZ_ADDRESS = 1 << 3, /* a buffer's, at `address_at` in the body */
+    FUZZ_RMA_ID = 1 << 4,
+    FUZZ_REGION = 1 << 5, /* the region's address, at the start of the body */
 };
 
 typedef struct __attribute__((packed)) fuzz_step {

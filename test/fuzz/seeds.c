@@ -2,6 +2,7 @@
 /* Writes the fuzzer's first inputs: on each path, valid packets for operations in every phase. */
 #include "test/fuzz/script.h"
 
+#include "core/efacore.h"
 #include "core/rdm/wire.h"
 
 #include <limits.h>
@@ -161,6 +162,37 @@ static void sessions(uint8_t flags)
     act(FUZZ_CHORES, TARGET);
 }
 
+/* At the region's very end, so that a small mutation oversteps it. */
+static void one_sided_requests(uint8_t flags)
+{
+    efac_put write = {{FUZZ_REGION_SIZE - SMALL, SMALL, 0, flags ? EFAC_WRITEDATA : EFAC_PUT},
+                      .wants_reply = 1};
+    packet(FUZZ_REGION, (efac_header){.kind = EFAC_PACKET_PUT}, &write, sizeof write, SMALL);
+    efac_rma_target get = {FUZZ_REGION_SIZE - CHUNKED, CHUNKED, 0, EFAC_GET};
+    packet(FUZZ_REGION, (efac_header){.kind = EFAC_PACKET_GET}, &get, sizeof get, 0);
+    for (uint32_t operation = EFAC_ATOMIC_ADD; operation < EFAC_RMA_OPERATIONS; operation++) {
+        uint64_t size = flags ? sizeof(uint32_t) : sizeof(uint64_t);
+        efac_atomic atomic = {{FUZZ_REGION_SIZE - size, size, 0, operation}, .operand = 1};
+        packet(FUZZ_REGION, (efac_header){.kind = EFAC_PACKET_ATOMIC}, &atomic, sizeof atomic, 0);
+    }
+    bare(0, EFAC_PACKET_CREDIT_REQUEST, 0);
+}
+
+static void one_sided_replies(uint8_t flags)
+{
+    for (uint8_t operation = EFAC_PUT; operation <= EFAC_ATOMIC_ADD; operation++) {
+        uint16_t size = flags && operation != EFAC_ATOMIC_ADD ? CHUNKED : sizeof(uint64_t);
+        put((fuzz_step){.action = FUZZ_RMA, .choice = operation, .size = size});
+        put((fuzz_step){.action = FUZZ_RMA, .side = PEER, .choice = operation, .size = size});
+        if (operation == EFAC_GET) {
+            bare(FUZZ_RMA_ID, EFAC_PACKET_GET_DATA, sizeof(uint64_t));
+        } else {
+            bare(FUZZ_RMA_ID, EFAC_PACKET_RMA_DONE, sizeof(efac_rma_done));
+        }
+    }
+    packet(0, (efac_header){.kind = EFAC_PACKET_CREDIT, .credits = 1}, NULL, 0, 0);
+}
+
 static void begin(const char *directory, fuzz_setting setting)
 {
     static unsigned count;
@@ -198,7 +230,8 @@ static void write_every_type(const char *directory, uint8_t path)
 int main(int argc, char **argv)
 {
     static void (*const scenes[])(uint8_t flags) = {
-        whole_messages, deep_queues, chunks, offers, replies, interrupted_traffic, sessions};
+        whole_messages, deep_queues,        chunks,           offers, replies, interrupted_traffic,
+        sessions,       one_sided_requests, one_sided_replies};
     static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_STRANGERS,
                                       FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
     if (argc != 2) {

@@ -19,6 +19,9 @@ static void play(const fuzz_step *step, efac_body *rest)
     case FUZZ_RECEIVE:
         world_post(step, action == FUZZ_SEND);
         break;
+    case FUZZ_RMA:
+        world_start_rma(step);
+        break;
     case FUZZ_EXCHANGE:
         world_exchange();
         break;

@@ -15,7 +15,10 @@ enum {
 /* The buffer has the exact size and is freed on completion, so AddressSanitizer sees any stray use.
  */
 typedef struct operation {
-    efac_request request;
+    union {
+        efac_request request;
+        efac_rma rma;
+    };
     uint8_t *bytes; /* NULL once complete */
     size_t packed;
     bool is_send;
@@ -24,6 +27,8 @@ typedef struct operation {
 static struct {
     efac_endpoint *endpoints[SIDES];
     unsigned endpoint_count;
+    void *regions[SIDES];
+    efac_key keys[SIDES];
     operation operations[HANDSHAKE_OPERATIONS + FUZZ_STEPS_MAX];
     size_t operation_count;
 } world;
@@ -67,14 +72,14 @@ static void complete(efac_request *request)
     done->bytes = NULL;
 }
 
-static void send_to_other(unsigned side, efac_request *request)
+static fi_addr_t address_of_other(unsigned side)
 {
     const efac_address *address = efac_own_address(world_other(side));
     fi_addr_t destination;
     efac_error error;
     FUZZ_REQUIRE(
         !efac_av_insert(world_endpoint(side), address, sizeof *address, &destination, &error));
-    FUZZ_REQUIRE(!efac_send(world_endpoint(side), destination, request));
+    return destination;
 }
 
 static efac_envelope envelope_of(const fuzz_step *step, bool is_send)
@@ -99,10 +104,30 @@ void world_post(const fuzz_step *step, bool is_send)
                                    .packer = packed ? made : NULL,
                                    .complete = complete};
     if (is_send) {
-        send_to_other(step->side, &made->request);
+        FUZZ_REQUIRE(
+            !efac_send(world_endpoint(step->side), address_of_other(step->side), &made->request));
     } else {
         efac_receive(world_endpoint(step->side), &made->request);
     }
+}
+
+/* One that is refused as a bad argument just stays unfinished. */
+void world_start_rma(const fuzz_step *step)
+{
+    const efac_key *key = &world.keys[(step->side + 1) % SIDES];
+    operation *made = &world.operations[world.operation_count++];
+    *made = (operation){.bytes = efac_alloc_zeroed(step->size), .is_send = true};
+    made->rma =
+        (efac_rma){.request = {.buffer = made->bytes, .size = step->size, .complete = complete},
+                   .operation = step->choice % EFAC_RMA_OPERATIONS,
+                   .address = key->base + step->value,
+                   .key = *key};
+    efac_rma_start(world_endpoint(step->side), address_of_other(step->side), &made->rma);
+}
+
+uint64_t world_region_address(unsigned side)
+{
+    return world.keys[side % SIDES].base;
 }
 
 void world_progress(unsigned side, unsigned calls)
@@ -147,7 +172,8 @@ bool world_owns(const void *start, size_t size)
     }
     for (unsigned side = 0; side < world.endpoint_count; side++) {
         const efac_shm_segment *inbox = world.endpoints[side]->inbox.segment;
-        if (is_inside(start, size, &inbox->owner_id, sizeof inbox->owner_id)) {
+        if (is_inside(start, size, &inbox->owner_id, sizeof inbox->owner_id) ||
+            is_inside(start, size, world.regions[side], FUZZ_REGION_SIZE)) {
             return true;
         }
     }
@@ -175,6 +201,7 @@ static efac_config config_of(fuzz_setting setting)
     config.rendezvous_size = FUZZ_RENDEZVOUS_SIZE;
     config.queue_limit = QUEUE_LIMIT;
     config.close_timeout_ms = 0;
+    config.rma = true;
     if (setting.options & FUZZ_SMALL_BUDGET) {
         config.unexpected_budget = EFAC_KIB;
     }
@@ -193,6 +220,10 @@ static void open_endpoint(const efac_config *config, const char *host)
         efac_fatal("%s", error.text);
     }
     FUZZ_REQUIRE((*opened)->rail);
+    void *region = world.regions[world.endpoint_count] = efac_alloc_zeroed(FUZZ_REGION_SIZE);
+    FUZZ_REQUIRE(!efac_register(*opened, region, FUZZ_REGION_SIZE,
+                                EFAC_REMOTE_READ | EFAC_REMOTE_WRITE | EFAC_REMOTE_ATOMIC,
+                                &world.keys[world.endpoint_count]));
     world.endpoint_count++;
 }
 
@@ -222,6 +253,7 @@ void world_open(fuzz_setting setting)
     open_endpoint(&config, rdma ? "a" : "a-c5n");
     if (setting.path == FUZZ_SELF) {
         world.endpoints[1] = world.endpoints[0];
+        world.keys[1] = world.keys[0];
     } else {
         open_endpoint(&config, rdma ? "b" : "b-c5n");
     }
@@ -236,6 +268,7 @@ void world_close(void)
 {
     while (world.endpoint_count > 0) {
         efac_close(world.endpoints[--world.endpoint_count], EFAC_CLOSE_AFTER_ERROR, NULL);
+        free(world.regions[world.endpoint_count]);
     }
     softefa()->drain();
     while (world.operation_count > 0) {

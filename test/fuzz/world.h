@@ -17,12 +17,14 @@ efac_endpoint *world_endpoint(unsigned side);
 efac_endpoint *world_other(unsigned side);
 
 void world_post(const fuzz_step *step, bool is_send);
+void world_start_rma(const fuzz_step *step);
 void world_progress(unsigned side, unsigned calls);
 void world_exchange(void);
 
 /* The address of some unfinished operation's buffer, or 0. */
 uint64_t world_buffer_address(unsigned choice);
-/* Is the range inside an unfinished operation's buffer, or the start of an inbox? */
+uint64_t world_region_address(unsigned side);
+/* Is the range inside an unfinished operation's buffer, a region, or the start of an inbox? */
 bool world_owns(const void *start, size_t size);
 bool world_has_segment(int id);
 
