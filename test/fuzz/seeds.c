@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     TARGET,
@@ -24,7 +25,17 @@ enum {
     TYPES = 1 << EFAC_TYPE_BITS,
 };
 
+/* Valid packets lie on their bounds, so adding 1 to one word of each puts it just past them. */
+enum {
+    NUDGE_NOTHING,
+    NUDGE_PAYLOAD,
+    NUDGE_OFFSET,
+    NUDGE_BODY, /* its first word, and so on */
+    NUDGES = NUDGE_BODY + 8
+};
+
 static FILE *seed;
+static unsigned nudge;
 
 static void put(fuzz_step step)
 {
@@ -46,13 +57,18 @@ static void packet(uint8_t flags, efac_header header, const void *body, size_t b
                    size_t payload)
 {
     flags |= efac_is_sequenced(efac_header_type(&header)) ? FUZZ_NEXT_SEQUENCE : 0;
+    payload += nudge == NUDGE_PAYLOAD;
+    header.message.offset += nudge == NUDGE_OFFSET;
     put((fuzz_step){.flags = flags,
                     .address_at = sizeof(uint64_t),
                     .given = (uint8_t)(sizeof header + body_size),
                     .size = (uint16_t)(sizeof header + body_size + payload)});
     fwrite(&header, sizeof header, 1, seed);
-    if (body_size > 0) {
-        fwrite(body, body_size, 1, seed);
+    for (size_t i = 0; i < body_size / sizeof(uint32_t); i++) {
+        uint32_t word;
+        memcpy(&word, (const uint8_t *)body + i * sizeof word, sizeof word);
+        word += nudge == NUDGE_BODY + i;
+        fwrite(&word, sizeof word, 1, seed);
     }
 }
 
@@ -180,10 +196,11 @@ static void one_sided_requests(uint8_t flags)
 
 static void one_sided_replies(uint8_t flags)
 {
-    for (uint8_t operation = EFAC_PUT; operation <= EFAC_ATOMIC_ADD; operation++) {
+    for (unsigned operation = EFAC_PUT; operation <= EFAC_ATOMIC_ADD; operation++) {
         uint16_t size = flags && operation != EFAC_ATOMIC_ADD ? CHUNKED : sizeof(uint64_t);
-        put((fuzz_step){.action = FUZZ_RMA, .choice = operation, .size = size});
-        put((fuzz_step){.action = FUZZ_RMA, .side = PEER, .choice = operation, .size = size});
+        put((fuzz_step){.action = FUZZ_RMA, .choice = (uint8_t)operation, .size = size});
+        put((fuzz_step){
+            .action = FUZZ_RMA, .side = PEER, .choice = (uint8_t)operation, .size = size});
         if (operation == EFAC_GET) {
             bare(FUZZ_RMA_ID, EFAC_PACKET_GET_DATA, sizeof(uint64_t));
         } else {
@@ -214,6 +231,16 @@ static void end(void)
     }
 }
 
+static void write_nudged(const char *directory, uint8_t path, void (*scene)(uint8_t flags))
+{
+    for (nudge = NUDGE_PAYLOAD; nudge < NUDGES; nudge++) {
+        begin(directory, (fuzz_setting){path, 0});
+        scene(0);
+        end();
+    }
+    nudge = NUDGE_NOTHING;
+}
+
 /* Every value of the type byte, so that a type without a scene of its own is still reached. */
 static void write_every_type(const char *directory, uint8_t path)
 {
@@ -240,6 +267,7 @@ int main(int argc, char **argv)
     }
     for (unsigned path = 0; path < FUZZ_PATHS; path++) {
         for (size_t scene = 0; scene < EFAC_COUNT_OF(scenes); scene++) {
+            write_nudged(argv[1], (uint8_t)path, scenes[scene]);
             for (size_t variant = 0; variant < 2 * EFAC_COUNT_OF(options); variant++) {
                 begin(argv[1], (fuzz_setting){(uint8_t)path, options[variant / 2]});
                 scenes[scene](variant % 2 ? FUZZ_PACKED : 0);
