@@ -10,15 +10,22 @@ perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_latency_LDADD = perf/libbench.la
 perf_message_rate_LDADD = perf/libbench.la
 
+noinst_PROGRAMS += perf/put_rate perf/writedata_latency
+perf_put_rate_SOURCES = perf/put_rate.c perf/window.h
+perf_put_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_put_rate_LDADD = perf/libbench.la
+perf_writedata_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_writedata_latency_LDADD = perf/libbench.la
+
 # What perf/instructions and perf/peers run under callgrind, which cannot take a libtool wrapper.
 noinst_PROGRAMS += perf/crowd perf/lockstep
 perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h
 perf_crowd_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_crowd_LDFLAGS = -no-install
 perf_crowd_LDADD = core/libefacore.la -ldl
-perf_lockstep_SOURCES = perf/lockstep.c perf/counting.c perf/counting.h
-perf_lockstep_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_lockstep_LDADD = perf/libbench.la -ldl -lpthread
+perf_lockstep_SOURCES = perf/lockstep.c perf/btl_put.c perf/btl_put.h perf/counting.c perf/counting.h
+perf_lockstep_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la

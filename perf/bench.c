@@ -41,6 +41,17 @@ void bench_verify(const struct bench *bench, int iteration)
     }
 }
 
+void bench_print_latency(const struct bench *bench, double seconds)
+{
+    printf("%20.3f", seconds * 1e6 / (2.0 * bench->iterations));
+}
+
+void bench_print_rates(const struct bench *bench, double seconds)
+{
+    double rate = bench_messages_per_second(bench, seconds);
+    printf("%20.2f%20.2f", rate * (double)bench->size / 1e6, rate);
+}
+
 /* Page-aligned and touched, so that no page fault is timed. */
 static uint8_t *allocate(size_t bytes)
 {

@@ -51,4 +51,8 @@ void bench_verify(const struct bench *bench, int iteration);
 double bench_stream(const struct bench *bench);
 double bench_messages_per_second(const struct bench *bench, double seconds);
 
+/* For bench_program.print: half a round trip; MB/s and messages per second. */
+void bench_print_latency(const struct bench *bench, double seconds);
+void bench_print_rates(const struct bench *bench, double seconds);
+
 #endif

@@ -91,7 +91,8 @@ def count(launcher: list[str], program: Path, arguments: list[str], ranks: int,
         dumps = [read_dumps(Path(directory), rank, program) for rank in range(ranks)]
     measurements = {}
     for label, counts in re.findall(r"^measured (\S+) (.*)", output, re.MULTILINE):
-        if not all(dump.get(label) for dump in dumps):
+        # The target of a put makes no call.
+        if not dumps[0].get(label) or not all(label in dump for dump in dumps):
             raise Failure(f"callgrind counted nothing for {label}:\n{output}")
         measurements[label] = Measurement(parse_counts(counts), [dump[label] for dump in dumps])
     return measurements, output

@@ -41,6 +41,7 @@ static efac_endpoint *open_endpoint(const char *host, bool shm, unsigned queue_l
     efac_config config;
     efac_config_defaults(&config);
     config.expect_remote_peers = true;
+    config.rma = true;
     config.shm = shm;
     config.queue_limit = queue_limit;
     softefa()->set_host(host);

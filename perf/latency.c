@@ -1,6 +1,5 @@
 /* Half the round trip of a blocking ping-pong. */
 #include <mpi.h>
-#include <stdio.h>
 
 #include "perf/bench.h"
 
@@ -39,11 +38,6 @@ static double ping_pong(const struct bench *bench)
     return MPI_Wtime() - start;
 }
 
-static void print_latency(const struct bench *bench, double seconds)
-{
-    printf("%20.3f", seconds * 1e6 / (2.0 * bench->iterations));
-}
-
 int main(int argc, char **argv)
 {
     static const struct bench_program program = {
@@ -53,7 +47,7 @@ int main(int argc, char **argv)
         .small_iterations = 10000,
         .small_warmup = 100,
         .measure = ping_pong,
-        .print = print_latency,
+        .print = bench_print_latency,
     };
     return bench_main(argc, argv, &program);
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/shm.h>
 
+#include "perf/btl_put.h"
 #include "perf/counting.h"
 #include "perf/pattern.h"
 
@@ -132,9 +133,41 @@ static void ping_pong_round(int size)
     }
 }
 
+/* The target only checks the data, so the device must be able to write. */
+static void put_round(int size)
+{
+    if (rank == SENDER) {
+        fill_or_verify(WINDOW, size);
+        for (size_t slot = 0; slot < WINDOW; slot++) {
+            COUNTED(btl_put(slot * SIZE_MAX_BYTES, (size_t)size));
+        }
+        counting_run_device();
+    }
+    end_turn_of(SENDER);
+    if (rank == RECEIVER) {
+        fill_or_verify(WINDOW, size);
+    }
+    end_turn_of(RECEIVER);
+    if (rank == SENDER) {
+        COUNTED(btl_put_flush());
+    }
+}
+
+/* A stack may send its first put in packets, as its handshake. */
+static void open_puts(void)
+{
+    btl_put_open(buffers, sizeof buffers);
+    for (int round = 0; round < HANDSHAKE_ROUNDS; round++) {
+        btl_put(0, 1);
+        btl_put_flush();
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+}
+
 static const struct traffic traffics[] = {
     {"window", WINDOW, WINDOW, window_round},
     {"ping-pong", 1, 2, ping_pong_round},
+    {"put", WINDOW, WINDOW, put_round},
 };
 
 static void run_rounds(const struct traffic *traffic, int size, int rounds)
@@ -186,12 +219,19 @@ int main(int argc, char **argv)
         counting_fail("cannot allocate requests. Fix: free some memory.");
     }
     open_meeting();
+    bool puts = strncmp(argv[2], "put:", strlen("put:")) == 0;
+    if (puts) {
+        open_puts();
+    }
     pthread_barrier_wait(meeting);
     counting_stop_device();
     for (int i = 2; i < argc; i++) {
         measure(argv[i], counting_parse_positive(argv[1]));
     }
     counting_release_device();
+    if (puts) {
+        btl_put_close();
+    }
     free(requests);
     MPI_Finalize();
     return 0;

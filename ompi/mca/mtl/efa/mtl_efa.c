@@ -28,7 +28,9 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
     (void)mtl;
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
-    ompi_mtl_efa_rank_entry *table = calloc(efac_max(ranks, 1), sizeof *table);
+    ompi_mtl_efa_rank_entry *table = comm == MPI_COMM_WORLD
+                                         ? opal_common_efa_job_addresses()
+                                         : calloc(efac_max(ranks, 1), sizeof *table);
     comm->c_pml_comm = (void *)table;
     return table ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
@@ -36,7 +38,9 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
     (void)mtl;
-    free(comm->c_pml_comm);
+    if (comm != MPI_COMM_WORLD) {
+        free(comm->c_pml_comm);
+    }
     comm->c_pml_comm = NULL;
     if (opal_common_efa_endpoint) {
         efac_release_context(opal_common_efa_endpoint, opal_common_efa_context_of(comm));

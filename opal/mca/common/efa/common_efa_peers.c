@@ -40,6 +40,11 @@ void opal_common_efa_publish_address(void)
     }
 }
 
+_Atomic fi_addr_t *opal_common_efa_job_addresses(void)
+{
+    return job_addresses;
+}
+
 void opal_common_efa_forget_all(void)
 {
     free((void *)job_addresses);
