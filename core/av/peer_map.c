@@ -12,9 +12,7 @@ void efac_peer_map_init(efac_peer_map *map, size_t entry_size)
 
 void efac_peer_map_clear(efac_peer_map *map)
 {
-    while (!efac_map_empty(&map->by_incarnation)) {
-        efac_map_remove(&map->by_incarnation, map->by_incarnation.first);
-    }
+    free(map->buckets);
     for (size_t block = 0; block < map->block_capacity; block++) {
         free(map->blocks[block]);
     }
@@ -22,10 +20,51 @@ void efac_peer_map_clear(efac_peer_map *map)
     efac_peer_map_init(map, map->entry_size);
 }
 
+static efac_peer_entry **bucket_of(const efac_peer_map *map, uint64_t incarnation)
+{
+    unsigned hash = efac_hash_words(&incarnation, sizeof incarnation);
+    return &map->buckets[hash & (map->bucket_count - 1)];
+}
+
+/* The link that points to the incarnation's entry, or the NULL that ends its bucket. */
+static efac_peer_entry **link_to(const efac_peer_map *map, uint64_t incarnation)
+{
+    efac_peer_entry **link = bucket_of(map, incarnation);
+    while (*link && (*link)->incarnation != incarnation) {
+        link = &(*link)->next_in_bucket;
+    }
+    return link;
+}
+
 efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnation)
 {
-    efac_map_node *node = efac_map_find(&map->by_incarnation, &incarnation, sizeof incarnation);
-    return node ? EFAC_CONTAINER(node, efac_peer_entry, node) : NULL;
+    return map->buckets ? *link_to(map, incarnation) : NULL;
+}
+
+efac_peer_entry *efac_peer_map_next(const efac_peer_map *map, const efac_peer_entry *entry)
+{
+    uint32_t slot = entry ? (entry->handle & EFAC_HANDLE_SLOT_MASK) + 1 : 0;
+    while (slot < map->slot_count && efac_peer_map_slot(map, slot)->handle >= EFAC_HANDLE_LIMIT) {
+        slot++;
+    }
+    return slot < map->slot_count ? efac_peer_map_slot(map, slot) : NULL;
+}
+
+static void add_to_bucket(efac_peer_map *map, efac_peer_entry *entry)
+{
+    efac_peer_entry **bucket = bucket_of(map, entry->incarnation);
+    entry->next_in_bucket = *bucket;
+    *bucket = entry;
+}
+
+static void double_buckets(efac_peer_map *map)
+{
+    free(map->buckets);
+    map->bucket_count = efac_max(2 * map->bucket_count, BLOCK_SLOTS);
+    map->buckets = efac_alloc_zeroed(map->bucket_count * sizeof(void *));
+    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(map, entry));) {
+        add_to_bucket(map, entry);
+    }
 }
 
 static efac_peer_entry *new_slot(efac_peer_map *map)
@@ -33,6 +72,9 @@ static efac_peer_entry *new_slot(efac_peer_map *map)
     uint32_t slot = map->slot_count;
     if (slot > EFAC_HANDLE_SLOT_MASK) {
         efac_fatal("more than %u peers have been in contact. Fix: run a smaller job.", slot);
+    }
+    if (slot == map->bucket_count) {
+        double_buckets(map);
     }
     size_t block = slot >> EFAC_PEER_BLOCK_BITS;
     if (block >= map->block_capacity) {
@@ -59,7 +101,7 @@ efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation)
     entry->index = EFAC_NO_INDEX;
     entry->incarnation = incarnation;
     efac_list_init(&entry->link);
-    efac_map_add(&map->by_incarnation, &entry->node, &entry->incarnation, sizeof incarnation);
+    add_to_bucket(map, entry);
     return entry;
 }
 
@@ -75,7 +117,7 @@ void efac_peer_map_renew(efac_peer_entry *entry)
 
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry)
 {
-    efac_map_remove(&map->by_incarnation, &entry->node);
+    *link_to(map, entry->incarnation) = entry->next_in_bucket;
     /* A slot is retired unless its next tenant could have a handle and renew it. */
     if (entry->handle + 2 * ONE_GENERATION < EFAC_HANDLE_LIMIT) {
         efac_list_append(&map->free_slots, &entry->link);

@@ -20,7 +20,7 @@
 
 /* The first member of the protocol's peer. */
 typedef struct efac_peer_entry {
-    efac_map_node node;
+    struct efac_peer_entry *next_in_bucket;
     efac_list link; /* among the strangers, or the free slots */
     uint64_t incarnation;
     uint32_t index;  /* in the address vector; EFAC_NO_INDEX for a stranger */
@@ -32,7 +32,9 @@ typedef struct efac_peer_map {
     size_t entry_size;
     uint32_t slot_count;
     size_t block_capacity;
-    efac_map by_incarnation;
+    /* By incarnation. An efac_map's node would add a third to the cost of a peer. */
+    efac_peer_entry **buckets;
+    size_t bucket_count; /* 0 or a power of two, and at least slot_count */
     efac_list free_slots;
 } efac_peer_map;
 
@@ -43,6 +45,9 @@ efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnati
 /* A zeroed entry with a fresh handle and no index. */
 efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation);
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry);
+
+/* The entry in use that follows `entry`, or with NULL the first; NULL after the last. */
+efac_peer_entry *efac_peer_map_next(const efac_peer_map *map, const efac_peer_entry *entry);
 
 /* Has this handle a successor? No handle is ever issued twice. */
 bool efac_peer_map_can_renew(uint32_t handle);

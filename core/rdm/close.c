@@ -215,9 +215,9 @@ static void count_if_ours(void *context, const efac_shm_record *record, uint32_t
 /* Writing to the inbox of a rank that has ended succeeds, so only its contents show the loss. */
 static void count_unread(efac_endpoint *endpoint)
 {
-    const efac_map *peers = &endpoint->av.peers.by_incarnation;
-    for (efac_map_node *node = peers->first; node; node = efac_map_next(node)) {
-        efac_peer *peer = efac_peer_of(EFAC_CONTAINER(node, efac_peer_entry, node));
+    const efac_peer_map *peers = &endpoint->av.peers;
+    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
+        efac_peer *peer = efac_peer_of(entry);
         if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
             !efac_shm_owner_reads(peer->shm.writer->segment)) {
             efac_shm_visit_unread(peer->shm.writer, count_if_ours,

@@ -132,9 +132,9 @@ int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *err
 
 static void release_peers(efac_endpoint *endpoint)
 {
-    const efac_map *peers = &endpoint->av.peers.by_incarnation;
-    for (efac_map_node *node = peers->first; node; node = efac_map_next(node)) {
-        efac_peer *peer = efac_peer_of(EFAC_CONTAINER(node, efac_peer_entry, node));
+    const efac_peer_map *peers = &endpoint->av.peers;
+    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
+        efac_peer *peer = efac_peer_of(entry);
         efac_peer_abandon(endpoint, peer);
         efac_peer_release(endpoint, peer);
     }
