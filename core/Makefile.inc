@@ -41,6 +41,7 @@ CORE_SOURCE_FILES = \
     core/rdm/rma.c core/rdm/rma.h \
     core/rdm/rma_device.c \
     core/rdm/rma_packets.c \
+    core/rdm/rma_small_put.c \
     core/rdm/rma_target.c core/rdm/rma_target.h \
     core/rdm/send.c \
     core/rdm/transmit.c core/rdm/transmit.h \

@@ -6,13 +6,6 @@
 /* A region's number is its slot, and above that a generation that makes old keys stale. */
 #define SLOTS (UINT32_C(1) << 20)
 
-bool efac_key_allows(const efac_key *key, const efac_rma_target *target)
-{
-    uint64_t offset = target->address - key->base;
-    return key->access & efac_access_for(target->operation) && target->address >= key->base &&
-           offset <= key->size && target->size <= key->size - offset;
-}
-
 static efac_region *find(const efac_regions *regions, uint32_t number)
 {
     efac_region *region = number % SLOTS < regions->count ? &regions->slots[number % SLOTS] : NULL;

@@ -20,7 +20,6 @@ typedef struct efac_regions {
     uint32_t first_free;
 } efac_regions;
 
-bool efac_key_allows(const efac_key *key, const efac_rma_target *target);
 /* Is this operation inside a region that is registered for it now? */
 bool efac_regions_allow(const efac_regions *regions, const efac_rma_target *target);
 
@@ -30,6 +29,13 @@ static inline unsigned efac_access_for(uint32_t operation)
         return EFAC_REMOTE_WRITE;
     }
     return operation == EFAC_GET ? EFAC_REMOTE_READ : EFAC_REMOTE_ATOMIC;
+}
+
+static inline bool efac_key_allows(const efac_key *key, const efac_rma_target *target)
+{
+    uint64_t offset = target->address - key->base;
+    return key->access & efac_access_for(target->operation) && target->address >= key->base &&
+           offset <= key->size && target->size <= key->size - offset;
 }
 
 #endif

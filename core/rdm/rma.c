@@ -7,6 +7,15 @@
 #include "core/rdm/rma_target.h"
 #include "core/shm/cma.h"
 
+efac_initiated *efac_initiated_new(efac_endpoint *endpoint, efac_rma *rma)
+{
+    efac_initiated *initiated = efac_pool_get(&endpoint->initiated);
+    memset(initiated, 0, offsetof(efac_initiated, node));
+    initiated->rma = rma;
+    efac_list_init(&initiated->transfer.link);
+    return initiated;
+}
+
 void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
                      int status)
 {
@@ -101,7 +110,7 @@ static bool copy_across(efac_endpoint *endpoint, efac_peer *peer, const efac_rma
         peer->shm.writer, span, &endpoint->counters.cma_bytes);
 }
 
-static void start(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+EFAC_NOINLINE static void start(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
 {
     const efac_rma *rma = initiated->rma;
     efac_rma_target target = efac_rma_target_of(rma);
@@ -139,13 +148,11 @@ int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma)
     efac_lock(endpoint);
     efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, target));
     if (peer) {
-        efac_initiated *initiated = efac_pool_get(&endpoint->initiated);
-        memset(initiated, 0, offsetof(efac_initiated, node));
-        initiated->rma = rma;
-        efac_list_init(&initiated->transfer.link);
         endpoint->unfinished_sends++;
         count(&endpoint->counters, rma->operation);
-        start(endpoint, peer, initiated);
+        if (!efac_rma_try_small_put(endpoint, peer, rma)) {
+            start(endpoint, peer, efac_initiated_new(endpoint, rma));
+        }
     }
     efac_leave(endpoint);
     return peer ? 0 : -FI_EINVAL;

@@ -24,7 +24,9 @@ typedef struct efac_initiated {
     efac_map_node node;
 } efac_initiated;
 
-/* Returns false, having done nothing, if the device cannot carry the operation. */
+efac_initiated *efac_initiated_new(efac_endpoint *endpoint, efac_rma *rma);
+/* Both return false, having done nothing, if they cannot carry the operation. */
+bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma);
 bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
 void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
 /* The data has moved with no help from the target: finishes, or announces a writedata. */

@@ -34,7 +34,10 @@ typedef struct efac_srd_tx {
     efac_srd_buffer *buffer; /* NULL when the packet is inline */
     uint32_t immediate;
     uint32_t size;
-    uint8_t inline_bytes[EFAC_SRD_INLINE_MAX];
+    union {
+        uint8_t inline_bytes[EFAC_SRD_INLINE_MAX];
+        void *rdma_operation; /* the caller's */
+    };
 } efac_srd_tx;
 
 typedef struct efac_srd_rdma {

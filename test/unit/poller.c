@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The CQ poller's states, on a real CQ. */
+#include "config.h"
+
 #include "test/unit/operation.h"
 
 #include "core/rdm/completion.h"
@@ -113,8 +115,21 @@ TEST(stale_at_the_start)
     expect_poll(ROOMY, 1, ENOENT, 3);
 }
 
+/*
+ * Before rdma-core 58, a stale entry in an open poll makes libefa free a request's index twice. The
+ * core cannot meet one there: its CQ has one QP, which is destroyed after the last poll.
+ */
+static void need_libefa_that_survives_stale_entries(void)
+{
+#ifndef HAVE_EFADV_QUERY_CQ
+    print_message("skipped: this rdma-core corrupts its own memory here\n");
+    skip();
+#endif
+}
+
 TEST(stale_in_the_middle_and_at_the_end)
 {
+    need_libefa_that_survives_stale_entries();
     open_pair(&sender, &receiver);
     for (int i = 0; i < 2; i++) {
         add_completions(2);
@@ -126,6 +141,7 @@ TEST(stale_in_the_middle_and_at_the_end)
 
 TEST(a_long_run_of_stale_ones_takes_several_polls)
 {
+    need_libefa_that_survives_stale_entries();
     open_pair(&sender, &receiver);
     add_completions(1);
     add_stale_completions(100);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A put that fits a packet buffer and finds the way clear needs no state beyond its slot. */
+#include "core/rdm/outbound.h"
+#include "core/rdm/rma.h"
+
+static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
+                      unsigned status)
+{
+    efac_rma *rma = tx->rdma_operation;
+    if (EFAC_LIKELY(status == EFAC_SRD_OK)) {
+        efac_complete_send(endpoint, &rma->request, 0);
+        return;
+    }
+    /* As for any refused write; if the peer has failed, that is found there. */
+    endpoint->counters.rdma_fallbacks += !efac_peer_failed(peer);
+    efac_rma_start_in_packets(endpoint, peer, efac_initiated_new(endpoint, rma));
+}
+
+static const efac_transfer_methods methods = {.rdma_completed = completed};
+static const efac_transfer every_small_put = {.methods = &methods};
+
+bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma)
+{
+    size_t size = rma->request.size;
+    efac_rma_target target = efac_rma_target_of(rma);
+    if (rma->operation != EFAC_PUT || !(peer->capabilities & EFAC_SRD_WRITE) ||
+        peer->obstacles & ~EFAC_OBSTACLE_NO_HANDLE || size == 0 || size > peer->packet_max ||
+        !(rma->key.device_access & EFAC_REMOTE_WRITE) || !efac_key_allows(&rma->key, &target) ||
+        peer->in_flight >= endpoint->peer_window || !peer->srd.host->ah) {
+        return false;
+    }
+    efac_srd_tx *tx = efac_srd_tx_get(endpoint->rail, peer->packet_max, false);
+    if (!tx) {
+        return false;
+    }
+    tx->rdma_context = (void *)&every_small_put;
+    tx->rdma_operation = rma;
+    efac_note_posted(peer, tx);
+    efac_copy(efac_srd_buffer_bytes(tx->buffer), rma->request.buffer, size);
+    efac_srd_rdma write = {{tx->buffer->memory.addr, (uint32_t)size, tx->buffer->memory.lkey},
+                           rma->address,
+                           rma->key.device_key};
+    efac_srd_post_write(endpoint->rail, tx, &peer->srd, &write, NULL);
+    return true;
+}
