@@ -19,6 +19,7 @@
     X(bytes)             /* payload of the work requests that succeeded */                \
     X(receives)          /* messages and immediates accepted */                           \
     X(unknown_ah)        /* of those, reported with AH 0xFFFF */                          \
+    X(consumed_receives) /* of the receives, those that took a posted receive */          \
     X(reordered)         /* work requests that a later one of the same QP overtook */     \
     X(rnr_refusals)      /* attempts refused for want of a receive, or on purpose */      \
     X(rnr_errors)        /* work requests that ran out of RNR retries */                  \

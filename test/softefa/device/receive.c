@@ -125,6 +125,7 @@ enum status receive_message(const struct packet *packet)
     }
     complete(qp, &receive, message_arrival(packet));
     qp_nic(qp)->counts.receives++;
+    qp_nic(qp)->counts.consumed_receives++;
     return STATUS_OK;
 }
 
@@ -142,6 +143,7 @@ enum status receive_write_immediate(const struct packet *packet)
     }
     complete(qp, &receive, cqe);
     qp_nic(qp)->counts.receives++;
+    qp_nic(qp)->counts.consumed_receives += !qp->unsolicited_writes;
     return STATUS_OK;
 }
 
