@@ -16,7 +16,8 @@ enum {
     REFUSED = 1 << 2
 };
 
-_Static_assert(ASK_BELOW + GRANT_MAX <= UINT8_MAX, "a peer's credits fit a byte");
+_Static_assert(ASK_BELOW + GRANT_MAX + EFAC_QUEUE_LIMIT_MAX < 1 << EFAC_CREDIT_BITS,
+               "a peer's credits fit, even if every write in flight puts one back");
 
 /* Only a target that has granted before is waited for: a first put must not need it awake. */
 efac_credit_answer efac_credits_take(efac_endpoint *endpoint, efac_peer *peer)
@@ -35,6 +36,15 @@ efac_credit_answer efac_credits_take(efac_endpoint *endpoint, efac_peer *peer)
     }
     peer->credits--;
     return EFAC_CREDIT_TAKEN;
+}
+
+void efac_credits_put_back(efac_peer *peer)
+{
+    if (peer->credit_state & REFUSED) {
+        peer->credit_state = GRANTED_BEFORE;
+        peer->credits = 0;
+    }
+    peer->credits++;
 }
 
 void efac_credits_grant(efac_endpoint *endpoint, efac_peer *peer)

@@ -16,6 +16,8 @@ typedef enum efac_credit_answer {
 } efac_credit_answer;
 
 efac_credit_answer efac_credits_take(efac_endpoint *endpoint, efac_peer *peer);
+/* For a write that the target never saw, and so cannot count as used. */
+void efac_credits_put_back(efac_peer *peer);
 void efac_credits_grant(efac_endpoint *endpoint, efac_peer *peer);
 /* Returns false for a grant that was not asked for, or is too large. */
 bool efac_credits_accept(efac_peer *peer, uint32_t granted);

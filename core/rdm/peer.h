@@ -27,6 +27,8 @@ enum efac_obstacle {
     EFAC_OBSTACLE_FAILED = 1 << 6,
 };
 
+#define EFAC_CREDIT_BITS 12
+
 typedef struct efac_peer_work efac_peer_work;
 
 typedef struct efac_peer {
@@ -53,8 +55,8 @@ typedef struct efac_peer {
     bool failure_reported;
     uint32_t retired_handle; /* its handle for us before the last reset */
     int16_t failure;
-    uint8_t credits;      /* for unsolicited writedata to it */
-    uint8_t credit_state; /* see credits.c */
+    uint16_t credits : EFAC_CREDIT_BITS;           /* for unsolicited writedata to it */
+    uint16_t credit_state : 16 - EFAC_CREDIT_BITS; /* see credits.c */
     uint64_t name;
 } efac_peer;
 

@@ -99,9 +99,11 @@ static int do_to_self(efac_endpoint *endpoint, efac_peer *self, const efac_rma *
     return 0;
 }
 
+/* The process of a peer that has closed may live on, with other things in that memory. */
 static bool copy_across(efac_endpoint *endpoint, efac_peer *peer, const efac_rma *rma)
 {
     if (!endpoint->config.cma || !efac_attach(endpoint, peer) ||
+        efac_shm_segment_is_closed(peer->shm.writer->segment) ||
         !efac_cma_usable(peer->shm.writer)) {
         return false;
     }

@@ -16,6 +16,7 @@ typedef struct efac_initiated {
     efac_mr *mr; /* NULL for data that bounces through a packet buffer */
     uint32_t in_flight;
     uint8_t device_status; /* the first failure's */
+    bool cq_data_settled;  /* so that a write that waits for room asks for a credit only once */
     bool carries_data; /* the write brings its own CQ data, and holds a credit if it needs one */
 
     bool data_is_there; /* only a writedata's announcement is left */

@@ -16,7 +16,7 @@ static bool fits_one_request(const efac_endpoint *endpoint, const efac_rma *rma)
 static bool settle_cq_data(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
 {
     const efac_rma *rma = initiated->rma;
-    if (rma->operation != EFAC_WRITEDATA || initiated->carries_data ||
+    if (rma->operation != EFAC_WRITEDATA || initiated->cq_data_settled ||
         !fits_one_request(endpoint, rma)) {
         return true;
     }
@@ -27,7 +27,8 @@ static bool settle_cq_data(efac_endpoint *endpoint, efac_peer *peer, efac_initia
     }
     efac_credit_answer answer = efac_credits_take(endpoint, peer);
     initiated->carries_data = answer == EFAC_CREDIT_TAKEN;
-    return answer != EFAC_CREDIT_COMING;
+    initiated->cq_data_settled = answer != EFAC_CREDIT_COMING;
+    return initiated->cq_data_settled;
 }
 
 static void post(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
@@ -106,6 +107,9 @@ static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_t
     } else if (initiated->device_status != EFAC_SRD_OK) {
         /* Packets get a missing AH made, and a bad key judged by the target. */
         endpoint->counters.rdma_fallbacks++;
+        if (initiated->carries_data && peer->capabilities & EFAC_SRD_UNSOLICITED) {
+            efac_credits_put_back(peer);
+        }
         efac_rma_start_in_packets(endpoint, peer, initiated);
     }
 }
@@ -120,7 +124,7 @@ bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_ini
         return false;
     }
     /* Copying a packet's worth is cheaper than even finding a registration. */
-    if (rma->request.size > peer->packet_max) {
+    if (rma->request.size > peer->packet_max || !fits_one_request(endpoint, rma)) {
         initiated->mr = efac_mr_acquire(&endpoint->rail->registrations, rma->request.buffer,
                                         rma->request.size, is_get ? IBV_ACCESS_LOCAL_WRITE : 0);
         if (!initiated->mr) {
