@@ -4,6 +4,7 @@ endif
 test_unit_core_tests_CPPFLAGS = $(CORE_CPPFLAGS) $(CMOCKA_CFLAGS)
 test_unit_core_tests_LDADD = core/libefacore_objects.la $(CMOCKA_LIBS) -ldl
 test_unit_core_tests_SOURCES = \
+    test/unit/atomics.c \
     test/unit/av.c \
     test/unit/close.c \
     test/unit/cma.c \
@@ -13,15 +14,20 @@ test_unit_core_tests_SOURCES = \
     test/unit/main.c \
     test/unit/matching.c \
     test/unit/mr_cache.c \
+    test/unit/negotiation.c \
+    test/unit/one_sided.c test/unit/one_sided.h \
     test/unit/operation.c test/unit/operation.h \
     test/unit/order.c \
     test/unit/poller.c \
     test/unit/pool.c \
     test/unit/protocols.c \
     test/unit/ring.c \
+    test/unit/rma.c \
+    test/unit/rma_failures.c \
     test/unit/sessions.c \
     test/unit/strangers.c \
-    test/unit/suite.c test/unit/suite.h
+    test/unit/suite.c test/unit/suite.h \
+    test/unit/writedata.c
 
 TESTS += test/unit/core.tap
 EXTRA_DIST += test/unit/core.tap

@@ -15,11 +15,28 @@ static const struct {
     efac_packet_type type;
     bool reposted;
 } policy[] = {
-    {EFAC_PACKET_HEADERLESS, true}, {EFAC_PACKET_EAGER, true},        {EFAC_PACKET_BATCH, true},
-    {EFAC_PACKET_FIRST, true},      {EFAC_PACKET_OFFER, true},        {EFAC_PACKET_CHUNK, true},
-    {EFAC_PACKET_HELLO, true},      {EFAC_PACKET_THROTTLE, true},     {EFAC_PACKET_RECEIPT, true},
-    {EFAC_PACKET_READ_DONE, true},  {EFAC_PACKET_PULL, false},        {EFAC_PACKET_ASSIST, false},
-    {EFAC_PACKET_RESET, false},     {EFAC_PACKET_RESET_REPLY, false}, {EFAC_PACKET_INVALID, false},
+    {EFAC_PACKET_HEADERLESS, true},
+    {EFAC_PACKET_EAGER, true},
+    {EFAC_PACKET_BATCH, true},
+    {EFAC_PACKET_FIRST, true},
+    {EFAC_PACKET_OFFER, true},
+    {EFAC_PACKET_CHUNK, true},
+    {EFAC_PACKET_HELLO, true},
+    {EFAC_PACKET_THROTTLE, true},
+    {EFAC_PACKET_RECEIPT, true},
+    {EFAC_PACKET_READ_DONE, true},
+    {EFAC_PACKET_PULL, false},
+    {EFAC_PACKET_ASSIST, false},
+    {EFAC_PACKET_RESET, false},
+    {EFAC_PACKET_RESET_REPLY, false},
+    {EFAC_PACKET_INVALID, false},
+    {EFAC_PACKET_PUT, true},
+    {EFAC_PACKET_GET, true},
+    {EFAC_PACKET_ATOMIC, true},
+    {EFAC_PACKET_GET_DATA, true},
+    {EFAC_PACKET_RMA_DONE, true},
+    {EFAC_PACKET_CREDIT_REQUEST, true},
+    {EFAC_PACKET_CREDIT, true},
 };
 
 TEST(policy_by_type_resource_management_and_status)

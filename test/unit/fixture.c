@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define NODES_MAX 64
+#define NODES_MAX 128
 #define RUN_SECONDS_MAX 10
 /* Ends a test that hangs inside the core, where RUN_UNTIL cannot. */
 #define TEST_SECONDS_MAX 60
