@@ -11,4 +11,5 @@ mca_mca_btl_efa_la_SOURCES = \
     opal/mca/btl/efa/btl_efa_progress.c \
     opal/mca/btl/efa/btl_efa_rdma.c \
     opal/mca/btl/efa/btl_efa_receive.c \
+	opal/mca/btl/efa/btl_efa_regions_lock.c \
     opal/mca/btl/efa/btl_efa_send.c

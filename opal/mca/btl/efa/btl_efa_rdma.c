@@ -129,6 +129,9 @@ static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
                IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
+    if (size == sizeof(uint64_t)) {
+        opal_btl_efa_regions_lock_see_get(peer, address);
+    }
     return start(prepare(peer, local, size, address, remote,
                          (reply_to){callback, context, data, local_handle}),
                  EFAC_GET);
@@ -137,6 +140,12 @@ static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
 static size_t width_of(int flags)
 {
     return flags & MCA_BTL_ATOMIC_FLAG_32BIT ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
+/* For a word that is not, osc/rdma falls back on a get and a put under its lock. */
+static bool is_aligned(uint64_t address, int flags)
+{
+    return address % width_of(flags) == 0;
 }
 
 /* Not MIN and MAX: the interface does not say whether the integers are signed. */
@@ -170,7 +179,8 @@ static int fetch_and_op(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *p
                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
     efac_rma_operation what = translate(op);
-    if (what == EFAC_RMA_OPERATIONS || flags & MCA_BTL_ATOMIC_FLAG_FLOAT) {
+    if (what == EFAC_RMA_OPERATIONS || flags & MCA_BTL_ATOMIC_FLAG_FLOAT ||
+        !is_aligned(address, flags)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
     opal_btl_efa_operation_t *operation =
@@ -185,21 +195,49 @@ static int op_alone(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, uint64_
                     int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
                     void *data)
 {
+    if (op == MCA_BTL_ATOMIC_ADD) {
+        operand = opal_btl_efa_regions_lock_amend_add(peer, address, operand);
+    }
     return fetch_and_op(btl, peer, NULL, address, NULL, remote, op, operand, flags, order, callback,
                         context, data);
 }
 
+/* Not completed on the spot, since osc/rdma would then store 8 bytes of result for any width. */
+static int swap_in_own_memory(opal_btl_efa_operation_t *operation)
+{
+    efac_rma *rma = &operation->core;
+    void *word = (void *)(uintptr_t)rma->address;
+    if (rma->request.size == sizeof(uint32_t)) {
+        uint32_t old = (uint32_t)rma->compare;
+        atomic_compare_exchange_strong((_Atomic uint32_t *)word, &old, (uint32_t)rma->operand);
+        memcpy(rma->request.buffer, &old, sizeof old);
+    } else {
+        uint64_t old = rma->compare;
+        atomic_compare_exchange_strong((_Atomic uint64_t *)word, &old, rma->operand);
+        memcpy(rma->request.buffer, &old, sizeof old);
+    }
+    OPAL_THREAD_ADD_FETCH32(&outstanding, 1);
+    opal_btl_efa_defer(&operation->deferred);
+    return OPAL_SUCCESS;
+}
+
+/* osc/rdma gives no handle, and an address of this process, for memory that it has mapped here. */
 static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
                             void *local, uint64_t address, handle_t *local_handle, handle_t *remote,
                             uint64_t compare, uint64_t value, int flags, IGNORED int order,
                             mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
+    static const handle_t no_handle;
+    if (!is_aligned(address, flags)) {
+        return OPAL_ERR_NOT_SUPPORTED;
+    }
+    opal_btl_efa_regions_lock_see_swap(peer, address, compare, value);
     opal_btl_efa_operation_t *operation =
-        prepare(peer, local, width_of(flags), address, remote,
+        prepare(peer, local, width_of(flags), address, remote ? remote : &no_handle,
                 (reply_to){callback, context, data, local_handle});
     operation->core.compare = compare;
     operation->core.operand = value;
-    return start(operation, EFAC_ATOMIC_COMPARE_SWAP);
+    return remote ? start(operation, EFAC_ATOMIC_COMPARE_SWAP) : swap_in_own_memory(operation);
 }
 
 /* Waits for every peer's operations: osc/rdma never names one. */
