@@ -32,5 +32,6 @@ include test/softefa/Makefile.inc
 include test/unit/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
+include test/mpi/windows/Makefile.inc
 include test/stock/Makefile.inc
 include test/fuzz/Makefile.inc

@@ -5,9 +5,15 @@
 . "$SOURCE_DIR/test/cluster/cluster.sh"
 
 # prepare_launch NODESxRANKS_PER_NODE [SOFTEFA_OPTION...]: sets the array $launch to an mpirun
-# command for that layout, on the software device if it is given options.
+# command for that layout, on the software device if it is given options. The layout A+B is two
+# nodes with A and B ranks, where A is at most B.
 prepare_launch() {
-    local nodes=${1%x*} slots=${1#*x}
+    local nodes=${1%x*} slots=${1#*[x+]} ranks
+    if [[ $1 == *+* ]]; then
+        nodes=2 ranks=(-n $((${1%+*} + slots)) --host "node1:${1%+*},node2:$slots")
+    else
+        ranks=(-n $((nodes * slots)))
+    fi
     shift
     launch=()
     if ((nodes > 1)); then
@@ -18,8 +24,17 @@ prepare_launch() {
     fi
     (($# == 0)) || launch+=("$BUILD_DIR/test/softefa/softefa-run" "$@")
     # Yielding keeps the tests quick on a machine that has other work, or few cores.
-    launch+=("$MPIRUN" -n $((nodes * slots)) --oversubscribe --bind-to none
+    launch+=("$MPIRUN" "${ranks[@]}" --oversubscribe --bind-to none
         --mca mpi_yield_when_idle 1)
+}
+
+# Called when a job that should have used cross-memory attach has passed without it.
+excuse_missing_cma() {
+    local scope=0 setting=/proc/sys/kernel/yama/ptrace_scope
+    [[ ! -r $setting ]] || scope=$(<"$setting")
+    ((scope < 2)) || skip "passed without cross-memory attach, which ptrace_scope $scope forbids"
+    ! grep -q '^Seccomp:.2' /proc/self/status ||
+        skip "passed without cross-memory attach, which a seccomp filter may forbid here"
 }
 
 # The rest look at the statistics lines of the last command captured.
