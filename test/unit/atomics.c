@@ -9,8 +9,7 @@
 static const struct example {
     efac_rma_operation what;
     uint64_t old, operand, compare;
-    uint64_t result_64;
-    uint32_t result_32;
+    uint64_t result_64, result_32;
 } examples[] = {
     {EFAC_ATOMIC_ADD, UINT32_MAX, 2, 0, HIGH + 1, 1},
     {EFAC_ATOMIC_ADD, HIGH, UINT64_MAX, 0, UINT32_MAX, UINT32_MAX},
