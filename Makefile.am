@@ -27,6 +27,7 @@ include opal/mca/common/efa/Makefile.inc
 include ompi/mca/mtl/efa/Makefile.inc
 include opal/mca/btl/efa/Makefile.inc
 include tools/Makefile.inc
+include examples/Makefile.inc
 include perf/Makefile.inc
 include test/softefa/Makefile.inc
 include test/unit/Makefile.inc
