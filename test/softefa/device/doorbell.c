@@ -19,6 +19,7 @@ _Static_assert(TRAP_PAGE_BYTES == 4096, "the doorbells fill the smallest page");
 static const uint64_t trap_key = sizeof(struct fabric);
 
 static struct sigaction clients_action;
+static atomic_bool handling;
 
 /* By QP: where its doorbell was last found, which spares a look at the mappings. */
 static _Atomic uintptr_t known_addresses[FABRIC_MAX_QPS];
@@ -63,6 +64,7 @@ static void on_bus_error(int number, siginfo_t *info, void *machine)
 
     if (!qp) {
         /* A fault comes again by itself. */
+        handling = false;
         sigaction(number, &clients_action, NULL);
         if (info->si_code <= 0) {
             raise(number);
@@ -78,15 +80,23 @@ static void on_bus_error(int number, siginfo_t *info, void *machine)
     errno = callers_errno;
 }
 
-/* Done for every QP, since the client may have replaced the handler. */
 static void install_handler(void)
 {
     struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     struct sigaction previous;
 
+    handling = false; /* or our own call would come back here */
     sigaction(SIGBUS, &ours, &previous);
+    handling = true;
     if (previous.sa_sigaction != on_bus_error) {
         clients_action = previous;
+    }
+}
+
+void doorbell_keep_handler(void)
+{
+    if (handling) {
+        install_handler();
     }
 }
 

@@ -11,5 +11,7 @@
 
 /* If the knob asks for it, points a new QP's send doorbell at the trapping page. */
 void doorbell_trap(const struct qp *qp, struct abi_qp_reply *reply);
+/* Call after the client has set SIGBUS's action, as libraries do when loaded and unloaded. */
+void doorbell_keep_handler(void);
 
 #endif

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 #include "abi.h"
 #include "command.h"
 #include "context.h"
+#include "doorbell.h"
 #include "engine.h"
 #include "netlink.h"
 
@@ -37,6 +39,8 @@ int hook_ioctl(int fd, unsigned long request, ...) HOOK(ioctl);
 int hook_close(int fd) HOOK(close);
 int hook_socket(int domain, int type, int protocol) HOOK(socket);
 ssize_t hook_sendmsg(int fd, const struct msghdr *message, int flags) HOOK(sendmsg);
+int hook_sigaction(int number, const struct sigaction *action, struct sigaction *old)
+    HOOK(sigaction);
 int hook_pthread_spin_unlock(pthread_spinlock_t *lock) HOOK(pthread_spin_unlock);
 
 ALIAS(open64, open);
@@ -224,5 +228,16 @@ int hook_pthread_spin_unlock(pthread_spinlock_t *lock)
     int result = NEXT(pthread_spin_unlock, &next)(lock);
 
     softefa_engine_poll();
+    return result;
+}
+
+int hook_sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    static void *_Atomic next;
+    int result = NEXT(sigaction, &next)(number, action, old);
+
+    if (result == 0 && number == SIGBUS && action) {
+        doorbell_keep_handler();
+    }
     return result;
 }
