@@ -17,6 +17,10 @@ perf_put_rate_LDADD = perf/libbench.la
 perf_writedata_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_writedata_latency_LDADD = perf/libbench.la
 
+noinst_PROGRAMS += perf/stress
+perf_stress_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_stress_LDADD = $(OMPI_LIBS)
+
 # What perf/instructions and perf/peers run under callgrind, which cannot take a libtool wrapper.
 noinst_PROGRAMS += perf/crowd perf/lockstep
 perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h
@@ -35,5 +39,6 @@ test_perf_corrupt_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
 
 TESTS += test/perf/benchmarks.tap test/perf/counts.tap
-EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/peers \
+EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/load perf/peers \
+	perf/stacks.py \
 	test/perf/benchmarks.tap test/perf/counts.tap

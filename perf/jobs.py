@@ -16,6 +16,10 @@ class Failure(Exception):
     """A cause and its fix, for the user."""
 
 
+class Timeout(Failure):
+    """A job that was ended for taking too long."""
+
+
 def load_environment(build: Path) -> dict[str, str]:
     """The environment in which Open MPI finds the components of a build."""
     script = build / "build-env.sh"
@@ -35,7 +39,7 @@ def run_job(command: list[str], environment: dict[str, str], seconds: int) -> st
             output, _ = job.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
             job.terminate()  # unlike a kill, this lets mpirun end its ranks
-            raise Failure(f"no result in {seconds} s from: {shlex.join(command)}") from None
+            raise Timeout(f"no result in {seconds} s from: {shlex.join(command)}") from None
     if job.returncode != 0:
         raise Failure(f"this failed: {shlex.join(command)}\n{output}")
     return output
