@@ -28,7 +28,9 @@ static _Thread_local struct {
 void opal_btl_efa_regions_lock_see_swap(const opal_btl_efa_peer *peer, uint64_t address,
                                         uint64_t compare, uint64_t value)
 {
-    lock.stage = compare == 0 && value == EXCLUSIVE ? TAKEN : IDLE;
+    lock.stage = OPAL_COMMON_EFA_OSC_LOCKS_REGIONS_TWICE && compare == 0 && value == EXCLUSIVE
+                     ? TAKEN
+                     : IDLE;
     lock.peer = peer;
     lock.address = address;
 }

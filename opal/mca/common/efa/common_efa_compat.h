@@ -13,6 +13,10 @@
 /* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
 
+/* See btl_efa_regions_lock.c. */
+#define OPAL_COMMON_EFA_OSC_LOCKS_REGIONS_TWICE \
+    (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 1 && OMPI_RELEASE_VERSION <= 4)
+
 static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
 {
     return comm->c_contextid;
