@@ -41,12 +41,12 @@ void bench_verify(const struct bench *bench, int iteration)
     }
 }
 
-void bench_print_latency(const struct bench *bench, double seconds)
+static void print_latency(const struct bench *bench, double seconds)
 {
     printf("%20.3f", seconds * 1e6 / (2.0 * bench->iterations));
 }
 
-void bench_print_rates(const struct bench *bench, double seconds)
+static void print_rates(const struct bench *bench, double seconds)
 {
     double rate = bench_messages_per_second(bench, seconds);
     printf("%20.2f%20.2f", rate * (double)bench->size / 1e6, rate);
@@ -142,4 +142,36 @@ int bench_main(int argc, char **argv, const struct bench_program *program)
     int status = run(argc, argv, program);
     MPI_Finalize();
     return status;
+}
+
+int bench_latency_main(int argc, char **argv, const char *name, const char *title,
+                       double (*measure)(const struct bench *bench))
+{
+    const struct bench_program program = {
+        .name = name,
+        .title = title,
+        .columns = "        Latency (us)",
+        .small_iterations = 10000,
+        .small_warmup = 100,
+        .measure = measure,
+        .print = print_latency,
+    };
+    return bench_main(argc, argv, &program);
+}
+
+int bench_rate_main(int argc, char **argv, const char *name, const char *title,
+                    double (*measure)(const struct bench *bench))
+{
+    const struct bench_program program = {
+        .name = name,
+        .title = title,
+        .columns = "                MB/s          Messages/s",
+        .windowed = true,
+        .many_pairs = true,
+        .small_iterations = 200,
+        .small_warmup = 20,
+        .measure = measure,
+        .print = print_rates,
+    };
+    return bench_main(argc, argv, &program);
 }

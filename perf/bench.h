@@ -51,8 +51,10 @@ void bench_verify(const struct bench *bench, int iteration);
 double bench_stream(const struct bench *bench);
 double bench_messages_per_second(const struct bench *bench, double seconds);
 
-/* For bench_program.print: half a round trip; MB/s and messages per second. */
-void bench_print_latency(const struct bench *bench, double seconds);
-void bench_print_rates(const struct bench *bench, double seconds);
+/* bench_main for a ping-pong, and for windows streamed by many pairs. */
+int bench_latency_main(int argc, char **argv, const char *name, const char *title,
+                       double (*measure)(const struct bench *bench));
+int bench_rate_main(int argc, char **argv, const char *name, const char *title,
+                    double (*measure)(const struct bench *bench));
 
 #endif

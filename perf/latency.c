@@ -40,14 +40,5 @@ static double ping_pong(const struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    static const struct bench_program program = {
-        .name = "latency",
-        .title = "Latency between two ranks",
-        .columns = "        Latency (us)",
-        .small_iterations = 10000,
-        .small_warmup = 100,
-        .measure = ping_pong,
-        .print = bench_print_latency,
-    };
-    return bench_main(argc, argv, &program);
+    return bench_latency_main(argc, argv, "latency", "Latency between two ranks", ping_pong);
 }

@@ -3,16 +3,6 @@
 
 int main(int argc, char **argv)
 {
-    static const struct bench_program program = {
-        .name = "message_rate",
-        .title = "Bandwidth and message rate of all pairs together",
-        .columns = "                MB/s          Messages/s",
-        .windowed = true,
-        .many_pairs = true,
-        .small_iterations = 200,
-        .small_warmup = 20,
-        .measure = bench_stream,
-        .print = bench_print_rates,
-    };
-    return bench_main(argc, argv, &program);
+    return bench_rate_main(argc, argv, "message_rate",
+                           "Bandwidth and message rate of all pairs together", bench_stream);
 }

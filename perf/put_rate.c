@@ -41,16 +41,6 @@ static double stream_puts(const struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    static const struct bench_program program = {
-        .name = "put_rate",
-        .title = "Bandwidth and rate of the puts of all pairs together",
-        .columns = "                MB/s              Puts/s",
-        .windowed = true,
-        .many_pairs = true,
-        .small_iterations = 200,
-        .small_warmup = 20,
-        .measure = stream_puts,
-        .print = bench_print_rates,
-    };
-    return bench_main(argc, argv, &program);
+    return bench_rate_main(argc, argv, "put_rate",
+                           "Bandwidth and rate of the puts of all pairs together", stream_puts);
 }

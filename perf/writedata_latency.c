@@ -93,14 +93,6 @@ static double ping_pong(const struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    static const struct bench_program program = {
-        .name = "writedata_latency",
-        .title = "Latency of a put that notifies its target",
-        .columns = "        Latency (us)",
-        .small_iterations = 10000,
-        .small_warmup = 100,
-        .measure = ping_pong,
-        .print = bench_print_latency,
-    };
-    return bench_main(argc, argv, &program);
+    return bench_latency_main(argc, argv, "writedata_latency",
+                              "Latency of a put that notifies its target", ping_pong);
 }
