@@ -17,6 +17,7 @@
 #define RING_SIZE_MIN (64 * EFAC_KIB)
 #define RING_SIZE_MAX (256 * EFAC_KIB)
 #define RINGS_MIN 2
+#define PID_NAMESPACE "/proc/self/ns/pid"
 
 typedef struct layout {
     uint32_t ring_count;
@@ -33,17 +34,57 @@ size_t efac_shm_segment_size(const efac_shm_segment *segment)
     return segment_size((layout){segment->ring_count, segment->ring_size});
 }
 
-static layout choose_layout(size_t local_ranks)
+/* The system's System V limits, and what is left of them. */
+typedef struct limits {
+    struct shminfo most;
+    size_t free_pages;
+    size_t free_segments;
+} limits;
+
+static size_t page_size(void)
 {
-    size_t budget = NODE_BUDGET / local_ranks;
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* A system that will not tell is taken to have none. */
+static limits read_limits(void)
+{
+    limits found;
+    struct shm_info used;
+    if (shmctl(0, IPC_INFO, (void *)&found.most) < 0 || shmctl(0, SHM_INFO, (void *)&used) < 0) {
+        return (limits){{.shmmax = SIZE_MAX}, SIZE_MAX, SIZE_MAX};
+    }
+    found.free_pages = found.most.shmall - efac_min(used.shm_tot, found.most.shmall);
+    found.free_segments = found.most.shmmni - efac_min((size_t)used.used_ids, found.most.shmmni);
+    return found;
+}
+
+/* Only a share of what is left, or the first ranks to start would leave the last ones nothing. */
+static size_t allowed_size(size_t local_ranks)
+{
+    limits system = read_limits();
+    size_t pages = efac_min(system.free_pages / local_ranks, SIZE_MAX / page_size());
+    return efac_min(pages * page_size(), system.most.shmmax);
+}
+
+static layout choose_layout(size_t local_ranks, size_t allowed)
+{
+    size_t budget = efac_min(NODE_BUDGET / local_ranks, allowed);
     layout shape = {(uint32_t)efac_min(local_ranks, EFAC_SHM_RINGS_MAX), RING_SIZE_MAX};
     while (segment_size(shape) > budget && shape.ring_size > RING_SIZE_MIN) {
         shape.ring_size /= 2;
     }
-    while (segment_size(shape) > budget && shape.ring_count > RINGS_MIN) {
+    while (shape.ring_count > 0 &&
+           segment_size(shape) > (shape.ring_count > RINGS_MIN ? budget : allowed)) {
         shape.ring_count--;
     }
     return shape;
+}
+
+static uint64_t namespace_id(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 static void *attach(int32_t segment_id)
@@ -73,21 +114,67 @@ static void *create_private(size_t size, int32_t *segment_id)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* The queue alone carries everything, so it is the last resort whatever refused the rings. */
+static void *create_largest(unsigned local_ranks, layout *shape, int32_t *segment_id)
+{
+    *shape = choose_layout(efac_max(local_ranks, RINGS_MIN), allowed_size(local_ranks));
+    void *memory = create_shared(segment_size(*shape), segment_id);
+    if (!memory && shape->ring_count > 0) {
+        shape->ring_count = 0;
+        memory = create_shared(segment_size(*shape), segment_id);
+    }
+    return memory;
+}
+
+static int report_limit(efac_error *error, const char *name, size_t limit, size_t need,
+                        const char *unit)
+{
+    return efac_error_set(
+        error, -FI_ENOMEM,
+        "cannot make a shared-memory segment: kernel.%s is %zu, and this job "
+        "needs %zu %s. Fix: raise it with sysctl (ipcs -m shows what else is in "
+        "use), or pass --mca mtl_efa_shm 0 to use the device within the node too.",
+        name, limit, need, unit);
+}
+
+static int report_refusal(size_t size, size_t local_ranks, efac_error *error)
+{
+    int refusal = errno;
+    limits system = read_limits();
+    size_t pages = efac_divide_up(size, page_size());
+    if (refusal == EINVAL && size > system.most.shmmax) {
+        return report_limit(error, "shmmax", system.most.shmmax, size, "bytes in one segment");
+    }
+    if (refusal == ENOSPC && pages > system.free_pages) {
+        return report_limit(error, "shmall", system.most.shmall, pages * local_ranks,
+                            "pages on this node");
+    }
+    if (refusal == ENOSPC && system.free_segments == 0) {
+        return report_limit(error, "shmmni", system.most.shmmni, local_ranks,
+                            "segments on this node");
+    }
+    return efac_error_set(error, -FI_ENOMEM,
+                          "cannot make a shared-memory segment of %zu bytes: %s. Fix: free some "
+                          "memory and allow System V shared memory (see ipcs -l), or pass --mca "
+                          "mtl_efa_shm 0 to use the device within the node too.",
+                          size, strerror(refusal));
+}
+
 int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared,
                             efac_shm_segment **segment, int32_t *segment_id, efac_error *error)
 {
-    layout shape = choose_layout(shared ? efac_max(local_ranks, RINGS_MIN) : 1);
-    size_t size = segment_size(shape);
-    efac_shm_segment *made = (shared ? create_shared : create_private)(size, segment_id);
+    layout shape = choose_layout(1, SIZE_MAX);
+    efac_shm_segment *made = shared ? create_largest(local_ranks, &shape, segment_id)
+                                    : create_private(segment_size(shape), segment_id);
+    if (!made && !shared) {
+        efac_out_of_memory(segment_size(shape));
+    }
     if (!made) {
-        return efac_error_set(error, -FI_ENOMEM,
-                              "cannot make a shared-memory segment of %zu bytes: %s. Fix: raise "
-                              "kernel.shmmax, kernel.shmall and kernel.shmmni (see ipcs -l), or "
-                              "pass --mca mtl_efa_shm 0 to use the device within the node too.",
-                              size, strerror(errno));
+        return report_refusal(segment_size(shape), local_ranks, error);
     }
     made->owner_id = owner_id;
     made->owner_address = (uintptr_t)made;
+    made->owner_pid_namespace = namespace_id(PID_NAMESPACE);
     made->owner_pid = getpid();
     made->ring_count = shape.ring_count;
     made->ring_size = shape.ring_size;
@@ -148,7 +235,8 @@ void efac_shm_segment_stop_reading(efac_shm_segment *segment)
 bool efac_shm_owner_reads(efac_shm_segment *segment)
 {
     return !atomic_load_explicit(&segment->deaf, memory_order_acquire) &&
-           (kill(segment->owner_pid, 0) == 0 || errno != ESRCH);
+           (kill(segment->owner_pid, 0) == 0 || errno != ESRCH ||
+            segment->owner_pid_namespace != namespace_id(PID_NAMESPACE));
 }
 
 static void read_prefix(const char *path, char *text, size_t size)
@@ -170,11 +258,7 @@ uint64_t efac_shm_node_id(void)
         char host[72];
         char boot[40];
         uint64_t half;
-    } facts = {0};
-    struct stat ipc;
-    if (stat("/proc/self/ns/ipc", &ipc) == 0) {
-        facts.ipc_namespace = ipc.st_ino;
-    }
+    } facts = {.ipc_namespace = namespace_id("/proc/self/ns/ipc")};
     gethostname(facts.host, sizeof facts.host - 1);
     read_prefix("/proc/sys/kernel/random/boot_id", facts.boot, sizeof facts.boot);
 

@@ -37,6 +37,7 @@ typedef struct efac_shm_job {
 typedef struct efac_shm_segment {
     uint64_t owner_id;
     uint64_t owner_address; /* of this struct in the owner, to prove that a pid is the owner's */
+    uint64_t owner_pid_namespace;
     int32_t owner_pid;
     uint32_t ring_count;
     uint32_t ring_size;
@@ -62,7 +63,7 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
                             efac_error *error);
 void efac_shm_segment_detach(efac_shm_segment *segment);
 void efac_shm_segment_stop_reading(efac_shm_segment *segment);
-/* False too for an owner that was killed, which takes a system call to learn. */
+/* False too for an owner that was killed, if it is in our PID namespace. Makes system calls. */
 bool efac_shm_owner_reads(efac_shm_segment *segment);
 
 static inline bool efac_shm_segment_is_closed(efac_shm_segment *segment)
