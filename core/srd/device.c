@@ -85,7 +85,7 @@ static int report_unknown_name(const candidates *found, const char *name, size_t
     }
     return efac_error_set(error, -FI_EINVAL,
                           "mtl_efa_devices names \"%.*s\", but this host has no EFA device of that "
-                          "name. Fix: choose among %s.",
+                          "name. Fix: choose among %s, there or in its synonym btl_efa_devices.",
                           (int)length, name, names);
 }
 

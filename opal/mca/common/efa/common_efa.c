@@ -113,6 +113,8 @@ _Noreturn static void stop_for_lack_of_device(const efac_config *config, const e
 
 void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_sided)
 {
+    /* On every call: the BTL opens the endpoint before the MTL's parameters are registered. */
+    opal_common_efa_check_parameters();
     if (opal_common_efa_endpoint) {
         return;
     }
@@ -120,9 +122,7 @@ void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_si
     efac_config *config = &settings.endpoint;
     efac_error error;
     efac_set_fatal_handler(fatal);
-    if (!opal_common_efa_read_settings(&settings, &error)) {
-        opal_common_efa_abort_node(error.text);
-    }
+    opal_common_efa_read_settings(&settings);
     describe_job(config, threaded);
     if (efac_open(config, &opal_common_efa_endpoint, &error) != 0) {
         opal_common_efa_abort_node(error.text);

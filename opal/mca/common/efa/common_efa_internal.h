@@ -10,8 +10,9 @@ typedef struct opal_common_efa_settings {
     bool verbose;
 } opal_common_efa_settings;
 
-/* Returns false, with the cause and the fix, if a parameter has a value that it may not have. */
-bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error);
+/* Stops the job if a parameter registered so far has a value that it may not have. */
+void opal_common_efa_check_parameters(void);
+void opal_common_efa_read_settings(opal_common_efa_settings *settings);
 
 void opal_common_efa_print_stats(const efac_counters *values);
 

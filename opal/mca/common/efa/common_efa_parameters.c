@@ -3,8 +3,11 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/mca/base/mca_base_var.h"
+#include "opal/mca/base/mca_base_vari.h"
 #include "opal/util/argv.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SECONDS_PER_DAY 86400
@@ -88,13 +91,65 @@ static void set_defaults(void)
     values.close_timeout = defaults.close_timeout_ms / 1000;
 }
 
-static bool is_in_range(const parameter *checked)
+static const char *text_in_environment(const char *project, const char *framework, const char *name)
+{
+    char variable[128];
+    snprintf(variable, sizeof variable, "OMPI_MCA_%s_%s_efa_%s", project, framework, name);
+    const char *text = getenv(variable);
+    snprintf(variable, sizeof variable, "OMPI_MCA_%s_efa_%s", framework, name);
+    return text ? text : getenv(variable);
+}
+
+/* What the user wrote, of which Open MPI keeps only the number; empty if nothing. */
+static const char *text_of(int index, const char *name)
+{
+    const mca_base_var_t *variable;
+    if (mca_base_var_get(index, &variable) != OPAL_SUCCESS) {
+        return "";
+    }
+    const mca_base_var_file_value_t *line = variable->mbv_file_value;
+    if (line && variable->mbv_source != MCA_BASE_VAR_SOURCE_ENV) {
+        return line->mbvfv_value ? line->mbvfv_value : "";
+    }
+    const char *text = text_in_environment("opal", "btl", name);
+    text = text ? text : text_in_environment("ompi", "mtl", name);
+    return text ? text : "";
+}
+
+/* Open MPI reads "lots" as 0 and "1.5m" as 1, and lets a large number wrap. */
+static bool is_whole_number(const char *text)
+{
+    static const char *const suffixes[] = {"",  "b",  "",    "k", "kb", "kib",
+                                           "m", "mb", "mib", "g", "gb", "gib"};
+    const unsigned spellings = 3;
+    char *end;
+    errno = 0;
+    unsigned long long number = strtoull(text, &end, 0);
+    if (end == text || errno != 0 || strchr(text, '-')) {
+        return *text == '\0';
+    }
+    for (unsigned i = 0; i < EFAC_COUNT_OF(suffixes); i++) {
+        if (strcasecmp(end, suffixes[i]) == 0) {
+            return number <= SIZE_MAX >> 10 * (i / spellings);
+        }
+    }
+    return false;
+}
+
+static bool is_allowed(int index, const parameter *checked)
 {
     if (checked->type != MCA_BASE_VAR_TYPE_SIZE_T) {
         return true;
     }
     size_t value = *(const size_t *)checked->value;
-    return checked->least <= value && value <= checked->most;
+    return checked->least <= value && value <= checked->most &&
+           is_whole_number(text_of(index, checked->name));
+}
+
+/* So that a refusal names the synonym, if that is what the user set. */
+static const char *framework_set(const char *name)
+{
+    return text_in_environment("opal", "btl", name) ? "btl" : "mtl";
 }
 
 static int register_one(const char *project, const char *framework, const parameter *one)
@@ -152,20 +207,23 @@ void opal_common_efa_register_parameters(void)
         int index = register_one("ompi", "mtl", each);
         if (index < 0 ||
             mca_base_var_register_synonym(index, "opal", "btl", "efa", each->name, 0) < 0 ||
-            !is_in_range(each)) {
-            refuse_number("mtl", each);
+            !is_allowed(index, each)) {
+            refuse_number(framework_set(each->name), each);
         }
     }
-    av_is_table =
-        choose("mtl", "av_type", values.av_type, (const char *[]){"map", "table", NULL}) == 1;
+    av_is_table = choose(framework_set("av_type"), "av_type", values.av_type,
+                         (const char *[]){"map", "table", NULL}) == 1;
 }
 
-bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_error *error)
+void opal_common_efa_check_parameters(void)
 {
     if (refusal.text[0] != '\0') {
-        *error = refusal;
-        return false;
+        opal_common_efa_abort_node(refusal.text);
     }
+}
+
+void opal_common_efa_read_settings(opal_common_efa_settings *settings)
+{
     efac_config *config = &settings->endpoint;
     efac_config_defaults(config);
     config->shm = values.shm;
@@ -180,5 +238,4 @@ bool opal_common_efa_read_settings(opal_common_efa_settings *settings, efac_erro
     config->close_timeout_ms = (unsigned)values.close_timeout * 1000;
     settings->stats = values.stats;
     settings->verbose = values.verbose > 0;
-    return true;
 }
