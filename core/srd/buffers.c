@@ -68,7 +68,8 @@ static int report_refusal(const efac_srd_device *device, efac_error *error)
         "cannot register packet buffers with %s: %s. The locked-memory limit is "
         "%s and a rank needs at least %zu KiB. Fix: set ulimit -l unlimited "
         "(memlock in /etc/security/limits.conf; docker run --ulimit memlock=-1). If that is not "
-        "the limit, the device has used up its %u registrations: end other jobs that use it.",
+        "the limit, the device has used up its %u registrations or the pages that it can "
+        "register: end other jobs that use it.",
         device->name, cause, limit, need / EFAC_KIB, device->max_mrs);
 }
 

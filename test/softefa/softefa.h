@@ -90,11 +90,11 @@ struct softefa_knobs {
     bool hold_all;       /* until this is cleared */
 
     /* For the rest, 0 is the default. */
-    uint32_t max_qps, max_ahs, max_mrs; /* per NIC */
-    uint32_t rnr_delay;                 /* steps before the first retry */
-    uint32_t qkey_status;               /* for a wrong QKEY */
-    uint32_t mismatch_status;           /* for mismatched unsolicited flags */
-    uint32_t false_status;              /* for SOFTEFA_FALSE_FAILURE */
+    uint32_t max_qps, max_ahs, max_mrs, max_pages; /* per NIC */
+    uint32_t rnr_delay;                            /* steps before the first retry */
+    uint32_t qkey_status;                          /* for a wrong QKEY */
+    uint32_t mismatch_status;                      /* for mismatched unsolicited flags */
+    uint32_t false_status;                         /* for SOFTEFA_FALSE_FAILURE */
 
     bool no_pinning;          /* a registration is a mere address range */
     bool memlock_from_rlimit; /* RLIMIT_MEMLOCK limits each process's registered memory */

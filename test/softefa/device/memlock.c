@@ -39,6 +39,15 @@ int memlock_check(uint64_t address, uint64_t length)
     return own_bytes + page_bytes(address, length) > limit ? ENOMEM : 0;
 }
 
+bool memlock_nic_allows(struct nic *nic, uint64_t address, uint64_t length)
+{
+    uint64_t limit = fabric->knobs.max_pages * (uint64_t)getpagesize();
+    bool refused = limit && nic->counts.locked_bytes + page_bytes(address, length) > limit;
+
+    nic->counts.limit_refusals += refused;
+    return !refused;
+}
+
 void memlock_charge(const struct context *context, const struct mr *mr)
 {
     struct softefa_counts *counts = &context_nic(context)->counts;

@@ -108,6 +108,9 @@ static int check_range(struct nic *nic, const struct ib_uverbs_reg_mr *request)
         nic->counts.memlock_refusals++;
         return error;
     }
+    if (!memlock_nic_allows(nic, request->start, request->length)) {
+        return ENOMEM;
+    }
     bool writable = request->access_flags & IBV_ACCESS_LOCAL_WRITE;
     return populate(request->start, request->length, writable) ? 0 : EFAULT;
 }
