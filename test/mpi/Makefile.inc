@@ -21,3 +21,7 @@ test_mpi_finalize_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
 test_mpi_finalize_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/finalize.tap
 EXTRA_DIST += test/mpi/finalize.tap
+
+check_PROGRAMS += test/mpi/deny
+TESTS += test/mpi/machines.tap
+EXTRA_DIST += test/mpi/machines.tap
