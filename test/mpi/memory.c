@@ -1,5 +1,9 @@
 /* The registration cache: a buffer used again is a hit, and new pages at its address are not. */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "test/mpi/message.h"
 
@@ -37,6 +41,42 @@ static void discard(void *address, size_t length)
     CHECK_EQUAL(madvise(address, length, MADV_DONTNEED), 0);
 }
 
+static void move_other_pages_in(void *address, size_t length)
+{
+    struct message other = message_create(MIB);
+    CHECK(mremap(other.mapping, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, address) == address);
+}
+
+static void shrink_and_grow(void *address, size_t length)
+{
+    CHECK(mremap(address, length, length / 2, 0) == address);
+    CHECK(mremap(address, length / 2, length, 0) == address);
+}
+
+static void lower_and_raise_the_break(void *address, size_t length)
+{
+    uint8_t *end = (uint8_t *)address + length;
+    CHECK_THAT(sbrk(0) == end, "malloc has moved the break");
+    CHECK_EQUAL(brk(address), 0);
+    CHECK_EQUAL(brk(end), 0);
+}
+
+/* First leaves malloc so much spare heap that it will not move the break itself. */
+static void move_to_the_break(struct message *message)
+{
+    mallopt(M_TOP_PAD, 32 * MIB);
+    mallopt(M_MMAP_MAX, 0);
+    void *volatile spare = malloc(mallinfo2().fordblks + MIB);
+    free(spare);
+    uint8_t *start = sbrk(0);
+    start += -(uintptr_t)start % (uintptr_t)getpagesize();
+    CHECK_EQUAL(brk(start + message->mapping_size), 0);
+    CHECK_EQUAL(munmap(message->mapping, message->mapping_size), 0);
+    message->buffer = start + ((uint8_t *)message->buffer - message->mapping);
+    message->mapping = start;
+    message_blank(message);
+}
+
 /* Only the device's reads register a user's memory; the receiver is the one that knows. */
 static bool device_read_the_data(const struct test *test, uint64_t reads_before)
 {
@@ -48,9 +88,9 @@ static bool device_read_the_data(const struct test *test, uint64_t reads_before)
 }
 
 /* The named counter must move at least once for each round after the first, at both ends. */
-static void reuse_one_address(const struct test *test, page_changer *change, const char *name)
+static void reuse_message(const struct test *test, struct message message, page_changer *change,
+                          const char *name)
 {
-    struct message message = message_create(MIB);
     uint64_t reads_before = counter("rdma_reads");
     uint64_t before = counter(name);
     for (int round = 0; round < ROUNDS; round++) {
@@ -71,6 +111,12 @@ static void reuse_one_address(const struct test *test, page_changer *change, con
     if (device_read_the_data(test, reads_before)) {
         CHECK_THAT(moved >= ROUNDS - 1, "%s rose by only %llu", name, (unsigned long long)moved);
     }
+}
+
+static void reuse_one_address(const struct test *test, page_changer *change, const char *name)
+{
+    struct message message = message_create(MIB);
+    reuse_message(test, message, change, name);
     message_destroy(&message);
 }
 
@@ -99,11 +145,34 @@ static void after_madvise(const struct test *test)
     reuse_one_address(test, discard, "mr_invalidations");
 }
 
+static void after_mremap(const struct test *test)
+{
+    /* Without a device, the hook of another component's library may drop mremap's last argument. */
+    if (strcmp(test->link, "srd") == 0) {
+        reuse_one_address(test, move_other_pages_in, "mr_invalidations");
+    }
+    reuse_one_address(test, shrink_and_grow, "mr_invalidations");
+}
+
+static void after_brk(const struct test *test)
+{
+    struct message message = message_create(MIB);
+    move_to_the_break(&message);
+    reuse_message(test, message, lower_and_raise_the_break, "mr_invalidations");
+    CHECK(sbrk(0) == message.mapping + message.mapping_size);
+    CHECK_EQUAL(brk(message.mapping), 0);
+    /* glibc's defaults */
+    mallopt(M_TOP_PAD, 128 * KIB);
+    mallopt(M_MMAP_MAX, 65536);
+}
+
 const struct test_case memory_cases[] = {
     {"memory/reuse", SCOPE_PAIR, same_pages},
     {"memory/munmap", SCOPE_PAIR, after_munmap},
     {"memory/partial-munmap", SCOPE_PAIR, after_partial_munmap},
     {"memory/map-fixed", SCOPE_PAIR, after_map_fixed},
     {"memory/madvise", SCOPE_PAIR, after_madvise},
+    {"memory/mremap", SCOPE_PAIR, after_mremap},
+    {"memory/brk", SCOPE_PAIR, after_brk},
     {0},
 };
