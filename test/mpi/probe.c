@@ -124,11 +124,43 @@ static void claimed_synchronous_send(const struct test *test)
     CHECK_EQUAL(values[1], 22);
 }
 
+/* A claimed message keeps its communicator alive until it is received, and no longer. Open MPI
+ * gives a new communicator the lowest Fortran handle that is free. */
+static void claimed_on_a_freed_communicator(const struct test *test)
+{
+    MPI_Fint handles[PROTOCOL_COUNT];
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        MPI_Comm comm;
+        MPI_Message claimed = MPI_MESSAGE_NULL;
+        struct batch batch = {0};
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        handles[i] = MPI_Comm_c2f(comm);
+        CHECK_EQUAL(handles[i], handles[0]);
+        if (test->sender) {
+            batch_send(&batch, protocol_sizes[i], i, (struct envelope){test->peer, 1, comm});
+        } else {
+            MPI_Mprobe(test->peer, 1, comm, &claimed, MPI_STATUS_IGNORE);
+        }
+        MPI_Comm_free(&comm);
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        if (test->receiver) {
+            CHECK(MPI_Comm_c2f(comm) != handles[i]);
+            struct message room = message_create(protocol_sizes[i]);
+            MPI_Mrecv(MESSAGE_ARGS(room), &claimed, MPI_STATUS_IGNORE);
+            message_expect(&room, room.bytes, i);
+            message_destroy(&room);
+        }
+        batch_wait(&batch);
+        MPI_Comm_free(&comm);
+    }
+}
+
 const struct test_case probe_cases[] = {
     {"probe/iprobe", SCOPE_PAIR, iprobe_leaves_the_message},
     {"probe/iprobe-self", SCOPE_SELF, iprobe_leaves_the_message},
     {"probe/improbe", SCOPE_PAIR, improbe_takes_the_message},
     {"probe/improbe-self", SCOPE_SELF, improbe_takes_the_message},
     {"probe/claimed-ssend", SCOPE_PAIR, claimed_synchronous_send},
+    {"probe/freed-communicator", SCOPE_WORLD, claimed_on_a_freed_communicator},
     {0},
 };

@@ -48,6 +48,8 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
         *message = MPI_MESSAGE_NULL;
         return OMPI_SUCCESS;
     }
+    /* The user may free the communicator before receiving the message. */
+    OBJ_RETAIN(comm);
     handle->comm = comm;
     handle->req_ptr = claimed;
     handle->peer = result.rank;

@@ -33,6 +33,7 @@ int ompi_mtl_efa_imrecv(mca_mtl_base_module_t *mtl, opal_convertor_t *convertor,
 {
     (void)mtl;
     efac_message *claimed = (*message)->req_ptr;
+    OBJ_RELEASE((*message)->comm); /* the request holds it from here */
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL;
     efac_receive_claimed(opal_common_efa_endpoint, claimed, prepare(mtl_request, convertor));
