@@ -31,6 +31,7 @@ include examples/Makefile.inc
 include perf/Makefile.inc
 include test/softefa/Makefile.inc
 include test/unit/Makefile.inc
+include test/interleavings/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
 include test/mpi/windows/Makefile.inc

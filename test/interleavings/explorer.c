@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "test/interleavings/explorer.h"
+
+#include <assert.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum {
+    THREADS_MAX = 4,
+    LOCATIONS_MAX = 32,
+    VERSIONS_MAX = 32,
+    STEPS_MAX = 96,
+    SEEN_SLOTS = 1 << 22
+};
+
+/* For each location, the oldest version that may still be read. */
+struct view {
+    uint8_t oldest[LOCATIONS_MAX];
+};
+
+struct version {
+    uint64_t value;
+    struct view released;
+};
+
+struct location {
+    const void *address;
+    struct version versions[VERSIONS_MAX];
+    unsigned latest;
+};
+
+struct access {
+    enum {
+        LOAD,
+        STORE,
+        PLAIN_READ,
+        COMPARE_EXCHANGE,
+        SPIN,
+        END
+    } kind;
+    unsigned location;
+    memory_order order;
+    uint64_t value;
+    uint64_t expected;
+};
+
+struct thread {
+    struct view view;
+    struct access next;
+    unsigned last_location;
+    unsigned steps;
+    uint64_t digest; /* of the versions that it has read and written */
+};
+
+static struct {
+    explored_thread *run;
+    unsigned thread_count;
+    struct thread threads[THREADS_MAX];
+    uint64_t results[THREADS_MAX][STEPS_MAX];
+    struct location locations[LOCATIONS_MAX];
+    uint64_t seen[SEEN_SLOTS];
+    struct exploration outcome;
+} world;
+
+static struct {
+    unsigned thread;
+    unsigned step;
+    jmp_buf stop;
+} replay;
+
+static unsigned location_of(const void *address)
+{
+    unsigned index = 0;
+    while (world.locations[index].address && world.locations[index].address != address) {
+        index++;
+        assert(index < LOCATIONS_MAX);
+    }
+    world.locations[index].address = address;
+    return index;
+}
+
+static _Noreturn void stop_before(struct access access)
+{
+    world.threads[replay.thread].next = access;
+    longjmp(replay.stop, 1);
+}
+
+static uint64_t replay_access(const void *address, struct access access)
+{
+    if (replay.step == world.threads[replay.thread].steps) {
+        access.location = location_of(address);
+        stop_before(access);
+    }
+    return world.results[replay.thread][replay.step++];
+}
+
+uint64_t explored_load(const void *address, memory_order order)
+{
+    return replay_access(address, (struct access){.kind = LOAD, .order = order});
+}
+
+void explored_store(const void *address, uint64_t value, memory_order order)
+{
+    replay_access(address, (struct access){.kind = STORE, .order = order, .value = value});
+}
+
+uint64_t explored_plain_read(const void *address)
+{
+    return replay_access(address,
+                         (struct access){.kind = PLAIN_READ, .order = memory_order_relaxed});
+}
+
+uint64_t explored_compare_exchange(const void *address, uint64_t expected, uint64_t desired,
+                                   memory_order order)
+{
+    return replay_access(address, (struct access){COMPARE_EXCHANGE, 0, order, desired, expected});
+}
+
+void explored_spin(void)
+{
+    stop_before((struct access){.kind = SPIN});
+}
+
+static void note_fault(const char *fault)
+{
+    world.outcome.fault = world.outcome.fault ? world.outcome.fault : fault;
+}
+
+void explored_require(bool condition, const char *fault)
+{
+    if (!condition) {
+        note_fault(fault);
+        stop_before((struct access){.kind = END});
+    }
+}
+
+static void find_next_access(unsigned thread)
+{
+    replay.thread = thread;
+    replay.step = 0;
+    if (setjmp(replay.stop) == 0) {
+        world.run(replay.thread);
+        stop_before((struct access){.kind = END});
+    }
+}
+
+static void merge(struct view *into, const struct view *from)
+{
+    for (unsigned i = 0; i < LOCATIONS_MAX; i++) {
+        into->oldest[i] = from->oldest[i] > into->oldest[i] ? from->oldest[i] : into->oldest[i];
+    }
+}
+
+static uint64_t mix(uint64_t digest, uint64_t value)
+{
+    digest = (digest + value + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    return digest ^ digest >> 29;
+}
+
+static bool includes(memory_order order, memory_order half)
+{
+    return order == half || order == memory_order_acq_rel || order == memory_order_seq_cst;
+}
+
+/* A plain read also leaves a version, so that the next store must be ordered after it. */
+static uint64_t perform(struct thread *thread, unsigned version)
+{
+    const struct access *access = &thread->next;
+    struct location *location = &world.locations[access->location];
+    uint8_t *oldest = &thread->view.oldest[access->location];
+    struct version found = location->versions[version];
+    bool exchanges = access->kind == COMPARE_EXCHANGE;
+    if ((access->kind == STORE || access->kind == PLAIN_READ) && *oldest != version) {
+        note_fault("a data race");
+    }
+    *oldest = version;
+    if (access->kind == LOAD || (exchanges && found.value == access->expected)) {
+        if (includes(access->order, memory_order_acquire)) {
+            merge(&thread->view, &found.released);
+        }
+    }
+    if (access->kind == LOAD || (exchanges && found.value != access->expected)) {
+        return found.value;
+    }
+    assert(location->latest + 1 < VERSIONS_MAX);
+    *oldest = ++location->latest;
+    struct version *made = &location->versions[location->latest];
+    made->value = access->kind == PLAIN_READ ? found.value : access->value;
+    made->released = exchanges ? found.released : (struct view){0};
+    if (includes(access->order, memory_order_release)) {
+        merge(&made->released, &thread->view);
+    }
+    return found.value;
+}
+
+/* Orders in which every access met the same version lead to the same state. */
+static bool is_new_state(void)
+{
+    uint64_t digest = 0;
+    for (unsigned i = 0; i < world.thread_count; i++) {
+        digest = mix(digest, world.threads[i].digest);
+    }
+    size_t slot = digest % SEEN_SLOTS;
+    for (; world.seen[slot]; slot = (slot + 1) % SEEN_SLOTS) {
+        if (world.seen[slot] == digest) {
+            return false;
+        }
+    }
+    world.seen[slot] = digest;
+    world.outcome.states++;
+    assert(world.outcome.states < SEEN_SLOTS / 2);
+    return true;
+}
+
+/* Whatever the others can do from here, they can also do before that thread's load. */
+static bool spins_on_a_stale_value(void)
+{
+    for (unsigned i = 0; i < world.thread_count; i++) {
+        const struct thread *thread = &world.threads[i];
+        unsigned polled = thread->last_location;
+        if (thread->next.kind == SPIN &&
+            thread->view.oldest[polled] != world.locations[polled].latest) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void judge_if_final(void)
+{
+    bool spins = false;
+    for (unsigned i = 0; i < world.thread_count; i++) {
+        if (world.threads[i].next.kind == SPIN) {
+            spins = true;
+        } else if (world.threads[i].next.kind != END) {
+            return;
+        }
+    }
+    if (spins) {
+        note_fault("a deadlock");
+    } else {
+        world.outcome.executions++;
+    }
+}
+
+static void take_every_step(void);
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as one execution is long */
+static void take_step(unsigned index, unsigned version)
+{
+    struct thread *thread = &world.threads[index];
+    const struct thread before = *thread;
+    struct location *location = &world.locations[thread->next.location];
+    unsigned latest = location->latest;
+    assert(thread->steps < STEPS_MAX);
+    world.results[index][thread->steps++] = perform(thread, version);
+    thread->last_location = thread->next.location;
+    thread->digest = mix(thread->digest, version);
+    if (is_new_state()) {
+        find_next_access(index);
+        take_every_step();
+    }
+    location->latest = latest;
+    *thread = before;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void take_every_step(void)
+{
+    if (spins_on_a_stale_value()) {
+        return;
+    }
+    judge_if_final();
+    for (unsigned i = 0; i < world.thread_count; i++) {
+        const struct thread *thread = &world.threads[i];
+        if (thread->next.kind == SPIN || thread->next.kind == END) {
+            continue;
+        }
+        unsigned at = thread->next.location;
+        unsigned latest = world.locations[at].latest;
+        unsigned version = thread->next.kind == LOAD ? thread->view.oldest[at] : latest;
+        for (; version <= latest && !world.outcome.fault; version++) {
+            take_step(i, version);
+        }
+    }
+}
+
+struct exploration explore(explored_thread *run, unsigned threads)
+{
+    assert(threads <= THREADS_MAX);
+    memset(&world, 0, sizeof(world));
+    world.run = run;
+    world.thread_count = threads;
+    for (unsigned i = 0; i < threads; i++) {
+        find_next_access(i);
+    }
+    take_every_step();
+    return world.outcome;
+}
