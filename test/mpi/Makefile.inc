@@ -4,7 +4,9 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \
 	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
 	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
-	test/mpi/lookups.c \
+	test/mpi/combinations.c test/mpi/load.c test/mpi/lookups.c \
+	test/mpi/model/model.h test/mpi/model/program.c test/mpi/model/receiver.c \
+	test/mpi/model/script.c \
 	test/mpi/modes.c test/mpi/probe.c test/mpi/progress.c test/mpi/world.c
 test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_mpi_mpi_tests_LDADD = $(OMPI_LIBS)

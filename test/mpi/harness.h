@@ -35,7 +35,8 @@ struct test_case {
 
 /* Each ends with an entry that has no name. */
 extern const struct test_case progress_cases[], mode_cases[], datatype_cases[], matching_cases[],
-    probe_cases[], error_cases[], memory_cases[], world_cases[], restart_cases[], lookup_cases[];
+    probe_cases[], error_cases[], memory_cases[], world_cases[], restart_cases[], lookup_cases[],
+    model_cases[], handler_cases[], combination_cases[], burst_cases[], load_cases[];
 
 /* A failed check ends the job, since the ranks are out of step from then on. */
 #define CHECK(condition) CHECK_THAT(condition, "%s", #condition)
@@ -53,6 +54,9 @@ void check_status(const MPI_Status *status, int source, int tag, size_t bytes);
 /* Say what a failure report should name: the case, and the step that it has reached. */
 void check_set_case(const char *name);
 void check_set_step(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A positive number from the environment, which makes a case longer or picks its seeds. */
+uint64_t setting(const char *name, uint64_t otherwise);
 
 /* The MPI_T variable mtl_efa_NAME, counted from its first reading. Cases skip their checks of
  * counters unless they are open. */

@@ -9,9 +9,12 @@
 
 /* Progress leads, so that its first case is the job's very first traffic. */
 static const struct test_case *const suites[] = {
-    progress_cases, mode_cases,   datatype_cases, matching_cases, probe_cases,
-    error_cases,    memory_cases, world_cases,    restart_cases,  lookup_cases,
+    progress_cases, mode_cases,  datatype_cases, matching_cases, probe_cases,   error_cases,
+    memory_cases,   world_cases, restart_cases,  lookup_cases,   handler_cases, burst_cases,
 };
+
+/* Long, or in need of a configuration of their own: they run only when a pattern names them. */
+static const struct test_case *const named_suites[] = {model_cases, combination_cases, load_cases};
 
 enum link {
     LINK_SELF,
@@ -34,7 +37,8 @@ static struct {
 
 static const char usage[] =
     "Usage: mpi-tests [OPTION...] [PATTERN...]\n"
-    "Runs the cases whose names match a shell PATTERN (all, if none) and no ^PATTERN.\n"
+    "Runs the cases whose names match a shell PATTERN and no ^PATTERN. Without a PATTERN, runs\n"
+    "all but model/, combinations/ and load/.\n"
     "  --list           print their names instead; needs no mpirun\n"
     "  --shm-group N    ranks in blocks of N must use shared memory, others the device (1)\n"
     "  --any-transport  check no counter, so that the cases can run on another transport\n"
@@ -67,7 +71,19 @@ static bool parse_options(int argc, char **argv)
     return job.shm_group > 0;
 }
 
-static bool is_selected(const char *name)
+uint64_t setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    if (text == NULL) {
+        return otherwise;
+    }
+    char *end;
+    long long value = strtoll(text, &end, 10);
+    CHECK_THAT(value > 0 && *end == '\0', "%s is '%s'. Fix: give a positive number.", name, text);
+    return (uint64_t)value;
+}
+
+static bool is_selected(const char *name, bool by_default)
 {
     bool narrowed = false;
     bool named = false;
@@ -80,7 +96,7 @@ static bool is_selected(const char *name)
             return false;
         }
     }
-    return named || !narrowed;
+    return named || (by_default && !narrowed);
 }
 
 static enum link link_to(int peer)
@@ -156,16 +172,28 @@ static void print_case(const struct test_case *test_case)
     puts(test_case->name);
 }
 
-static int for_each_selected(void (*action)(const struct test_case *))
+typedef void case_action(const struct test_case *test_case);
+
+static int for_each_in(const struct test_case *suite, bool by_default, case_action *action)
+{
+    int count = 0;
+    for (const struct test_case *entry = suite; entry->name != NULL; entry++) {
+        if (is_selected(entry->name, by_default)) {
+            action(entry);
+            count++;
+        }
+    }
+    return count;
+}
+
+static int for_each_selected(case_action *action)
 {
     int count = 0;
     for (size_t i = 0; i < COUNT_OF(suites); i++) {
-        for (const struct test_case *entry = suites[i]; entry->name != NULL; entry++) {
-            if (is_selected(entry->name)) {
-                action(entry);
-                count++;
-            }
-        }
+        count += for_each_in(suites[i], true, action);
+    }
+    for (size_t i = 0; i < COUNT_OF(named_suites); i++) {
+        count += for_each_in(named_suites[i], job.list, action);
     }
     return count;
 }

@@ -1,26 +1,11 @@
 #include "test/mpi/transfer.h"
 
-enum call {
-    CALL_BLOCKING,
-    CALL_NONBLOCKING,
-    CALL_PERSISTENT,
-    CALL_COUNT
-};
-
 enum {
     TAG = 7,
     PERSISTENT_ROUNDS = 2
 };
 
-typedef int blocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm);
-typedef int request_send(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
-
-static const struct {
-    const char *name;
-    blocking_send *blocking;
-    request_send *nonblocking;
-    request_send *persistent;
-} modes[MODE_COUNT] = {
+const struct send_calls send_calls[MODE_COUNT] = {
     [MODE_STANDARD] = {"standard", MPI_Send, MPI_Isend, MPI_Send_init},
     [MODE_SYNCHRONOUS] = {"synchronous", MPI_Ssend, MPI_Issend, MPI_Ssend_init},
     [MODE_BUFFERED] = {"buffered", MPI_Bsend, MPI_Ibsend, MPI_Bsend_init},
@@ -47,9 +32,10 @@ static void start_send(struct run *run)
     int peer = run->test->peer;
     message_fill(&run->out, run->seed);
     if (run->call == CALL_BLOCKING) {
-        modes[run->mode].blocking(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD);
+        send_calls[run->mode].blocking(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD);
     } else if (run->call == CALL_NONBLOCKING) {
-        modes[run->mode].nonblocking(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD, &run->send);
+        send_calls[run->mode].nonblocking(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD,
+                                          &run->send);
     } else {
         MPI_Start(&run->send);
     }
@@ -112,7 +98,7 @@ static void run_once(struct run *run)
 static void run_persistent(struct run *run)
 {
     int peer = run->test->peer;
-    modes[run->mode].persistent(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD, &run->send);
+    send_calls[run->mode].persistent(MESSAGE_ARGS(run->out), peer, TAG, MPI_COMM_WORLD, &run->send);
     MPI_Recv_init(MESSAGE_ARGS(run->in), peer, TAG, MPI_COMM_WORLD, &run->recv);
     for (int round = 0; round < run->starts; round++) {
         run_once(run);
@@ -136,9 +122,9 @@ static const char *shape_name(const struct shape *shape)
 static void run_call(struct run *run, bool expected)
 {
     run->expected = expected;
-    check_set_step("%s %s, %zu bytes, %s to %s, %s", call_names[run->call], modes[run->mode].name,
-                   run->in.bytes, shape_name(&run->out.shape), shape_name(&run->in.shape),
-                   expected ? "expected" : "unexpected");
+    check_set_step("%s %s, %zu bytes, %s to %s, %s", call_names[run->call],
+                   send_calls[run->mode].name, run->in.bytes, shape_name(&run->out.shape),
+                   shape_name(&run->in.shape), expected ? "expected" : "unexpected");
     bool buffered = run->mode == MODE_BUFFERED && run->test->sender;
     struct message space;
     if (buffered) {

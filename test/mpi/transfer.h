@@ -12,6 +12,25 @@ enum send_mode {
     MODE_COUNT
 };
 
+enum call {
+    CALL_BLOCKING,
+    CALL_NONBLOCKING,
+    CALL_PERSISTENT,
+    CALL_COUNT
+};
+
+typedef int blocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm);
+typedef int request_send(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
+
+struct send_calls {
+    const char *name;
+    blocking_send *blocking;
+    request_send *nonblocking;
+    request_send *persistent;
+};
+
+extern const struct send_calls send_calls[MODE_COUNT];
+
 struct transfer {
     enum send_mode mode;
     size_t bytes;
