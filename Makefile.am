@@ -36,4 +36,5 @@ include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
 include test/mpi/windows/Makefile.inc
 include test/stock/Makefile.inc
+include test/programs/Makefile.inc
 include test/fuzz/Makefile.inc
