@@ -18,4 +18,5 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_parameters.c \
     opal/mca/common/efa/common_efa_peers.c \
     opal/mca/common/efa/common_efa_progress_thread.c \
+    opal/mca/common/efa/common_efa_runtime.c \
     opal/mca/common/efa/common_efa_selection.c

@@ -139,6 +139,7 @@ void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_si
     }
     opal_common_efa_publish_address();
     opal_progress_register(progress);
+    opal_common_efa_wrap_runtime();
     if (btl.progress_thread) {
         opal_common_efa_start_progress_thread();
     }
@@ -152,6 +153,7 @@ void opal_common_efa_close(void)
         return;
     }
     opal_common_efa_stop_progress_thread();
+    opal_common_efa_unwrap_runtime();
     opal_progress_unregister(progress);
     opal_common_efa_unwatch_memory();
     efac_counters counters;

@@ -27,6 +27,9 @@ _Noreturn void opal_common_efa_abort_node(const char *text);
 void opal_common_efa_start_progress_thread(void);
 void opal_common_efa_stop_progress_thread(void);
 
+void opal_common_efa_wrap_runtime(void);
+void opal_common_efa_unwrap_runtime(void);
+
 void opal_common_efa_watch_memory(void);
 void opal_common_efa_unwatch_memory(void);
 
