@@ -12,12 +12,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool watching;
+#include <sched.h>
+#include <stdatomic.h>
+
+static atomic_bool watching;
+/* Any thread may unmap memory, even while the endpoint closes, and unregistering waits for none. */
+static atomic_int threads_in_hook;
 
 static void on_release(void *base, size_t size, void *endpoint, bool from_allocator)
 {
     (void)from_allocator;
-    efac_memory_released(endpoint, base, size);
+    threads_in_hook++;
+    if (watching) {
+        efac_memory_released(endpoint, base, size);
+    }
+    threads_in_hook--;
 }
 
 static void *report_and_remap(void *from, size_t old_size, size_t new_size, int flags, void *to)
@@ -67,5 +76,8 @@ void opal_common_efa_unwatch_memory(void)
     if (watching) {
         opal_mem_hooks_unregister_release(on_release);
         watching = false;
+    }
+    while (threads_in_hook > 0) {
+        sched_yield();
     }
 }
