@@ -43,6 +43,13 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_request *request)
 {
     bool prepared = convertor->flags & (CONVERTOR_SEND | CONVERTOR_RECV);
+    if (OPAL_CUDA_SUPPORT && !prepared) {
+        /* Only preparing finds out whether the buffer is device memory. */
+        uintptr_t buffer = (uintptr_t)convertor->pBaseBuf - convertor->pDesc->true_lb;
+        opal_convertor_prepare_for_send(convertor, convertor->pDesc, convertor->count,
+                                        (void *)buffer);
+        prepared = true;
+    }
     request->size = convertor->local_size;
     request->buffer =
         (void *)((uintptr_t)convertor->pBaseBuf + (prepared ? convertor->pDesc->true_lb : 0));
