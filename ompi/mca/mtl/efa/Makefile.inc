@@ -12,9 +12,11 @@ mca_mca_mtl_efa_la_SOURCES = \
     ompi/mca/mtl/efa/mtl_efa_buffered.c \
     ompi/mca/mtl/efa/mtl_efa_component.c \
     ompi/mca/mtl/efa/mtl_efa_fast_path.c \
+    ompi/mca/mtl/efa/mtl_efa_held_send.c \
     ompi/mca/mtl/efa/mtl_efa_probe.c \
     ompi/mca/mtl/efa/mtl_efa_recv.c \
-    ompi/mca/mtl/efa/mtl_efa_send.c
+    ompi/mca/mtl/efa/mtl_efa_send.c \
+    ompi/mca/mtl/efa/mtl_efa_threads.h
 
 # The components are relinked at install, against libraries that must be there already.
 install_components = install-mcaLTLIBRARIES

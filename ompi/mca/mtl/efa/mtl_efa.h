@@ -5,6 +5,7 @@
 
 #include "opal/mca/common/efa/common_efa_compat.h"
 
+#include "ompi/mca/mtl/efa/mtl_efa_threads.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/message/message.h"
 
@@ -18,6 +19,9 @@ _Static_assert(MPI_ANY_SOURCE == EFAC_ANY_RANK && MPI_ANY_TAG == EFAC_ANY_TAG,
 typedef struct ompi_mtl_efa_request {
     mca_mtl_request_t super;
     efac_request core;
+    /* For ompi_mtl_efa_send_held. */
+    atomic_int holders;
+    ompi_request_free_fn_t cm_free;
 } ompi_mtl_efa_request;
 
 /* A communicator's addresses by rank, complemented so that zero means not yet looked up. */
@@ -40,6 +44,9 @@ int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, i
                         int *found, ompi_status_public_t *status);
 int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
                          int *found, ompi_message_t **message, ompi_status_public_t *status);
+
+/* As efac_send, for a request of pml/cm that another thread may complete. */
+int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool buffered);
 
 /* Both are safe to call more than once. */
 void ompi_mtl_efa_fast_path_install(void);
@@ -65,6 +72,12 @@ EFAC_INLINE void ompi_mtl_efa_blocking_init(ompi_mtl_efa_blocking *request)
     request->waited_on.req_complete = REQUEST_PENDING;
     request->waited_on.req_complete_cb = NULL;
     request->waited_on.req_status.MPI_ERROR = MPI_SUCCESS;
+}
+
+EFAC_INLINE void ompi_mtl_efa_blocking_wait(ompi_mtl_efa_blocking *request)
+{
+    ompi_request_wait_completion(&request->waited_on);
+    ompi_mtl_efa_take_over();
 }
 
 EFAC_INLINE ompi_mtl_efa_rank_entry *ompi_mtl_efa_rank_table(const ompi_communicator_t *comm)

@@ -15,7 +15,7 @@
 typedef struct ompi_mtl_efa_fast_t {
     ompi_request_t super;
     efac_request core;
-    volatile int32_t holders; /* the user and the core; either may let go first */
+    int32_t holders; /* the user and the core; either may let go first */
 } ompi_mtl_efa_fast_t;
 
 static mca_pml_base_module_t cm;
@@ -26,12 +26,17 @@ EFAC_NOINLINE static void recycle(ompi_mtl_efa_fast_t *request)
 {
     OBJ_RELEASE(request->super.req_mpi_object.comm);
     OMPI_REQUEST_FINI(&request->super);
+    ompi_mtl_efa_hand_over();
     opal_free_list_return(&requests, &request->super.super);
 }
 
 EFAC_INLINE void let_go(ompi_mtl_efa_fast_t *request)
 {
-    if (OPAL_THREAD_ADD_FETCH32(&request->holders, -1) == 0) {
+    /* Open MPI's own atomic addition orders nothing. */
+    int32_t left = EFAC_UNLIKELY(opal_using_threads())
+                       ? __atomic_sub_fetch(&request->holders, 1, __ATOMIC_ACQ_REL)
+                       : --request->holders;
+    if (left == 0) {
         recycle(request);
     }
 }
@@ -56,6 +61,7 @@ static void complete(efac_request *core)
     ompi_mtl_efa_fast_t *request = EFAC_CONTAINER(core, ompi_mtl_efa_fast_t, core);
     ompi_mtl_efa_fill_status(&request->super.req_status, core);
     request->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
+    ompi_mtl_efa_hand_over();
     ompi_request_complete(&request->super, true);
     let_go(request);
 }
@@ -78,6 +84,7 @@ EFAC_INLINE ompi_mtl_efa_fast_t *new_request(ompi_communicator_t *comm, efac_env
     if (EFAC_UNLIKELY(!request)) {
         return NULL;
     }
+    ompi_mtl_efa_take_over();
     OBJ_RETAIN(comm);
     request->super.req_mpi_object.comm = comm;
     request->super.req_complete = REQUEST_PENDING;
@@ -196,7 +203,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
     request.core.size = count * datatype->super.size;
     request.core.packer = NULL;
     efac_receive(opal_common_efa_endpoint, &request.core);
-    ompi_request_wait_completion(&request.waited_on);
+    ompi_mtl_efa_blocking_wait(&request);
     if (status != MPI_STATUS_IGNORE) {
         ompi_mtl_efa_fill_status(status, &request.core);
     }

@@ -50,6 +50,7 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
     }
     /* The user may free the communicator before receiving the message. */
     OBJ_RETAIN(comm);
+    ompi_mtl_efa_take_over();
     handle->comm = comm;
     handle->req_ptr = claimed;
     handle->peer = result.rank;

@@ -21,6 +21,7 @@ static bool try_send(fi_addr_t address, const efac_request *core)
 
 void ompi_mtl_efa_blocking_complete(efac_request *core)
 {
+    ompi_mtl_efa_hand_over();
     ompi_request_complete(&EFAC_CONTAINER(core, ompi_mtl_efa_blocking, core)->waited_on, true);
 }
 
@@ -29,7 +30,7 @@ int ompi_mtl_efa_send_and_wait(fi_addr_t address, ompi_mtl_efa_blocking *request
     ompi_mtl_efa_blocking_init(request);
     int status = efac_send(opal_common_efa_endpoint, address, &request->core);
     if (status == 0) {
-        ompi_request_wait_completion(&request->waited_on);
+        ompi_mtl_efa_blocking_wait(request);
         status = request->core.status;
     }
     return ompi_mtl_efa_result(status);
@@ -50,6 +51,7 @@ static void send_complete(efac_request *core)
 {
     mca_mtl_request_t *request = &EFAC_CONTAINER(core, ompi_mtl_efa_request, core)->super;
     request->ompi_req->req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
+    ompi_mtl_efa_hand_over();
     request->completion_callback(request);
 }
 
@@ -60,11 +62,19 @@ int ompi_mtl_efa_isend(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, in
     (void)mtl;
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
     fi_addr_t address = ompi_mtl_efa_address(comm, destination);
+    ompi_mtl_efa_take_over();
     describe(core, comm, tag, convertor, mode, blocking);
     if (try_send(address, core)) {
         core->status = 0;
         send_complete(core);
         return OMPI_SUCCESS;
+    }
+    /* cm releases a restarted buffered request without a call that we could hold back. */
+    bool buffered = mode == MCA_PML_BASE_SEND_BUFFERED;
+    if (EFAC_UNLIKELY(opal_using_threads()) &&
+        !(buffered && mtl_request->ompi_req->req_persistent)) {
+        return ompi_mtl_efa_result(
+            ompi_mtl_efa_send_held(address, (ompi_mtl_efa_request *)mtl_request, buffered));
     }
     core->complete = send_complete;
     return ompi_mtl_efa_result(efac_send(opal_common_efa_endpoint, address, core));

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * pml/cm marks a send complete and then goes on using it, while another thread may already be
+ * freeing or restarting it. Under MPI_THREAD_MULTIPLE we therefore mark it complete ourselves, once
+ * cm has finished, and pass on the user's free only when we have finished too.
+ */
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+static void let_go(ompi_mtl_efa_request *send)
+{
+    ompi_request_t *request = send->super.ompi_req;
+    if (atomic_fetch_sub(&send->holders, 1) == 1) {
+        ompi_request_free_fn_t cm_free = send->cm_free;
+        request->req_free = cm_free;
+        ompi_mtl_efa_hand_over();
+        cm_free(&request);
+    }
+}
+
+static int release(ompi_request_t **handle)
+{
+    ompi_mtl_efa_request *send = (*handle)->super.ptr;
+    *handle = MPI_REQUEST_NULL;
+    let_go(send);
+    return OMPI_SUCCESS;
+}
+
+/* A callback that returns nonzero keeps its request incomplete. */
+static int not_yet(ompi_request_t *request)
+{
+    (void)request;
+    return 1;
+}
+
+static void complete(efac_request *core)
+{
+    ompi_mtl_efa_request *send = EFAC_CONTAINER(core, ompi_mtl_efa_request, core);
+    ompi_request_t *request = send->super.ompi_req;
+    ompi_request_complete_fn_t callback = request->req_complete_cb;
+    request->req_complete_cb = not_yet;
+    request->req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
+    send->super.completion_callback(&send->super);
+    request->req_complete_cb = callback;
+    ompi_mtl_efa_hand_over();
+    ompi_request_complete(request, true);
+    let_go(send);
+}
+
+static void complete_buffered(efac_request *core)
+{
+    ompi_mtl_efa_request *send = EFAC_CONTAINER(core, ompi_mtl_efa_request, core);
+    send->super.completion_callback(&send->super);
+    let_go(send);
+}
+
+int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool buffered)
+{
+    ompi_request_t *request = send->super.ompi_req;
+    if (request->req_free != release) {
+        send->cm_free = request->req_free;
+        request->req_free = release;
+        request->super.ptr = send; /* a free list's payload, of which requests have none */
+        atomic_store(&send->holders, 1);
+    }
+    atomic_fetch_add(&send->holders, 1);
+    send->core.complete = buffered ? complete_buffered : complete;
+    if (buffered) {
+        /* Else cm would do it after we return, in a race with its own completion callback. */
+        ompi_request_complete(request, true);
+    }
+    int status = efac_send(opal_common_efa_endpoint, address, &send->core);
+    /* cm may take back a request that failed to start without freeing it. */
+    if (status != 0 && atomic_fetch_sub(&send->holders, 1) == 2) {
+        request->req_free = send->cm_free;
+    }
+    return status;
+}
