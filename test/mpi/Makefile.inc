@@ -27,3 +27,26 @@ EXTRA_DIST += test/mpi/finalize.tap
 check_PROGRAMS += test/mpi/deny
 TESTS += test/mpi/machines.tap
 EXTRA_DIST += test/mpi/machines.tap
+
+check_PROGRAMS += test/mpi/dynamic test/mpi/huge test/mpi/threads
+test_mpi_dynamic_SOURCES = test/mpi/dynamic.c test/mpi/batch.c test/mpi/check.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_dynamic_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_dynamic_LDADD = $(OMPI_LIBS)
+test_mpi_huge_SOURCES = test/mpi/huge.c test/mpi/check.c perf/pattern.c
+test_mpi_huge_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_huge_LDADD = $(OMPI_LIBS)
+test_mpi_threads_SOURCES = test/mpi/threads.c test/mpi/check.c test/mpi/message.c perf/pattern.c
+test_mpi_threads_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_threads_LDADD = $(OMPI_LIBS) -lpthread
+TESTS += test/mpi/dynamic.tap test/mpi/huge.tap test/mpi/threads.tap
+EXTRA_DIST += test/mpi/dynamic.tap test/mpi/huge.tap test/mpi/threads.tap
+EXTRA_DIST += test/tsan/run test/tsan/open-mpi.supp
+
+check_PROGRAMS += test/mpi/device-memory
+test_mpi_device_memory_SOURCES = test/mpi/device_memory.c test/mpi/check.c
+test_mpi_device_memory_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+test_mpi_device_memory_CFLAGS = $(COMPONENT_CFLAGS)
+test_mpi_device_memory_LDADD = $(OMPI_INTERNAL_LIBS) -ldl
+TESTS += test/mpi/device_memory.tap
+EXTRA_DIST += test/mpi/device_memory.tap

@@ -8,6 +8,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/av.c \
     test/unit/close.c \
     test/unit/cma.c \
+    test/unit/device_memory.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
     test/unit/lost_peers.c \
@@ -28,6 +29,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/sessions.c \
     test/unit/strangers.c \
     test/unit/suite.c test/unit/suite.h \
+    test/unit/threads.c \
     test/unit/writedata.c
 
 TESTS += test/unit/core.tap
