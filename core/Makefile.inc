@@ -29,12 +29,17 @@ CORE_SOURCE_FILES = \
     core/rdm/endpoint.c core/rdm/endpoint.h \
     core/rdm/events.c core/rdm/events.h \
     core/rdm/eviction.c core/rdm/eviction.h \
+    core/rdm/exposure.c core/rdm/exposure.h \
+    core/rdm/failover.c core/rdm/failover.h \
     core/rdm/failure.c core/rdm/failure.h \
     core/rdm/inbound.c core/rdm/inbound.h \
+    core/rdm/journal.c core/rdm/journal.h \
     core/rdm/match.c core/rdm/match.h \
     core/rdm/outbound.c core/rdm/outbound.h \
+    core/rdm/paths.c core/rdm/paths.h \
     core/rdm/peer.c core/rdm/peer.h \
     core/rdm/progress.c core/rdm/progress.h \
+    core/rdm/rails.c core/rdm/rails.h \
     core/rdm/receive.c \
     core/rdm/regions.c core/rdm/regions.h \
     core/rdm/rendezvous.c core/rdm/rendezvous.h \
@@ -44,8 +49,11 @@ CORE_SOURCE_FILES = \
     core/rdm/rma_small_put.c \
     core/rdm/rma_target.c core/rdm/rma_target.h \
     core/rdm/send.c \
+    core/rdm/signals.c core/rdm/signals.h \
+    core/rdm/stripe.c core/rdm/stripe.h \
     core/rdm/transmit.c core/rdm/transmit.h \
     core/rdm/unexpected.c core/rdm/unexpected.h \
+    core/rdm/watchdog.c core/rdm/watchdog.h \
     core/rdm/wire.h \
     core/shm/cma.c core/shm/cma.h \
     core/shm/ring.c core/shm/ring.h \

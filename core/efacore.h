@@ -35,6 +35,12 @@ typedef struct efac_callbacks {
     void (*events_ready)(efac_endpoint *endpoint);
     /* Something that the user should know, and that the job survives. Must not call back in. */
     void (*notice)(const char *text);
+    /* The same of a peer, to be read as "`what` PEER: `text`". */
+    void (*notice_about)(const char *what, uint64_t name, const char *text);
+    /* The name of the peer that a posted receive waits for. Must not call back in. */
+    uint64_t (*name_of_source)(uint32_t context, int32_t rank);
+    /* A receive has waited long for this peer: insert it, and call efac_check_on. */
+    void (*waited_long)(uint64_t name);
 } efac_callbacks;
 
 /* libfabric's FI_RX_CQ_DATA mode: does a writedata consume one of the target's receives? */
@@ -56,6 +62,7 @@ typedef struct efac_config {
     bool rma; /* one-sided operations will be used */
     efac_rx_cq_data rx_cq_data;
     const char *devices; /* comma-separated names, or NULL for any */
+    unsigned rails;      /* 1 to EFAC_RAILS_MAX */
     enum fi_av_type av_type;
     bool av_strict;
     size_t rendezvous_size;
@@ -63,11 +70,13 @@ typedef struct efac_config {
     size_t stranger_limit;
     unsigned queue_limit; /* on the device's queues, and so on its pools */
     unsigned close_timeout_ms;
+    unsigned probe_interval_ms;
 } efac_config;
 
 typedef struct efac_info {
-    const char *device;        /* NULL when there is none ... */
-    const char *why_no_device; /* ... and then the cause and the fix */
+    const char *device;                    /* NULL when there is none ... */
+    const char *why_no_device;             /* ... and then the cause and the fix */
+    const char *rails[EFAC_RAILS_MAX + 1]; /* each one's device, `device` first; then NULL */
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;
@@ -109,6 +118,7 @@ EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base,
 
 /* ---- Addresses ---- */
 
+/* efac_address_size says how long it is. */
 EFAC_EXPORT const efac_address *efac_own_address(const efac_endpoint *endpoint);
 /* Sends nothing. Inserting an address again gives the same fi_addr_t. */
 EFAC_EXPORT int efac_av_insert(efac_endpoint *endpoint, const void *address, size_t size,
@@ -116,6 +126,11 @@ EFAC_EXPORT int efac_av_insert(efac_endpoint *endpoint, const void *address, siz
 /* The peer becomes a stranger; operations under way finish. */
 EFAC_EXPORT int efac_av_remove(efac_endpoint *endpoint, fi_addr_t address);
 EFAC_EXPORT int efac_av_name(efac_endpoint *endpoint, fi_addr_t address, uint64_t *name);
+/*
+ * Probes a peer. If it has failed, ends the receives that have waited long for it instead, and
+ * returns its failure.
+ */
+EFAC_EXPORT int efac_check_on(efac_endpoint *endpoint, fi_addr_t address);
 
 /* ---- Matched messages ---- */
 
@@ -150,7 +165,7 @@ struct efac_request {
     int status; /* 0, -FI_ETRUNC, -FI_ECANCELED, or the peer's failure */
 
     /* The core's own. */
-    bool awaits_match;
+    uint8_t awaits_match; /* 0, or how long it has; see watchdog.c */
     efac_list link;
     union {
         uint64_t index_order;
@@ -193,9 +208,9 @@ typedef struct efac_key {
     uint64_t base;
     uint64_t size;
     uint32_t region;
-    uint32_t device_key;
     uint32_t access;
     uint32_t device_access; /* the part of `access` that the device serves by itself */
+    efac_device_keys device;
 } efac_key;
 
 typedef enum efac_rma_operation {

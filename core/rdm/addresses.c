@@ -7,11 +7,13 @@ const efac_address *efac_own_address(const efac_endpoint *endpoint)
     return &endpoint->address;
 }
 
-static int parse(const void *bytes, size_t size, efac_address *address, efac_error *error)
+static int parse(const void *bytes, size_t size, efac_whole_address *whole, efac_error *error)
 {
-    *address = (efac_address){0};
-    memcpy(address, bytes, efac_min(size, sizeof *address));
-    if (address->version != EFAC_WIRE_VERSION || size != sizeof *address) {
+    const efac_address *address = &whole->first;
+    *whole = (efac_whole_address){0};
+    memcpy(whole, bytes, efac_min(size, sizeof *whole));
+    if (address->version != EFAC_WIRE_VERSION || address->more_rails >= EFAC_RAILS_MAX ||
+        size != efac_address_size(address)) {
         return efac_error_set(error, -FI_EINVAL,
                               "it speaks wire version %u and this rank version %u. Fix: install "
                               "the same release of ompi-efa on every node.",
@@ -23,14 +25,14 @@ static int parse(const void *bytes, size_t size, efac_address *address, efac_err
 int efac_av_insert(efac_endpoint *endpoint, const void *address, size_t size, fi_addr_t *inserted,
                    efac_error *error)
 {
-    efac_address parsed;
+    efac_whole_address parsed;
     int status = parse(address, size, &parsed, error);
     if (status) {
         return status;
     }
     efac_lock(endpoint);
     efac_peer *peer;
-    status = efac_peer_for_address(endpoint, &parsed, &peer, error);
+    status = efac_peer_for_address(endpoint, &parsed.first, &peer, error);
     if (status == 0) {
         efac_peer_promote(endpoint, peer);
         *inserted = efac_av_address_of(&endpoint->av, &peer->entry);

@@ -2,6 +2,7 @@
 #include "core/rdm/arrival.h"
 
 #include "core/rdm/eviction.h"
+#include "core/rdm/failover.h"
 #include "core/rdm/rendezvous.h"
 
 static efac_parcel *find_early(const efac_peer *peer, uint32_t sequence)
@@ -84,7 +85,12 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     efac_header header;
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
-    if (efac_is_sequenced(efac_header_type(&header))) {
+    efac_packet_type type = efac_header_type(&header);
+    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
+        if (efac_paths_accept(endpoint, peer)) {
+            put_in_order(endpoint, peer, &header, body);
+        }
+    } else if (efac_is_sequenced(type)) {
         put_in_order(endpoint, peer, &header, body);
     } else {
         efac_dispatch(endpoint, peer, &header, body);
@@ -121,31 +127,43 @@ static bool join_session(efac_endpoint *endpoint, efac_peer *peer, uint32_t hand
     return true;
 }
 
+/* A reset does not wait for these, so one may outlive its session. It never starts one. */
+static efac_peer *sender_of_unsequenced(efac_endpoint *endpoint,
+                                        const efac_introduction *introduction,
+                                        efac_packet_type type)
+{
+    efac_peer *peer =
+        efac_peer_of(efac_peer_map_find(&endpoint->av.peers, introduction->address.incarnation));
+    bool current = peer && (peer->remote_handle == introduction->handle ||
+                            (efac_is_signal(type) && !efac_peer_has_answered(peer)));
+    return current ? peer : NULL;
+}
+
 static bool arrive_introduced(efac_endpoint *endpoint, const efac_packet *packet)
 {
     efac_introduction introduction;
     memcpy(&introduction, packet->bytes, sizeof introduction);
-    if (introduction.address.version != EFAC_WIRE_VERSION ||
+    efac_whole_address address = {.first = introduction.address};
+    if (address.first.version != EFAC_WIRE_VERSION || address.first.more_rails >= EFAC_RAILS_MAX ||
         introduction.handle == EFAC_NO_HANDLE || introduction.handle >= EFAC_HANDLE_LIMIT) {
         return false;
     }
+    size_t offset = efac_packet_header_offset(packet);
+    memcpy(address.more, packet->bytes + sizeof introduction, offset - sizeof introduction);
     endpoint->counters.peer_lookups++;
     endpoint->counters.peer_hash_lookups++;
+    efac_packet_type type = efac_packet_type_of(packet);
     efac_peer *peer;
     efac_error unreachable;
-    bool current;
-    if (!efac_is_sequenced(efac_packet_type_of(packet))) {
-        /* A reset does not wait for these, so one may outlive its session. It never starts one. */
-        peer =
-            efac_peer_of(efac_peer_map_find(&endpoint->av.peers, introduction.address.incarnation));
-        current = peer && peer->remote_handle == introduction.handle;
-    } else if (efac_peer_for_address(endpoint, &introduction.address, &peer, &unreachable)) {
+    /* A FENCE may be all that arrives of a session whose first packets were lost. */
+    if (!efac_is_sequenced(type) && type != EFAC_PACKET_FENCE) {
+        peer = sender_of_unsequenced(endpoint, &introduction, type);
+    } else if (efac_peer_for_address(endpoint, &address.first, &peer, &unreachable)) {
         return false;
-    } else {
-        current = join_session(endpoint, peer, introduction.handle);
+    } else if (!join_session(endpoint, peer, introduction.handle)) {
+        peer = NULL;
     }
-    efac_arrive_from(endpoint, current ? peer : NULL, packet->bytes + sizeof introduction,
-                     packet->size - sizeof introduction);
+    efac_arrive_from(endpoint, peer, packet->bytes + offset, packet->size - offset);
     return true;
 }
 

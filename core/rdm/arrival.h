@@ -11,10 +11,11 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
 
 /*
  * Every packet comes in here. Nothing in it is trusted, and it is not needed afterwards. Returns
- * true if it completed the last receive that was posted in its context.
+ * true if it completed the last receive that was posted in its context. Only an endpoint with
+ * `several_rails` can have peers whose packets must be acknowledged.
  */
-EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
-                             uint32_t immediate)
+EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
+                                uint32_t immediate, bool several_rails)
 {
     endpoint->counters.receive_completions++;
     if (EFAC_UNLIKELY(immediate & EFAC_IMMEDIATE_HEADERLESS || immediate == EFAC_IMMEDIATE_LONG ||
@@ -27,7 +28,7 @@ EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint
     efac_peer *peer = efac_peer_of(efac_peer_map_resolve(&endpoint->av.peers, immediate));
     efac_header header;
     memcpy(&header, bytes, sizeof header);
-    if (EFAC_LIKELY(peer && efac_header_type(&header) == EFAC_PACKET_EAGER &&
+    if (EFAC_LIKELY(peer && !several_rails && efac_header_type(&header) == EFAC_PACKET_EAGER &&
                     header.sequence == peer->receive_sequence && !peer->has_early_packets)) {
         efac_body body = {bytes + sizeof header, size - sizeof header};
         const efac_match_queue *queue =
@@ -39,6 +40,12 @@ EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint
     }
     efac_arrive_from(endpoint, peer, bytes, size);
     return false;
+}
+
+EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
+                             uint32_t immediate)
+{
+    return efac_arrive_on(endpoint, bytes, size, immediate, false);
 }
 
 #endif

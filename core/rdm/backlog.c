@@ -3,6 +3,7 @@
 
 #include "core/rdm/failure.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/stripe.h"
 
 static efac_request *request_at(efac_list *link)
 {
@@ -30,9 +31,9 @@ static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
 }
 
 /* How many sends from the head of the queue fit one packet, and their size there. */
-static uint32_t measure_batch(const efac_peer *peer, size_t *size)
+static uint32_t measure_batch(const efac_endpoint *endpoint, const efac_peer *peer, size_t *size)
 {
-    size_t room = efac_body_max(peer);
+    size_t room = efac_body_max(endpoint, peer);
     uint32_t count = 0;
     *size = 0;
     EFAC_LIST_FOREACH (link, &peer->work->sends) {
@@ -75,11 +76,12 @@ static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
 static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     /* A full queue is common under load: learn of it before walking the list. */
-    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->peer_window) {
+    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->peer_window &&
+        !efac_has_paths(peer)) {
         return false;
     }
     size_t size;
-    uint32_t count = measure_batch(peer, &size);
+    uint32_t count = measure_batch(endpoint, peer, &size);
     return count > 1 ? send_batch(endpoint, peer, count, size)
                      : send_eager(endpoint, peer, request);
 }
@@ -111,7 +113,8 @@ static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
         }
         return offered;
     }
-    if (request->size <= efac_body_max(peer) && !(request->envelope.flags & EFAC_SEND_SYNC)) {
+    if (request->size <= efac_body_max(endpoint, peer) &&
+        !(request->envelope.flags & EFAC_SEND_SYNC)) {
         return send_small(endpoint, peer, request);
     }
     return efac_outbound_start_eager(endpoint, peer, request) &&
@@ -146,6 +149,10 @@ static void flush_transfers(efac_endpoint *endpoint, efac_peer *peer)
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_peer_work *work = peer->work;
+    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
+        efac_stripes_finish(endpoint, peer);
+        efac_paths_advance(endpoint, peer);
+    }
     efac_flush_parcels(endpoint, peer);
     if (!(peer->obstacles & EFAC_OBSTACLE_RESETTING)) {
         flush_sends(endpoint, peer);
@@ -155,7 +162,8 @@ void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
         efac_peer_fail_queued(endpoint, peer);
     }
     if (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
-        efac_list_empty(&work->transfers)) {
+        efac_list_empty(&work->transfers) &&
+        !(efac_has_paths(peer) && efac_paths_have_backlog(peer->paths))) {
         efac_list_detach(&work->waiting);
     } else {
         efac_schedule(endpoint, peer);

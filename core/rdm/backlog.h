@@ -12,10 +12,11 @@
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer);
 void efac_flush_waiting(efac_endpoint *endpoint);
 
+/* Not over several rails, where a purge hands each operation back on its own. */
 static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *request)
 {
-    return peer->link == EFAC_LINK_SRD && request->size <= EFAC_COALESCED_SIZE_MAX &&
-           !(request->envelope.flags & EFAC_SEND_SYNC);
+    return peer->link == EFAC_LINK_SRD && !efac_has_paths(peer) &&
+           request->size <= EFAC_COALESCED_SIZE_MAX && !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 
 #endif

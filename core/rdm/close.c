@@ -2,8 +2,10 @@
 #include "core/rdm/close.h"
 
 #include "core/rdm/completion.h"
+#include "core/rdm/failover.h"
 #include "core/rdm/failure.h"
 #include "core/rdm/progress.h"
+#include "core/rdm/rails.h"
 #include "core/srd/receive.h"
 #include "core/util/clock.h"
 
@@ -14,6 +16,7 @@ typedef struct closing {
     bool resource_management;
     bool sign_of_life;
     uint64_t deadline_us;
+    size_t flushes; /* of journals, still to complete */
 } closing;
 
 /*
@@ -61,16 +64,54 @@ static void ring_doorbell(efac_endpoint *endpoint)
     }
 }
 
-/* A request that the user freed is still a send, and it needs the whole protocol. */
-static void finish_sends(closing *state)
+static void run_protocol_while(closing *state, bool (*unfinished)(const closing *))
 {
     efac_endpoint *endpoint = state->endpoint;
     state->sign_of_life = true;
-    while (endpoint->unfinished_sends > 0 && keep_waiting(state)) {
+    while (unfinished(state) && keep_waiting(state)) {
         state->sign_of_life = efac_progress_locked(endpoint) > 0;
         ring_doorbell(endpoint);
         efac_take_completed(endpoint);
     }
+}
+
+/* A request that the user freed is still a send, and it needs the whole protocol. */
+static bool has_unfinished_sends(const closing *state)
+{
+    return state->endpoint->unfinished_sends > 0;
+}
+
+/* What was lost has been counted by the purge. */
+static void count_flush(void *context, int status)
+{
+    (void)status;
+    ((closing *)context)->flushes--;
+}
+
+/* Without our last acknowledgement, a peer would not know that its messages arrived. */
+static bool awaits_or_owes_acknowledgement(const closing *state)
+{
+    EFAC_LIST_FOREACH (link, &state->endpoint->working) {
+        const efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
+        if (efac_has_paths(peer) && !efac_peer_failed(peer) &&
+            (peer->paths->ack_due || peer->in_flight > 0)) {
+            return true;
+        }
+    }
+    return state->flushes > 0;
+}
+
+static void finish_sends(closing *state)
+{
+    run_protocol_while(state, has_unfinished_sends);
+    EFAC_LIST_FOREACH (link, &state->endpoint->working) {
+        efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
+        if (efac_has_paths(peer)) {
+            state->flushes++;
+            efac_journal_flush(&peer->paths->journal, count_flush, state);
+        }
+    }
+    run_protocol_while(state, awaits_or_owes_acknowledgement);
 }
 
 static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
@@ -91,7 +132,7 @@ static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
         endpoint->counters.close_reposts++;
     } else {
         if (status != EFAC_SRD_RNR) {
-            efac_fail_peer_with_status(endpoint, peer, status);
+            efac_fail_peer_with_status(endpoint, peer, endpoint->rail, status);
         }
         efac_packet_lost(endpoint, peer, &packet);
     }
@@ -104,8 +145,12 @@ static void release_completed(closing *state, efac_srd_rail *rail)
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
     for (unsigned i = 0; i < count; i++) {
-        if (completions[i].event == EFAC_SRD_SENT) {
-            release_sent(state, completions[i].context, completions[i].status);
+        efac_srd_tx *tx = completions[i].event == EFAC_SRD_SENT ? completions[i].context : NULL;
+        if (tx && efac_has_paths(tx->owner)) {
+            efac_path_release(state->endpoint, tx->owner, (unsigned)(rail - state->endpoint->rail),
+                              tx);
+        } else if (tx) {
+            release_sent(state, tx, completions[i].status);
         } else if (completions[i].status == EFAC_SRD_OK) {
             efac_srd_release_receive(rail, completions[i].context);
         }
@@ -155,8 +200,12 @@ static void post_owed_parcels(closing *state)
 
 static bool is_drained(const efac_endpoint *endpoint)
 {
-    const efac_srd_rail *rail = endpoint->rail;
-    return efac_list_empty(&endpoint->waiting) && (!rail || rail->free_tx_count == rail->sq_depth);
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        if (rail->free_tx_count < rail->sq_depth) {
+            return false;
+        }
+    }
+    return efac_list_empty(&endpoint->waiting);
 }
 
 static void drain(closing *state)
@@ -165,8 +214,10 @@ static void drain(closing *state)
     efac_shm_segment_stop_reading(endpoint->inbox.segment);
     state->sign_of_life = true;
     while (!is_drained(endpoint) && keep_waiting(state)) {
-        if (endpoint->rail) {
-            release_completed(state, endpoint->rail);
+        EFAC_FOREACH_RAIL (rail, endpoint) {
+            if (!rail->retired) {
+                release_completed(state, rail);
+            }
         }
         post_owed_parcels(state);
     }
@@ -179,15 +230,15 @@ static void count_undrained(closing *state)
     EFAC_LIST_FOREACH (link, &endpoint->waiting) {
         drop_unless_owed(state, EFAC_CONTAINER(link, efac_peer_work, waiting)->peer, false);
     }
-    efac_srd_rail *rail = endpoint->rail;
-    if (!rail) {
-        return;
+    EFAC_LIST_FOREACH (link, &endpoint->working) {
+        efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
+        if (efac_has_paths(peer)) {
+            efac_paths_count_unacknowledged(endpoint, peer);
+        }
     }
-    for (efac_srd_tx *tx = rail->free_tx; tx; tx = tx->next) {
-        tx->owner = NULL;
-    }
-    for (efac_srd_tx *tx = rail->tx_slots; tx < rail->tx_slots + rail->sq_depth; tx++) {
-        if (tx->owner && !tx->rdma_context) {
+    for (efac_srd_tx *tx = NULL;
+         endpoint->rail && (tx = efac_srd_next_in_flight(endpoint->rail, tx));) {
+        if (!tx->rdma_context && !efac_has_paths(tx->owner)) {
             efac_packet packet = efac_packet_in(tx);
             efac_packet_lost(endpoint, tx->owner, &packet);
         }

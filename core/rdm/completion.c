@@ -2,22 +2,45 @@
 #include "core/rdm/completion.h"
 
 #include "core/rdm/failure.h"
+#include "core/rdm/paths.h"
 
-void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx)
+efac_parcel *efac_parcel_of(efac_srd_tx *tx)
 {
     efac_parcel *parcel = efac_parcel_new(tx->size);
     parcel->immediate = tx->immediate;
     memcpy(parcel->bytes, efac_srd_tx_bytes(tx), tx->size);
-    efac_queue_parcel(endpoint, tx->owner, parcel);
+    return parcel;
+}
+
+void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx)
+{
+    /* Being refused has answered a probe. */
+    efac_packet packet = efac_packet_in(tx);
+    if (efac_is_signal(efac_packet_type_of(&packet))) {
+        return;
+    }
+    efac_queue_parcel(endpoint, tx->owner, efac_parcel_of(tx));
     efac_back_off(endpoint, tx->owner);
     endpoint->counters.rnr_retries++;
 }
 
-void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, unsigned status)
+void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_rail *rail,
+                                unsigned status)
 {
     efac_error error;
-    int code = efac_srd_status_explain(status, endpoint->rail->device.name, &error);
+    int code =
+        efac_srd_status_explain(status, efac_peer_has_answered(peer), rail->device.name, &error);
     efac_peer_fail(endpoint, peer, code, &error);
+}
+
+void efac_handle_any_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
+                                unsigned status)
+{
+    if (efac_has_paths(tx->owner)) {
+        efac_path_completed(endpoint, rail, tx, status);
+    } else {
+        efac_handle_completion(endpoint, tx, status);
+    }
 }
 
 void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, unsigned status)
@@ -29,14 +52,14 @@ void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, un
     }
     if (transfer) {
         if (status != EFAC_SRD_OK && !efac_srd_status_spares_path(status)) {
-            efac_fail_peer_with_status(endpoint, peer, status);
+            efac_fail_peer_with_status(endpoint, peer, endpoint->rail, status);
         }
         transfer->methods->rdma_completed(endpoint, peer, tx, status);
     } else if (status == EFAC_SRD_RNR) {
         efac_requeue_refused(endpoint, tx);
     } else if (status != EFAC_SRD_OK) {
         efac_packet packet = efac_packet_in(tx);
-        efac_fail_peer_with_status(endpoint, peer, status);
+        efac_fail_peer_with_status(endpoint, peer, endpoint->rail, status);
         efac_packet_lost(endpoint, peer, &packet);
     }
 }

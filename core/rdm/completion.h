@@ -8,7 +8,12 @@
 void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, unsigned status);
 /* Queues a copy of a packet that met RNR, which frees its slot for other peers. */
 void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx);
-void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, unsigned status);
+efac_parcel *efac_parcel_of(efac_srd_tx *tx);
+void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_rail *rail,
+                                unsigned status);
+/* efac_handle_completion, for a peer that may have paths. */
+void efac_handle_any_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
+                                unsigned status);
 
 static inline efac_packet efac_packet_in(efac_srd_tx *tx)
 {

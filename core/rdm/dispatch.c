@@ -7,6 +7,7 @@
 #include "core/rdm/outbound.h"
 #include "core/rdm/rma.h"
 #include "core/rdm/rma_target.h"
+#include "core/rdm/signals.h"
 #include "core/rdm/unexpected.h"
 
 static bool is_valid(efac_envelope envelope)
@@ -110,14 +111,17 @@ static bool handle_offer(efac_endpoint *endpoint, efac_peer *peer, const efac_he
                          efac_body body)
 {
     efac_offer offer;
-    efac_inbound *inbound = efac_body_take(&body, &offer, sizeof offer)
-                                ? start_inbound(endpoint, peer, header, offer.size)
-                                : NULL;
+    bool whole = efac_body_take(&body, &offer, sizeof offer) &&
+                 (!efac_has_paths(peer) || body.size >= sizeof(efac_device_keys));
+    efac_inbound *inbound = whole ? start_inbound(endpoint, peer, header, offer.size) : NULL;
     if (!inbound) {
         return false;
     }
     inbound->phase = EFAC_INBOUND_OFFERED;
     inbound->offer = offer;
+    if (efac_has_paths(peer)) {
+        efac_body_take(&body, &inbound->keys, sizeof inbound->keys);
+    }
     match_inbound(endpoint, inbound, header);
     return true;
 }
@@ -181,7 +185,8 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
         efac_handle_reset_reply(endpoint, peer, header->yes);
         return true;
     default:
-        return false;
+        return efac_is_signal(efac_header_type(header)) &&
+               efac_handle_signal(endpoint, peer, header, body);
     }
 }
 

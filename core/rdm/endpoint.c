@@ -5,28 +5,33 @@
 #include "core/rdm/failure.h"
 #include "core/rdm/inbound.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rails.h"
 #include "core/rdm/rma.h"
 #include "core/rdm/unexpected.h"
+#include "core/rdm/watchdog.h"
 #include "core/shm/cma.h"
 #include "core/util/clock.h"
 
 #include <sys/random.h>
 #include <unistd.h>
 
-/* One peer may take this share of the send queue. */
-#define PEER_WINDOW_DIVISOR 4
+_Static_assert(offsetof(efac_endpoint, more_rails) ==
+                   offsetof(efac_endpoint, address) + sizeof(efac_address),
+               "an address is followed by its further rails");
 
 void efac_config_defaults(efac_config *config)
 {
     *config = (efac_config){.local_ranks = 1,
                             .shm = true,
                             .cma = true,
+                            .rails = 1,
                             .av_type = FI_AV_MAP,
                             .rendezvous_size = 128 * EFAC_KIB,
                             .unexpected_budget = 128 * EFAC_MIB,
                             .stranger_limit = 4096,
                             .queue_limit = EFAC_QUEUE_LIMIT_MAX,
-                            .close_timeout_ms = 10000};
+                            .close_timeout_ms = 10000,
+                            .probe_interval_ms = 5000};
 }
 
 static uint64_t draw_incarnation(void)
@@ -81,46 +86,12 @@ static int open_inbox(efac_endpoint *endpoint, efac_error *error)
     return 0;
 }
 
-/* Only a bad setting fails here: a job that stays on its node needs no device. */
-static int open_rail(efac_endpoint *endpoint, efac_error *error)
-{
-    const efac_config *config = &endpoint->config;
-    efac_srd_config settings = {
-        .devices = config->devices,
-        .local_rank = config->local_rank,
-        .qkey = efac_address_qkey(endpoint->address.incarnation),
-        .queue_limit = config->queue_limit,
-        .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
-                  .mode = config->rx_cq_data == EFAC_RX_CQ_DATA_ON ? FI_RX_CQ_DATA : 0,
-                  .rma = config->rma}};
-    efac_srd_rail *rail = efac_alloc(sizeof *rail);
-    int status = efac_srd_rail_open(rail, &settings, &endpoint->counters, &endpoint->why_no_device);
-    if (status) {
-        free(rail);
-        *error = endpoint->why_no_device;
-        return status == -FI_EINVAL || status == -FI_ENODATA ? status : 0;
-    }
-    endpoint->rail = rail;
-    if (config->expect_remote_peers) {
-        endpoint->polled_rail = rail;
-    }
-    if (config->expect_remote_peers && config->local_ranks > 1) {
-        efac_srd_hosts_reserve_one(&rail->hosts);
-    }
-    endpoint->peer_window = (uint32_t)efac_divide_up(rail->sq_depth, PEER_WINDOW_DIVISOR);
-    endpoint->address.capabilities = rail->capabilities;
-    endpoint->address.qpn = (uint16_t)rail->qp->qp_base.qp_num;
-    endpoint->address.mtu = (uint16_t)rail->device.mtu;
-    memcpy(endpoint->address.gid, rail->device.gid.raw, sizeof endpoint->address.gid);
-    return 0;
-}
-
 int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error)
 {
     efac_endpoint *endpoint = efac_alloc_zeroed(sizeof *endpoint);
     init_state(endpoint, config);
     int status = open_inbox(endpoint, error);
-    status = status ? status : open_rail(endpoint, error);
+    status = status ? status : efac_rails_open(endpoint, error);
     endpoint->config.devices = NULL; /* the caller's, and of no more use */
     if (status) {
         efac_endpoint_destroy(endpoint);
@@ -142,16 +113,13 @@ static void release_peers(efac_endpoint *endpoint)
 
 void efac_endpoint_destroy(efac_endpoint *endpoint)
 {
-    if (endpoint->rail) {
-        efac_srd_rail_stop(endpoint->rail);
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        efac_srd_rail_stop(rail);
     }
     efac_unexpected_clear(endpoint);
     release_peers(endpoint);
     efac_av_close(&endpoint->av);
-    if (endpoint->rail) {
-        efac_srd_rail_close(endpoint->rail);
-        free(endpoint->rail);
-    }
+    efac_rails_close(endpoint);
     if (endpoint->inbox.segment) {
         efac_shm_segment_destroy(endpoint->inbox.segment, endpoint->address.shm_segment);
     }
@@ -161,8 +129,19 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     free(endpoint->regions.slots);
     efac_events_clear(&endpoint->events);
     free(endpoint->budget.throttled);
+    free(endpoint->watchdog.awaited);
     pthread_mutex_destroy(&endpoint->lock);
     free(endpoint);
+}
+
+void efac_announce(efac_endpoint *endpoint, unsigned announcements)
+{
+    if (announcements & EFAC_ANNOUNCE_EVENTS && endpoint->config.callbacks.events_ready) {
+        endpoint->config.callbacks.events_ready(endpoint);
+    }
+    if (announcements & EFAC_ANNOUNCE_WAITS) {
+        efac_watchdog_announce(endpoint);
+    }
 }
 
 void efac_query(const efac_endpoint *endpoint, efac_info *info)
@@ -172,16 +151,17 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
                         .strangers = endpoint->av.stranger_count,
                         .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,
                         .packet_payload = EFAC_SHM_PACKET_MAX - sizeof(efac_header)};
-    const efac_srd_rail *rail = endpoint->rail;
-    if (rail) {
-        info->device = rail->device.name;
-        info->packet_payload = rail->device.mtu - sizeof(efac_header);
-        info->rdma_read = rail->capabilities & EFAC_SRD_READ;
-        info->rdma_write = rail->capabilities & EFAC_SRD_WRITE;
-        info->unsolicited_writes = rail->capabilities & EFAC_SRD_UNSOLICITED;
-        info->registered_bytes =
+    const efac_address *address = &endpoint->address;
+    info->rdma_read = address->capabilities & EFAC_SRD_READ;
+    info->rdma_write = address->capabilities & EFAC_SRD_WRITE;
+    info->unsolicited_writes = address->capabilities & EFAC_SRD_UNSOLICITED;
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        info->rails[rail - endpoint->rail] = rail->device.name;
+        info->packet_payload = address->mtu - sizeof(efac_header);
+        info->registered_bytes +=
             (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;
     }
+    info->device = info->rails[0];
 }
 
 const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
@@ -191,14 +171,14 @@ const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
 
 void efac_keep_registrations(efac_endpoint *endpoint)
 {
-    if (endpoint->rail) {
-        endpoint->rail->registrations.keeps = true;
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        rail->registrations.keeps = true;
     }
 }
 
 void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size)
 {
-    if (endpoint->rail) {
-        efac_mr_cache_note_release(&endpoint->rail->registrations, base, size);
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        efac_mr_cache_note_release(&rail->registrations, base, size);
     }
 }

@@ -36,19 +36,32 @@ typedef struct efac_budget {
     bool held_noticed;
 } efac_budget;
 
+typedef struct efac_watchdog {
+    uint64_t sweep_at_us;
+    unsigned chores;
+    uint64_t *awaited; /* names of peers, for the owner to hear of */
+    size_t count;
+    size_t capacity;
+} efac_watchdog;
+
+enum efac_announcement {
+    EFAC_ANNOUNCE_EVENTS = 1 << 0,
+    EFAC_ANNOUNCE_WAITS = 1 << 1,
+};
+
 enum {
     EFAC_MESSAGE_POOLS = 2
 };
 
 struct efac_endpoint {
     bool threaded;
-    bool events_unannounced;
-    bool poll_due; /* a sender that never waits must still hear from its peers now and then */
+    uint8_t unannounced; /* efac_announcement */
+    bool poll_due;       /* a sender that never waits must still hear from its peers now and then */
     uint8_t calls_until_chores;
     efac_list *completed; /* requests whose callbacks are due, linked through link.next */
     efac_list **completed_end;
-    efac_srd_rail *rail; /* NULL without a device */
-    efac_srd_rail *polled_rail;
+    efac_srd_rail *rail; /* the first of `rail_count`; NULL without a device */
+    int (*poll_device)(efac_endpoint *endpoint); /* NULL until a peer may use the device */
     efac_list waiting;
     efac_matcher matcher;
     efac_av av;
@@ -56,6 +69,9 @@ struct efac_endpoint {
     efac_inbox inbox;
 
     uint32_t peer_window; /* how many work requests one peer may have in flight */
+    uint32_t max_rdma_size;
+    uint8_t rail_count;
+    uint8_t arrival_rail; /* of the packet in hand */
     size_t unfinished_sends;
     size_t lost_sends;
     size_t resets_pending;
@@ -72,14 +88,17 @@ struct efac_endpoint {
     efac_budget budget;
     efac_streams streams;
     efac_event_queue events;
+    efac_watchdog watchdog;
     efac_config config;
     efac_address address;
+    efac_rail_address more_rails[EFAC_RAILS_MAX - 1]; /* the rest of `address` */
     pthread_mutex_t lock;
     efac_error why_no_device;
 };
 
 /* Frees the endpoint and all that it holds. */
 void efac_endpoint_destroy(efac_endpoint *endpoint);
+void efac_announce(efac_endpoint *endpoint, unsigned announcements);
 
 EFAC_INLINE void efac_lock(efac_endpoint *endpoint)
 {
@@ -119,11 +138,11 @@ EFAC_INLINE void efac_leave(efac_endpoint *endpoint)
         efac_srd_ring_doorbell(endpoint->rail);
     }
     efac_list *link = efac_take_completed(endpoint);
-    bool announce = endpoint->events_unannounced;
-    endpoint->events_unannounced = false;
+    unsigned announcements = endpoint->unannounced;
+    endpoint->unannounced = 0;
     efac_unlock(endpoint);
-    if (EFAC_UNLIKELY(announce) && endpoint->config.callbacks.events_ready) {
-        endpoint->config.callbacks.events_ready(endpoint);
+    if (EFAC_UNLIKELY(announcements)) {
+        efac_announce(endpoint, announcements);
     }
     while (link) {
         efac_request *request = EFAC_CONTAINER(link, efac_request, link);

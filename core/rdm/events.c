@@ -15,7 +15,7 @@ static void push(efac_endpoint *endpoint, efac_queued_event entry)
         queue->entries = efac_grow(queue->entries, sizeof entry, &queue->capacity, queue->end + 1);
     }
     queue->entries[queue->end++] = entry;
-    endpoint->events_unannounced = true;
+    endpoint->unannounced |= EFAC_ANNOUNCE_EVENTS;
 }
 
 void efac_events_push(efac_endpoint *endpoint, uint32_t source, efac_event event)

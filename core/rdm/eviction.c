@@ -15,15 +15,12 @@ static bool is_quiet(const efac_peer *peer)
     return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
 }
 
-static bool has_session(const efac_peer *peer)
-{
-    return peer->introduced || peer->remote_handle != EFAC_NO_HANDLE;
-}
-
+/* Over several rails a RESET could be lost, and nothing would send it again. */
 static bool can_reset(const efac_peer *peer)
 {
-    return efac_peer_is_idle(peer) && peer->remote_handle != EFAC_NO_HANDLE &&
-           !peer->told_to_throttle && efac_peer_map_can_renew(peer->entry.handle) &&
+    return !efac_has_paths(peer) && efac_peer_is_idle(peer) &&
+           peer->remote_handle != EFAC_NO_HANDLE && !peer->told_to_throttle &&
+           efac_peer_map_can_renew(peer->entry.handle) &&
            efac_peer_map_can_renew(peer->remote_handle);
 }
 
@@ -101,10 +98,10 @@ void efac_evict_strangers(efac_endpoint *endpoint)
     for (; left > 0 && endpoint->av.stranger_count > 0; left--) {
         efac_peer *peer = stranger_at(endpoint->av.strangers.next);
         bool over = is_over_bound(endpoint);
-        if (has_session(peer) && !over) {
+        if (efac_peer_has_session(peer) && !over) {
             return;
         }
-        if (is_quiet(peer) && (!has_session(peer) || efac_peer_failed(peer))) {
+        if (is_quiet(peer) && (!efac_peer_has_session(peer) || efac_peer_failed(peer))) {
             evict(endpoint, peer);
             continue;
         }
@@ -121,7 +118,8 @@ void efac_evict_strangers(efac_endpoint *endpoint)
 
 static bool alone_holds_address_handle(const efac_peer *peer)
 {
-    return peer->link == EFAC_LINK_SRD && peer->srd.host->ah && peer->srd.host->peers == 1;
+    return peer->link == EFAC_LINK_SRD && !efac_has_paths(peer) && peer->srd.host->ah &&
+           peer->srd.host->peers == 1;
 }
 
 static bool start_reset_for_address_handle(efac_endpoint *endpoint)

@@ -2,9 +2,11 @@
 #include "core/rdm/failure.h"
 
 #include "core/rdm/eviction.h"
+#include "core/rdm/failover.h"
 #include "core/rdm/inbound.h"
 #include "core/rdm/outbound.h"
 #include "core/rdm/rma.h"
+#include "core/rdm/watchdog.h"
 #include "core/util/clock.h"
 
 /* News that a peer has ended can overtake what it sent before. */
@@ -152,6 +154,9 @@ static bool needs_no_more_from_peer(const efac_inbound *inbound)
     if (inbound->phase == EFAC_INBOUND_READING) {
         return inbound->read.in_flight > 0; /* their completions decide */
     }
+    if (inbound->phase == EFAC_INBOUND_STRIPED) {
+        return true; /* likewise */
+    }
     return inbound->phase == EFAC_INBOUND_CHUNKS && inbound->arrived == inbound->expected;
 }
 
@@ -198,11 +203,17 @@ static bool has_had_time_for_last_words(efac_peer *peer)
 
 void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
 {
-    peer->work->heard_out = efac_peer_failed(peer) && has_had_time_for_last_words(peer);
+    if (efac_peer_failed(peer) && !peer->work->heard_out && has_had_time_for_last_words(peer)) {
+        peer->work->heard_out = true;
+        efac_watchdog_fail_receives(endpoint, peer);
+    }
     bool may_say_more =
         peer->link == EFAC_LINK_SRD && ended_by_itself(peer->failure) && !peer->work->heard_out;
     if (efac_peer_failed(peer) && !may_say_more) {
         efac_peer_fail_queued(endpoint, peer);
+        if (efac_has_paths(peer) && peer->in_flight == 0) {
+            efac_paths_abandon(endpoint, peer, peer->failure);
+        }
         count_lost_sends(endpoint, peer, fail_unanswered_sends(endpoint, peer, peer->failure));
         fail_receives(endpoint, peer);
         efac_rma_fail_unanswered(endpoint, peer, peer->failure);
@@ -211,6 +222,15 @@ void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
         /* Only marked: it may have written once more since the links were seen empty. */
         efac_peer_fail(endpoint, peer, -FI_ENOENT, &ended);
     }
+}
+
+/* Failing the peer first keeps the stripes that end here from sending anything. */
+static void abandon_paths(efac_endpoint *endpoint, efac_peer *peer)
+{
+    peer->obstacles |= EFAC_OBSTACLE_FAILED;
+    peer->failure_reported = true;
+    fail_transfers(endpoint, peer, -FI_ECANCELED);
+    efac_paths_abandon(endpoint, peer, -FI_ECANCELED);
 }
 
 void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
@@ -222,6 +242,9 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
     drop_parcels(endpoint, peer);
     fail_queued_sends(endpoint, peer, -FI_ECANCELED);
     fail_unanswered_sends(endpoint, peer, -FI_ECANCELED);
+    if (efac_has_paths(peer)) {
+        abandon_paths(endpoint, peer);
+    }
     fail_transfers(endpoint, peer, -FI_ECANCELED);
     efac_rma_fail_unanswered(endpoint, peer, -FI_ECANCELED);
     while (!efac_map_empty(&work->inbound)) {

@@ -12,6 +12,7 @@ typedef enum efac_inbound_phase {
     EFAC_INBOUND_OFFERED,   /* nothing moves until it is matched */
     EFAC_INBOUND_STREAMING, /* headerless packets */
     EFAC_INBOUND_READING,   /* RDMA */
+    EFAC_INBOUND_STRIPED,   /* RDMA over several rails */
     EFAC_INBOUND_COPYING,   /* CMA */
     EFAC_INBOUND_FAILED,    /* before it was matched */
 } efac_inbound_phase;
@@ -41,6 +42,7 @@ typedef struct efac_inbound {
             uint8_t *seen; /* a bit for each chunk */
         } stream;
         efac_cma_job copy;
+        efac_device_keys keys; /* of an offer over several rails */
     };
 } efac_inbound;
 

@@ -139,6 +139,29 @@ efac_request *efac_match_search_posted(efac_matcher *matcher, efac_match_queue *
     return receive;
 }
 
+static void visit_receives(efac_list *receives, void (*visit)(void *, efac_request *),
+                           void *argument)
+{
+    EFAC_LIST_FOREACH (link, receives) {
+        visit(argument, EFAC_CONTAINER(link, efac_request, link));
+    }
+}
+
+void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac_request *),
+                               void *argument)
+{
+    for (size_t number = 0; number < matcher->queue_count; number++) {
+        efac_match_queue *queue = matcher->queues[number];
+        if (!queue) {
+            continue;
+        }
+        visit_receives(&queue->posted, visit, argument);
+        for (efac_map_node *node = queue->posted_index.first; node; node = efac_map_next(node)) {
+            visit_receives(&EFAC_CONTAINER(node, bucket, node)->members, visit, argument);
+        }
+    }
+}
+
 static void index_message(efac_matcher *matcher, efac_match_queue *queue, efac_message *message,
                           unsigned shape)
 {

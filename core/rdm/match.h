@@ -50,6 +50,10 @@ efac_request *efac_match_search_posted(efac_matcher *matcher, efac_match_queue *
                                        int32_t tag);
 void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive);
 
+/* In no order. The visitor must not post or remove. */
+void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac_request *),
+                               void *argument);
+
 void efac_match_add_unexpected(efac_matcher *matcher, efac_match_queue *queue,
                                efac_message *message);
 /* The oldest message that this pattern accepts, or NULL. */

@@ -2,6 +2,7 @@
 #include "core/rdm/outbound.h"
 
 #include "core/rdm/budget.h"
+#include "core/rdm/paths.h"
 #include "core/shm/cma.h"
 
 static efac_outbound *create(efac_endpoint *endpoint, efac_request *request)
@@ -63,6 +64,10 @@ static void release_registration(efac_endpoint *endpoint, efac_outbound *outboun
     if (outbound->mr) {
         efac_mr_release(&endpoint->rail->registrations, outbound->mr);
         outbound->mr = NULL;
+    } else if (outbound->exposure) {
+        efac_conceal(endpoint, outbound->exposure);
+        free(outbound->exposure);
+        outbound->exposure = NULL;
     }
 }
 
@@ -84,7 +89,10 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
 bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     efac_first first = {(uint32_t)request->size, (request->envelope.flags & EFAC_SEND_SYNC) != 0};
-    size_t size = efac_min(request->size, efac_body_max(peer) - sizeof first);
+    /* A journal takes the whole message, and cuts it into packets itself. */
+    size_t size = efac_has_paths(peer)
+                      ? request->size
+                      : efac_min(request->size, efac_body_max(endpoint, peer) - sizeof first);
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, sizeof first + size, &outgoing)) {
         return false;
@@ -94,12 +102,33 @@ bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_re
     read_next(endpoint, outbound, outgoing.bytes + sizeof first, size);
     efac_header header = efac_envelope_header(EFAC_PACKET_FIRST, request->envelope);
     outbound->id = efac_commit_packet(endpoint, peer, &outgoing, header);
-    outbound->sent = size;
+    outbound->sent = efac_has_paths(peer) ? 0 : size;
     outbound->size = request->size;
     if (first.wants_receipt) {
         await_reply(peer, outbound);
     }
     return true;
+}
+
+static bool can_be_read(const efac_endpoint *endpoint, const efac_peer *peer,
+                        const efac_request *request)
+{
+    return !request->packer && peer->capabilities & EFAC_SRD_READ &&
+           request->size >= endpoint->config.rendezvous_size;
+}
+
+static void expose_on_paths(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,
+                            efac_offer *offer, uint8_t *after_offer)
+{
+    const efac_request *request = outbound->request;
+    efac_device_keys keys = {0};
+    if (can_be_read(endpoint, peer, request)) {
+        outbound->exposure = efac_alloc(sizeof *outbound->exposure);
+        keys = efac_expose(endpoint, outbound->exposure, efac_paths_admit(endpoint, peer),
+                           request->buffer, request->size, IBV_ACCESS_REMOTE_READ);
+    }
+    offer->address = keys.rails ? (uintptr_t)request->buffer : 0;
+    memcpy(after_offer, &keys, sizeof keys);
 }
 
 /*
@@ -110,14 +139,11 @@ static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outb
                    efac_offer *offer)
 {
     const efac_request *request = outbound->request;
-    if (request->packer || request->size == 0) {
-        return;
-    }
     if (peer->link != EFAC_LINK_SRD) {
-        offer->address = (uintptr_t)request->buffer;
+        offer->address = request->packer || request->size == 0 ? 0 : (uintptr_t)request->buffer;
         return;
     }
-    if (!(peer->capabilities & EFAC_SRD_READ) || request->size < endpoint->config.rendezvous_size) {
+    if (!can_be_read(endpoint, peer, request)) {
         return;
     }
     outbound->mr = efac_mr_acquire(&endpoint->rail->registrations, request->buffer, request->size,
@@ -127,7 +153,7 @@ static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outb
         return;
     }
     offer->address = (uintptr_t)request->buffer;
-    offer->key = outbound->mr->verbs->rkey;
+    offer->key = outbound->mr->remote_key;
 }
 
 bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
@@ -135,11 +161,16 @@ bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_re
 {
     efac_offer offer = {.size = request->size};
     efac_outgoing outgoing;
-    if (!efac_begin_packet(endpoint, peer, sizeof offer, &outgoing)) {
+    size_t size = sizeof offer + (efac_has_paths(peer) ? sizeof(efac_device_keys) : 0);
+    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return false;
     }
     efac_outbound *outbound = create(endpoint, request);
-    expose(endpoint, peer, outbound, &offer);
+    if (efac_has_paths(peer)) {
+        expose_on_paths(endpoint, peer, outbound, &offer, outgoing.bytes + sizeof offer);
+    } else {
+        expose(endpoint, peer, outbound, &offer);
+    }
     memcpy(outgoing.bytes, &offer, sizeof offer);
     efac_header header = efac_envelope_header(EFAC_PACKET_OFFER, request->envelope);
     outbound->id = efac_commit_packet(endpoint, peer, &outgoing, header);
@@ -170,7 +201,7 @@ static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer,
 static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
                                    efac_outbound *outbound)
 {
-    size_t size = efac_min(outbound->size - outbound->sent, efac_body_max(peer));
+    size_t size = efac_min(outbound->size - outbound->sent, efac_body_max(endpoint, peer));
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return 0;
@@ -183,6 +214,11 @@ static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
 
 bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound)
 {
+    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !outbound->offered) {
+        bool posted = outbound->size == 0 || efac_journal_is_posted(&peer->paths->journal);
+        outbound->sent = posted ? outbound->size : 0;
+        return posted;
+    }
     while (outbound->sent < outbound->size) {
         size_t size = outbound->stream ? send_headerless_chunk(endpoint, peer, outbound)
                                        : send_sequenced_chunk(endpoint, peer, outbound);
@@ -206,8 +242,9 @@ static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transf
 static bool is_valid_stream(const efac_peer *peer, const efac_pull *pull)
 {
     uint32_t chunks = UINT32_C(1) << EFAC_STREAM_CHUNK_BITS;
-    return peer->link == EFAC_LINK_SRD && pull->stream & EFAC_IMMEDIATE_HEADERLESS &&
-           pull->stream % chunks == 0 && efac_divide_up(pull->size, peer->packet_max) <= chunks;
+    return peer->link == EFAC_LINK_SRD && !efac_has_paths(peer) &&
+           pull->stream & EFAC_IMMEDIATE_HEADERLESS && pull->stream % chunks == 0 &&
+           efac_divide_up(pull->size, peer->packet_max) <= chunks;
 }
 
 static bool handle_pull(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,

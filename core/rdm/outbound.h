@@ -3,6 +3,7 @@
 #ifndef EFAC_RDM_OUTBOUND_H
 #define EFAC_RDM_OUTBOUND_H
 
+#include "core/rdm/exposure.h"
 #include "core/rdm/transmit.h"
 #include "core/util/copy.h"
 
@@ -14,6 +15,7 @@ typedef struct efac_outbound {
     size_t sent;
     size_t size; /* what is to go in packets */
     efac_mr *mr;
+    efac_exposure *exposure; /* in its place, over several rails */
     efac_transfer transfer;
     bool mapped; /* in the peer's `outbound` */
     bool offered;

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/rdm/peer.h"
 
-#include "core/rdm/endpoint.h"
+#include "core/rdm/paths.h"
+#include "core/rdm/progress.h"
+#include "core/rdm/rails.h"
 
 /* Leaves room for payload after an introduction, a header and the largest fixed part. */
-#define MTU_MIN 256
+#define MTU_MIN 512
 
 static efac_link choose_link(const efac_endpoint *endpoint, const efac_address *address)
 {
@@ -44,18 +46,29 @@ static uint32_t handle_without_generation(const efac_peer *peer)
     return peer->entry.handle | ~EFAC_HANDLE_SLOT_MASK;
 }
 
-static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
+static void set_up_one_rail(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
 {
     peer->srd =
         (efac_srd_destination){.host = efac_srd_host_get(&endpoint->rail->hosts, address->gid),
                                .qkey = efac_address_qkey(address->incarnation),
                                .qpn = address->qpn};
-    peer->packet_max = (uint16_t)efac_min(endpoint->address.mtu, address->mtu);
-    peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
     if (peer->capabilities & EFAC_SRD_WRITE) {
         efac_srd_host_name_peer(peer->srd.host, address->qpn, handle_without_generation(peer));
     }
-    endpoint->polled_rail = endpoint->rail;
+}
+
+static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
+{
+    peer->packet_max = (uint16_t)efac_min(endpoint->address.mtu, address->mtu);
+    peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
+    unsigned paths = (unsigned)efac_min(endpoint->rail_count, address->more_rails + 1);
+    if (paths > 1) {
+        efac_paths_open(endpoint, peer, address, paths);
+    } else {
+        set_up_one_rail(endpoint, peer, address);
+    }
+    efac_start_polling_device(endpoint);
+    efac_rails_check_new_peer(endpoint, peer);
 }
 
 static efac_peer *create(efac_endpoint *endpoint, const efac_address *address, efac_link link)
@@ -127,13 +140,18 @@ bool efac_peer_is_idle(const efac_peer *peer)
     return !work || (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
                      efac_list_empty(&work->transfers) && efac_map_empty(&work->outbound) &&
                      efac_map_empty(&work->inbound) && efac_map_empty(&work->rma) &&
-                     efac_map_empty(&work->early));
+                     efac_map_empty(&work->early) &&
+                     (!efac_has_paths(peer) || efac_paths_are_idle(peer->paths)));
 }
 
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
 {
     if (peer->work) {
         efac_peer_end_work(peer);
+    }
+    if (efac_has_paths(peer)) {
+        efac_paths_close(endpoint, peer);
+        return;
     }
     if (peer->link == EFAC_LINK_SRD) {
         efac_srd_host_forget_peer(peer->srd.host, peer->srd.qpn, handle_without_generation(peer));

@@ -25,6 +25,7 @@ enum efac_obstacle {
     EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants envelopes only */
     EFAC_OBSTACLE_RESETTING = 1 << 5,
     EFAC_OBSTACLE_FAILED = 1 << 6,
+    EFAC_OBSTACLE_RAILS = 1 << 7, /* it has `paths` in place of `srd` */
 };
 
 #define EFAC_CREDIT_BITS 12
@@ -41,6 +42,7 @@ typedef struct efac_peer {
     uint8_t link; /* efac_link */
     union {
         efac_srd_destination srd;
+        struct efac_paths *paths;
         struct {
             efac_shm_writer *writer;
             int32_t segment;
@@ -113,7 +115,10 @@ struct efac_peer_work {
     bool heard_out; /* it has failed, and the links were empty once give_up_at_us had passed */
 };
 
-/* Checks that the address can be reached, and finds or makes its peer. A new one is a stranger. */
+/*
+ * Checks that the address, which its further rails follow, can be reached, and finds or makes its
+ * peer. A new one is a stranger.
+ */
 int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, efac_peer **peer,
                           efac_error *error);
 /* Frees what a peer holds outside its entry. It has no operation under way. */
@@ -144,6 +149,21 @@ static inline efac_peer_work *efac_peer_work_of(efac_endpoint *endpoint, efac_pe
 static inline bool efac_peer_failed(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_FAILED;
+}
+
+static inline bool efac_has_paths(const efac_peer *peer)
+{
+    return peer->obstacles & EFAC_OBSTACLE_RAILS;
+}
+
+static inline bool efac_peer_has_answered(const efac_peer *peer)
+{
+    return peer->remote_handle != EFAC_NO_HANDLE;
+}
+
+static inline bool efac_peer_has_session(const efac_peer *peer)
+{
+    return peer->introduced || efac_peer_has_answered(peer);
 }
 
 /* An answer to a reset, or the last packets of a peer that has failed, may be on their way. */

@@ -6,11 +6,15 @@
 #include "core/rdm/budget.h"
 #include "core/rdm/completion.h"
 #include "core/rdm/eviction.h"
+#include "core/rdm/failover.h"
 #include "core/rdm/failure.h"
+#include "core/rdm/rails.h"
 #include "core/rdm/rma_target.h"
+#include "core/rdm/watchdog.h"
 #include "core/srd/receive.h"
 
 #define CALLS_BETWEEN_CHORES 64
+#define CHORES_BETWEEN_CLOCK_READINGS 4
 #define PEERS_PER_CHORES 16
 
 EFAC_COLD _Noreturn static void report_damage(void)
@@ -68,14 +72,25 @@ EFAC_INLINE int poll_inbox(efac_endpoint *endpoint)
     return count;
 }
 
-EFAC_COLD _Noreturn static void report_failed_receive(const efac_srd_rail *rail, unsigned status)
+EFAC_INLINE void handle_receive(efac_endpoint *endpoint, efac_srd_rail *rail,
+                                const efac_srd_completion *completion, bool several_rails)
 {
-    efac_error error;
-    efac_srd_status_explain(status, rail->device.name, &error);
-    efac_fatal("cannot receive: %s", error.text);
+    efac_packet packet = efac_packet_received(completion);
+    if (EFAC_UNLIKELY(completion->status != EFAC_SRD_OK ||
+                      (packet.bytes && packet.size > rail->device.mtu))) {
+        efac_rail_note_failure(endpoint, rail,
+                               completion->status ? completion->status : EFAC_SRD_INTERNAL_ERROR);
+        return;
+    }
+    if (EFAC_LIKELY(packet.bytes)) {
+        efac_arrive_on(endpoint, packet.bytes, packet.size, packet.immediate, several_rails);
+    } else {
+        efac_writedata_arrived(endpoint, completion);
+    }
+    efac_srd_release_receive(rail, completion->context);
 }
 
-EFAC_NOINLINE static int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail)
+EFAC_INLINE int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail, bool several_rails)
 {
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
@@ -83,30 +98,45 @@ EFAC_NOINLINE static int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail)
         return 0;
     }
     for (const efac_srd_completion *each = completions; each < completions + count; each++) {
-        if (each->event == EFAC_SRD_SENT) {
-            efac_handle_completion(endpoint, each->context, each->status);
-            continue;
-        }
-        efac_packet packet = efac_packet_received(each);
-        if (EFAC_UNLIKELY(each->status != EFAC_SRD_OK ||
-                          (packet.bytes && packet.size > rail->device.mtu))) {
-            report_failed_receive(rail, each->status);
-        }
-        if (EFAC_LIKELY(packet.bytes)) {
-            efac_arrive(endpoint, packet.bytes, packet.size, packet.immediate);
+        if (each->event != EFAC_SRD_SENT) {
+            handle_receive(endpoint, rail, each, several_rails);
+        } else if (several_rails) {
+            efac_handle_any_completion(endpoint, endpoint->arrival_rail, each->context,
+                                       each->status);
         } else {
-            efac_writedata_arrived(endpoint, each);
+            efac_handle_completion(endpoint, each->context, each->status);
         }
-        efac_srd_release_receive(rail, each->context);
     }
     efac_srd_refill(rail, count < EFAC_POLL_BATCH);
     return (int)count;
 }
 
+static int poll_only_rail(efac_endpoint *endpoint)
+{
+    return poll_rail(endpoint, endpoint->rail, false);
+}
+
+static int poll_each_rail(efac_endpoint *endpoint)
+{
+    int count = 0;
+    for (uint8_t index = 0; index < endpoint->rail_count; index++) {
+        endpoint->arrival_rail = index;
+        count +=
+            endpoint->rail[index].retired ? 0 : poll_rail(endpoint, &endpoint->rail[index], true);
+    }
+    return count;
+}
+
+void efac_start_polling_device(efac_endpoint *endpoint)
+{
+    bool simple = endpoint->rail_count == 1 && !endpoint->rail->retired;
+    endpoint->poll_device = simple ? poll_only_rail : poll_each_rail;
+}
+
 EFAC_INLINE int poll_links(efac_endpoint *endpoint)
 {
     int count = poll_inbox(endpoint);
-    return endpoint->polled_rail ? count + poll_rail(endpoint, endpoint->polled_rail) : count;
+    return endpoint->poll_device ? count + endpoint->poll_device(endpoint) : count;
 }
 
 int efac_poll_links(efac_endpoint *endpoint)
@@ -126,7 +156,12 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
         efac_list_move_to_end(working, working->next);
         if (peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer)) {
             efac_peer_end_work(peer);
-        } else if (links_are_empty) {
+            continue;
+        }
+        if (efac_has_paths(peer)) {
+            efac_paths_review(endpoint, peer);
+        }
+        if (links_are_empty) {
             efac_peer_check_on(endpoint, peer);
         }
     }
@@ -136,11 +171,12 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
 EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint, bool links_are_empty)
 {
     endpoint->calls_until_chores = CALLS_BETWEEN_CHORES;
-    if (endpoint->rail) {
-        efac_mr_cache_apply_releases(&endpoint->rail->registrations);
+    if (!endpoint->poll_device) {
+        poll_each_rail(endpoint);
     }
-    if (endpoint->rail && !endpoint->polled_rail) {
-        poll_rail(endpoint, endpoint->rail);
+    efac_rails_do_chores(endpoint);
+    if (endpoint->rail && ++endpoint->watchdog.chores % CHORES_BETWEEN_CLOCK_READINGS == 0) {
+        efac_watchdog_sweep(endpoint);
     }
     efac_budget_review(endpoint);
     efac_evict_strangers(endpoint);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/rdm/regions.h"
 
-#include "core/rdm/endpoint.h"
+#include "core/rdm/paths.h"
+
+#include <limits.h>
 
 /* A region's number is its slot, and above that a generation that makes old keys stale. */
 #define SLOTS (UINT32_C(1) << 20)
@@ -36,25 +38,20 @@ static efac_region *take_slot(efac_regions *regions)
     return &regions->slots[regions->count++];
 }
 
-static void offer_to_device(efac_srd_rail *rail, efac_region *region)
+static void offer_to_device(efac_endpoint *endpoint, efac_region *region)
 {
     efac_key *key = &region->key;
-    unsigned served = (rail->capabilities & EFAC_SRD_READ ? EFAC_REMOTE_READ : 0) |
-                      (rail->capabilities & EFAC_SRD_WRITE ? EFAC_REMOTE_WRITE : 0);
+    unsigned served = (endpoint->address.capabilities & EFAC_SRD_READ ? EFAC_REMOTE_READ : 0) |
+                      (endpoint->address.capabilities & EFAC_SRD_WRITE ? EFAC_REMOTE_WRITE : 0);
     served &= key->access;
     if (served == 0 || key->size == 0) {
         return;
     }
     unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
     access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
-    region->mr =
-        efac_mr_acquire(&rail->registrations, (void *)(uintptr_t)key->base, key->size, access);
-    if (!region->mr) {
-        rail->counters->rdma_fallbacks++;
-        return;
-    }
-    key->device_key = region->mr->verbs->rkey;
-    key->device_access = served;
+    key->device = efac_expose(endpoint, &region->exposure, UINT_MAX, (void *)(uintptr_t)key->base,
+                              key->size, access);
+    key->device_access = key->device.rails ? served : 0;
 }
 
 int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access, efac_key *key)
@@ -66,8 +63,8 @@ int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned acc
                                         .size = size,
                                         .region = region->key.region,
                                         .access = access}};
-        if (endpoint->polled_rail) {
-            offer_to_device(endpoint->rail, region);
+        if (endpoint->poll_device) {
+            offer_to_device(endpoint, region);
         }
         *key = region->key;
     }
@@ -81,9 +78,7 @@ void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
     efac_regions *regions = &endpoint->regions;
     efac_region *region = find(regions, key->region);
     if (region) {
-        if (region->mr) {
-            efac_mr_release(&endpoint->rail->registrations, region->mr);
-        }
+        efac_conceal(endpoint, &region->exposure);
         *region =
             (efac_region){.key.region = key->region + SLOTS, .next_free = regions->first_free};
         regions->first_free = key->region % SLOTS + 1;
@@ -95,10 +90,11 @@ void efac_admit(efac_endpoint *endpoint, fi_addr_t address)
 {
     efac_lock(endpoint);
     efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
-    if (peer && peer->link == EFAC_LINK_SRD &&
-        peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE) && !peer->srd.host->ah) {
-        efac_error served_by_packets;
-        efac_srd_host_connect(&endpoint->rail->hosts, peer->srd.host, &served_by_packets);
+    bool has_rdma = peer && peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE);
+    if (has_rdma && efac_has_paths(peer)) {
+        efac_paths_admit(endpoint, peer);
+    } else if (has_rdma) {
+        efac_srd_host_try_connect(&endpoint->rail->hosts, peer->srd.host);
     }
     efac_unlock(endpoint);
 }

@@ -3,13 +3,12 @@
 #ifndef EFAC_RDM_REGIONS_H
 #define EFAC_RDM_REGIONS_H
 
-#include "core/efacore.h"
+#include "core/rdm/exposure.h"
 #include "core/rdm/wire.h"
-#include "core/srd/mr_cache.h"
 
 typedef struct efac_region {
-    efac_key key;       /* its access is 0 in a free slot */
-    efac_mr *mr;        /* NULL if the device does not serve it */
+    efac_key key; /* its access is 0 in a free slot */
+    efac_exposure exposure;
     uint32_t next_free; /* a slot number plus 1 */
 } efac_region;
 

@@ -3,6 +3,7 @@
 
 #include "core/rdm/failure.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/stripe.h"
 
 #define STREAM_CHUNKS (UINT32_C(1) << EFAC_STREAM_CHUNK_BITS)
 #define STREAM_GENERATIONS (UINT32_C(1) << EFAC_STREAM_GENERATION_BITS)
@@ -55,8 +56,8 @@ static uint32_t open_stream(efac_endpoint *endpoint, efac_inbound *inbound)
 {
     efac_streams *streams = &endpoint->streams;
     size_t chunks = efac_divide_up(inbound->expected, inbound->peer->packet_max);
-    if (inbound->peer->link != EFAC_LINK_SRD || inbound->request->packer ||
-        chunks > STREAM_CHUNKS) {
+    if (inbound->peer->link != EFAC_LINK_SRD || efac_has_paths(inbound->peer) ||
+        inbound->request->packer || chunks > STREAM_CHUNKS) {
         return 0;
     }
     uint32_t slot = take_slot(streams->taken, EFAC_STREAM_SLOTS, streams->opened);
@@ -124,7 +125,7 @@ static void advance_reads(efac_endpoint *endpoint, efac_peer *peer, efac_transfe
         size_t offset = inbound->read.posted;
         size_t size = efac_min(inbound->expected - offset, endpoint->rail->device.max_rdma_size);
         efac_srd_rdma read = {.local = {(uintptr_t)inbound->request->buffer + offset,
-                                        (uint32_t)size, inbound->read.mr->verbs->lkey},
+                                        (uint32_t)size, inbound->read.mr->local_key},
                               .remote_address = inbound->offer.address + offset,
                               .remote_key = inbound->offer.key};
         efac_srd_post_read(endpoint->rail, tx, &peer->srd, &read);
@@ -157,12 +158,40 @@ static void read_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_
     }
 }
 
+static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
+{
+    efac_inbound *inbound = context;
+    if (status == 0) {
+        finish_fetch(endpoint, inbound);
+    } else if (status == -FI_EAGAIN) {
+        pull(endpoint, inbound);
+    } else if (status != -FI_ECANCELED) { /* a closing endpoint leaves the receive alone */
+        efac_peer_report_failure(endpoint, peer);
+        efac_inbound_finish(endpoint, inbound, status);
+    }
+}
+
+static bool start_stripe(efac_endpoint *endpoint, efac_inbound *inbound)
+{
+    efac_stripe_order order = {.local = inbound->request->buffer,
+                               .size = inbound->expected,
+                               .remote = inbound->offer.address,
+                               .keys = inbound->keys,
+                               .done = stripe_done,
+                               .context = inbound};
+    inbound->phase = EFAC_INBOUND_STRIPED;
+    return efac_stripe_start(endpoint, inbound->peer, &order);
+}
+
 static bool start_reads(efac_endpoint *endpoint, efac_inbound *inbound)
 {
     static const efac_transfer_methods methods = {.advance = advance_reads,
                                                   .rdma_completed = read_completed};
     if (!(inbound->peer->capabilities & EFAC_SRD_READ)) {
         return false;
+    }
+    if (efac_has_paths(inbound->peer)) {
+        return start_stripe(endpoint, inbound);
     }
     efac_mr *mr = efac_mr_acquire(&endpoint->rail->registrations, inbound->request->buffer,
                                   inbound->expected, IBV_ACCESS_LOCAL_WRITE);

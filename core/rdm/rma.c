@@ -52,22 +52,6 @@ void efac_rma_fail_unanswered(efac_endpoint *endpoint, efac_peer *peer, int code
     }
 }
 
-void efac_rma_queue(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
-                    const efac_transfer_methods *methods)
-{
-    efac_transfer *transfer = &initiated->transfer;
-    efac_list *transfers = &efac_peer_work_of(endpoint, peer)->transfers;
-    bool first = efac_list_empty(transfers);
-    transfer->methods = methods;
-    efac_list_append(transfers, &transfer->link);
-    if (first && !(peer->obstacles & EFAC_OBSTACLE_RESETTING)) {
-        methods->advance(endpoint, peer, transfer);
-    }
-    if (!efac_list_empty(transfers)) {
-        efac_schedule(endpoint, peer);
-    }
-}
-
 void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
 {
     if (initiated->rma->operation == EFAC_WRITEDATA && !initiated->carries_data) {

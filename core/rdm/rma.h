@@ -32,9 +32,6 @@ bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_ini
 void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
 /* The data has moved with no help from the target: finishes, or announces a writedata. */
 void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
-/* Starts at once unless other transfers are waiting. */
-void efac_rma_queue(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
-                    const efac_transfer_methods *methods);
 void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
                      int status);
 /* As efac_transfer_methods.fail. */

@@ -2,6 +2,7 @@
 /* Puts and gets as RDMA. */
 #include "core/rdm/credits.h"
 #include "core/rdm/rma.h"
+#include "core/rdm/stripe.h"
 #include "core/util/copy.h"
 
 static bool fits_one_request(const efac_endpoint *endpoint, const efac_rma *rma)
@@ -38,12 +39,9 @@ static void post(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initi
     const efac_rma *rma = initiated->rma;
     size_t offset = initiated->moved;
     uint32_t size = (uint32_t)efac_min(rma->request.size - offset, rail->device.max_rdma_size);
-    efac_srd_rdma rdma = {.remote_address = rma->address + offset,
-                          .remote_key = rma->key.device_key};
-    rdma.local = initiated->mr
-                     ? (struct ibv_sge){(uintptr_t)rma->request.buffer + offset, size,
-                                        initiated->mr->verbs->lkey}
-                     : (struct ibv_sge){tx->buffer->memory.addr, size, tx->buffer->memory.lkey};
+    const void *data = (const void *)((uintptr_t)rma->request.buffer + offset);
+    efac_srd_rdma rdma = {efac_srd_rdma_source(tx, initiated->mr, data, size),
+                          rma->address + offset, rma->key.device.of_rail[0]};
     if (rma->operation == EFAC_GET) {
         efac_srd_post_read(rail, tx, &peer->srd, &rdma);
     } else {
@@ -114,6 +112,33 @@ static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_t
     }
 }
 
+static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
+{
+    efac_initiated *initiated = context;
+    if (status == 0) {
+        efac_rma_data_moved(endpoint, peer, initiated);
+    } else if (status == -FI_EAGAIN) {
+        efac_rma_start_in_packets(endpoint, peer, initiated);
+    } else {
+        efac_rma_fail(endpoint, peer, &initiated->transfer, status);
+    }
+}
+
+/* A write may be repeated, so a writedata's CQ data follows in a packet, which counts only once. */
+static bool start_stripe(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+{
+    const efac_rma *rma = initiated->rma;
+    efac_stripe_order order = {.writes = rma->operation != EFAC_GET,
+                               .in_window = true,
+                               .local = rma->request.buffer,
+                               .size = rma->request.size,
+                               .remote = rma->address,
+                               .keys = rma->key.device,
+                               .done = stripe_done,
+                               .context = initiated};
+    return order.size > 0 && efac_stripe_start(endpoint, peer, &order);
+}
+
 bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
 {
     static const efac_transfer_methods methods = {advance, completed, efac_rma_fail};
@@ -122,6 +147,9 @@ bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_ini
     if (!(peer->capabilities & (is_get ? EFAC_SRD_READ : EFAC_SRD_WRITE)) ||
         !(rma->key.device_access & efac_access_for(rma->operation))) {
         return false;
+    }
+    if (efac_has_paths(peer)) {
+        return start_stripe(endpoint, peer, initiated);
     }
     /* Copying a packet's worth is cheaper than even finding a registration. */
     if (rma->request.size > peer->packet_max || !fits_one_request(endpoint, rma)) {
@@ -132,6 +160,6 @@ bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_ini
             return false;
         }
     }
-    efac_rma_queue(endpoint, peer, initiated, &methods);
+    efac_start_transfer(endpoint, peer, &initiated->transfer, &methods);
     return true;
 }

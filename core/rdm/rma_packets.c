@@ -32,7 +32,8 @@ static void advance_put(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
     do {
         efac_put put = {efac_rma_target_of(rma), initiated->moved, rma->data,
                         !initiated->data_is_there};
-        size_t size = efac_min(put.target.size - put.offset, efac_body_max(peer) - sizeof put);
+        size_t size =
+            efac_min(put.target.size - put.offset, efac_body_max(endpoint, peer) - sizeof put);
         efac_body payload = {size ? (const uint8_t *)rma->request.buffer + put.offset : NULL, size};
         if (!send_packet(endpoint, peer, header, (efac_body){(const uint8_t *)&put, sizeof put},
                          payload)) {
@@ -71,7 +72,8 @@ void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_in
     initiated->id = endpoint->next_rma_id++;
     initiated->moved = initiated->data_is_there ? rma->request.size : 0;
     endpoint->counters.rma_in_packets += rma->operation <= EFAC_GET && !initiated->data_is_there;
-    efac_rma_queue(endpoint, peer, initiated, rma->operation < EFAC_GET ? &put : &request);
+    efac_start_transfer(endpoint, peer, &initiated->transfer,
+                        rma->operation < EFAC_GET ? &put : &request);
 }
 
 static bool handle_get_data(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,

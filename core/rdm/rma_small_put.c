@@ -39,7 +39,7 @@ bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *
     efac_copy(efac_srd_buffer_bytes(tx->buffer), rma->request.buffer, size);
     efac_srd_rdma write = {{tx->buffer->memory.addr, (uint32_t)size, tx->buffer->memory.lkey},
                            rma->address,
-                           rma->key.device_key};
+                           rma->key.device.of_rail[0]};
     efac_srd_post_write(endpoint->rail, tx, &peer->srd, &write, NULL);
     return true;
 }

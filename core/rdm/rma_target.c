@@ -93,7 +93,7 @@ static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
     served_get *get = EFAC_CONTAINER(transfer, served_get, transfer);
     bool allowed = efac_regions_allow(&endpoint->regions, &get->target);
     while (allowed && get->sent < get->target.size) {
-        size_t size = efac_min(get->target.size - get->sent, efac_body_max(peer));
+        size_t size = efac_min(get->target.size - get->sent, efac_body_max(endpoint, peer));
         efac_outgoing outgoing;
         if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
             return;

@@ -88,12 +88,12 @@ bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination, efac_envelope
 }
 
 /* Holding pays only while the device is busy, and only until a packet's worth has gathered. */
-static bool hold(efac_peer *peer, const efac_request *request)
+static bool hold(const efac_endpoint *endpoint, efac_peer *peer, const efac_request *request)
 {
     efac_peer_work *work = peer->work;
     size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
     if (!(request->envelope.flags & EFAC_SEND_MAY_HOLD) || peer->in_flight < EFAC_HOLD_BEHIND ||
-        !efac_can_coalesce(peer, request) || held > efac_body_max(peer)) {
+        !efac_can_coalesce(peer, request) || held > efac_body_max(endpoint, peer)) {
         return false;
     }
     work->held_bytes = held;
@@ -112,7 +112,7 @@ static void enqueue(efac_endpoint *endpoint, efac_peer *peer, efac_request *requ
     endpoint->unfinished_sends++;
     peer->obstacles |= EFAC_OBSTACLE_BACKLOG;
     efac_list_append(&efac_peer_work_of(endpoint, peer)->sends, &request->link);
-    if (hold(peer, request)) {
+    if (hold(endpoint, peer, request)) {
         efac_schedule(endpoint, peer);
         return;
     }

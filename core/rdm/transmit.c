@@ -3,6 +3,7 @@
 
 #include "core/rdm/eviction.h"
 #include "core/rdm/failure.h"
+#include "core/rdm/paths.h"
 #include "core/util/clock.h"
 #include "core/util/copy.h"
 
@@ -39,17 +40,21 @@ void efac_end_back_off(efac_peer *peer)
 }
 
 /* After a pause one packet goes alone, so that a peer that still sleeps costs one retry. */
-static bool window_is_open(const efac_endpoint *endpoint, efac_peer *peer, bool control)
+bool efac_pause_is_over(efac_peer *peer)
 {
-    if (!(peer->obstacles & EFAC_OBSTACLE_BACKING_OFF)) {
-        return peer->in_flight < (control ? 2 : 1) * endpoint->peer_window;
-    }
     efac_peer_work *work = peer->work;
     if (work->resume_at_us != 0 && efac_now_us() < work->resume_at_us) {
         return false;
     }
     work->resume_at_us = 0;
     return peer->in_flight == 0;
+}
+
+static bool window_is_open(const efac_endpoint *endpoint, efac_peer *peer, bool control)
+{
+    return peer->obstacles & EFAC_OBSTACLE_BACKING_OFF
+               ? efac_pause_is_over(peer)
+               : peer->in_flight < (control ? 2 : 1) * endpoint->peer_window;
 }
 
 static bool connect_srd(efac_endpoint *endpoint, efac_peer *peer)
@@ -157,6 +162,27 @@ efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_tran
     return tx;
 }
 
+static void write_introduction(const efac_endpoint *endpoint, const efac_peer *peer, uint8_t *to)
+{
+    efac_introduction introduction = {endpoint->address, peer->entry.handle, 0};
+    memcpy(to, &introduction, sizeof introduction);
+    memcpy(to + sizeof introduction, endpoint->more_rails,
+           endpoint->address.more_rails * sizeof endpoint->more_rails[0]);
+}
+
+void efac_frame(const efac_endpoint *endpoint, const efac_peer *peer, efac_srd_tx *tx,
+                bool introduces, efac_header header, efac_body body)
+{
+    uint8_t *packet = efac_srd_tx_bytes(tx);
+    if (introduces) {
+        write_introduction(endpoint, peer, packet);
+    }
+    uint8_t *to = packet + efac_framed_size(endpoint, introduces, 0);
+    memcpy(to - sizeof header, &header, sizeof header);
+    efac_copy(to, body.bytes, body.size);
+    tx->immediate = introduces ? EFAC_IMMEDIATE_LONG : peer->remote_handle;
+}
+
 /* Writes all that comes before `body`, and returns the packet's sequence number. */
 static uint32_t write_headers(const efac_endpoint *endpoint, efac_peer *peer, uint8_t *body,
                               efac_header header)
@@ -164,22 +190,30 @@ static uint32_t write_headers(const efac_endpoint *endpoint, efac_peer *peer, ui
     header.sequence = efac_is_sequenced(efac_header_type(&header)) ? peer->send_sequence++ : 0;
     memcpy(body - sizeof header, &header, sizeof header);
     if (peer->obstacles & EFAC_OBSTACLE_NO_HANDLE) {
-        efac_introduction introduction = {endpoint->address, peer->entry.handle, 0};
-        memcpy(body - sizeof header - sizeof introduction, &introduction, sizeof introduction);
+        write_introduction(endpoint, peer, body - efac_headers_size(endpoint, peer));
         peer->introduced = true;
     }
     return header.sequence;
 }
 
-bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_size,
+EFAC_INLINE bool begin(efac_endpoint *endpoint, efac_peer *peer, size_t body_size, bool control,
                        efac_outgoing *outgoing)
 {
-    size_t headers = efac_headers_size(peer);
-    if (!efac_begin_raw(endpoint, peer, headers + body_size, false, outgoing)) {
+    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
+        return efac_paths_begin(endpoint, peer, body_size, control, outgoing);
+    }
+    size_t headers = efac_headers_size(endpoint, peer);
+    if (!efac_begin_raw(endpoint, peer, headers + body_size, control, outgoing)) {
         return false;
     }
     outgoing->bytes += headers;
     return true;
+}
+
+bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_size,
+                       efac_outgoing *outgoing)
+{
+    return begin(endpoint, peer, body_size, false, outgoing);
 }
 
 _Static_assert(EFAC_NO_HANDLE == EFAC_IMMEDIATE_LONG, "remote_handle is always the immediate");
@@ -187,6 +221,9 @@ _Static_assert(EFAC_NO_HANDLE == EFAC_IMMEDIATE_LONG, "remote_handle is always t
 uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                             efac_header header)
 {
+    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
+        return efac_paths_commit(endpoint, peer, outgoing, header);
+    }
     uint32_t sequence = write_headers(endpoint, peer, outgoing->bytes, header);
     efac_commit_raw(endpoint, peer, outgoing, peer->remote_handle);
     return sequence;
@@ -206,17 +243,31 @@ void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer
     efac_list_append(&peer->work->transfers, &transfer->link);
 }
 
+void efac_start_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                         const efac_transfer_methods *methods)
+{
+    efac_list *transfers = &efac_peer_work_of(endpoint, peer)->transfers;
+    bool first = efac_list_empty(transfers);
+    transfer->methods = methods;
+    efac_list_append(transfers, &transfer->link);
+    if (first && !(peer->obstacles & EFAC_OBSTACLE_RESETTING)) {
+        methods->advance(endpoint, peer, transfer);
+    }
+    if (!efac_list_empty(transfers)) {
+        efac_schedule(endpoint, peer);
+    }
+}
+
 void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
                        const void *body, size_t body_size)
 {
-    size_t headers = efac_headers_size(peer);
     efac_outgoing outgoing;
-    if (efac_begin_raw(endpoint, peer, headers + body_size, true, &outgoing)) {
-        outgoing.bytes += headers;
+    if (begin(endpoint, peer, body_size, true, &outgoing)) {
         efac_copy(outgoing.bytes, body, body_size);
         efac_commit_packet(endpoint, peer, &outgoing, header);
         return;
     }
+    size_t headers = efac_headers_size(endpoint, peer);
     efac_parcel *parcel = efac_parcel_new(headers + body_size);
     parcel->immediate = peer->remote_handle;
     efac_copy(parcel->bytes + headers, body, body_size);

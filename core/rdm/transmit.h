@@ -14,7 +14,8 @@ typedef struct efac_outgoing {
 
 /*
  * These return false when the link has no room now. They never fail the peer under the caller's
- * feet: they mark it, and its queues are emptied by the next efac_flush_peer.
+ * feet: they mark it, and its queues are emptied by the next efac_flush_peer. The raw
+ * calls and efac_begin_rdma are not for a peer that has paths.
  */
 bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, bool control,
                     efac_outgoing *outgoing);
@@ -42,28 +43,49 @@ void efac_schedule(efac_endpoint *endpoint, efac_peer *peer);
 void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
 void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
                          const efac_transfer_methods *methods);
+/* As efac_queue_transfer, but starts at once unless other transfers are waiting. */
+void efac_start_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
+                         const efac_transfer_methods *methods);
 void efac_flush_parcels(efac_endpoint *endpoint, efac_peer *peer);
+
+/* Writes a packet as it is, and its immediate, into a slot of efac_framed_size. */
+void efac_frame(const efac_endpoint *endpoint, const efac_peer *peer, efac_srd_tx *tx,
+                bool introduces, efac_header header, efac_body body);
 
 /* Pauses the peer, for longer each time until something gets through. */
 void efac_back_off(efac_endpoint *endpoint, efac_peer *peer);
 void efac_end_back_off(efac_peer *peer);
+/* May a peer that is backing off be sent a packet now? */
+bool efac_pause_is_over(efac_peer *peer);
 
-static inline size_t efac_headers_size(const efac_peer *peer)
+static inline size_t efac_framed_size(const efac_endpoint *endpoint, bool introduces,
+                                      size_t body_size)
 {
-    bool introduce = peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;
-    return sizeof(efac_header) + (introduce ? sizeof(efac_introduction) : 0);
+    size_t introduction = introduces ? efac_introduction_size(endpoint->address.more_rails) : 0;
+    return introduction + sizeof(efac_header) + body_size;
 }
 
-static inline size_t efac_body_max(const efac_peer *peer)
+static inline size_t efac_headers_size(const efac_endpoint *endpoint, const efac_peer *peer)
 {
-    return peer->packet_max - efac_headers_size(peer);
+    return efac_framed_size(endpoint, peer->obstacles & EFAC_OBSTACLE_NO_HANDLE, 0);
+}
+
+static inline size_t efac_body_max(const efac_endpoint *endpoint, const efac_peer *peer)
+{
+    return peer->packet_max - efac_headers_size(endpoint, peer);
+}
+
+EFAC_INLINE void efac_note_posted_to(efac_peer *peer, efac_srd_tx *tx,
+                                     const efac_srd_destination *to)
+{
+    tx->owner = peer;
+    peer->in_flight++;
+    efac_srd_host_use(to->host);
 }
 
 EFAC_INLINE void efac_note_posted(efac_peer *peer, efac_srd_tx *tx)
 {
-    tx->owner = peer;
-    peer->in_flight++;
-    efac_srd_host_use(peer->srd.host);
+    efac_note_posted_to(peer, tx, &peer->srd);
 }
 
 #endif

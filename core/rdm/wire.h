@@ -38,7 +38,7 @@ typedef enum efac_packet_type {
     EFAC_PACKET_CREDIT_REQUEST = 13,
     EFAC_PACKET_CREDIT = 14,
 
-    /* Unsequenced: acted on as they arrive; a second copy changes nothing. */
+    /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
     EFAC_PACKET_RECEIPT = 32,
     EFAC_PACKET_READ_DONE = 33,
     EFAC_PACKET_PULL = 34,
@@ -46,12 +46,23 @@ typedef enum efac_packet_type {
     EFAC_PACKET_RESET = 36,
     EFAC_PACKET_RESET_REPLY = 37,
 
+    /* Signals: never sequenced. */
+    EFAC_PACKET_ACK = 48,
+    EFAC_PACKET_FENCE = 49,
+    EFAC_PACKET_TOKEN = 50,
+    EFAC_PACKET_GIVEN_UP = 51,
+
     EFAC_PACKET_INVALID = 255, /* likewise never in a header: too short to have a type */
 } efac_packet_type;
 
 static inline bool efac_is_sequenced(efac_packet_type type)
 {
     return type != EFAC_PACKET_HEADERLESS && type < EFAC_PACKET_RECEIPT;
+}
+
+static inline bool efac_is_signal(efac_packet_type type)
+{
+    return type >= EFAC_PACKET_ACK && type <= EFAC_PACKET_GIVEN_UP;
 }
 
 typedef struct efac_header {
@@ -70,6 +81,18 @@ typedef struct efac_header {
             uint32_t sent;
             uint32_t received;
         } reset;
+        struct {
+            uint32_t received;
+            uint32_t wants_answer;
+        } ack;
+        struct {
+            uint32_t paths; /* a bit for each, here and below */
+            uint32_t revoke;
+        } fence;
+        struct {
+            uint32_t fenced;
+            uint32_t dead_rails; /* the answerer's own */
+        } token;
         uint32_t batch_count;
         uint32_t credits;
         uint32_t yes; /* THROTTLE and RESET_REPLY */
@@ -106,7 +129,10 @@ static inline efac_header efac_chunk_header(efac_packet_type type, uint32_t id, 
                          .message = {id, (uint32_t)offset}};
 }
 
-/* Before the header, until the sender knows the receiver's handle for it. */
+/*
+ * Before the header, until the sender knows the receiver's handle for it. The addresses of any
+ * further rails follow it.
+ */
 typedef struct efac_introduction {
     efac_address address;
     uint32_t handle; /* the sender's for the receiver */
@@ -128,6 +154,7 @@ typedef struct efac_first {
     uint32_t wants_receipt;
 } efac_first;
 
+/* Over several rails, efac_device_keys follow and `key` is 0. */
 typedef struct efac_offer {
     uint64_t size;
     uint64_t address; /* 0 when the data can only be pulled */
@@ -177,6 +204,28 @@ typedef struct efac_rma_done {
     uint32_t reserved;
 } efac_rma_done;
 
+#define EFAC_TOKEN_PACKETS 2048
+
+/* The packets that a receiver has. SRD leaves holes, so a number alone cannot say. */
+typedef struct efac_token {
+    uint32_t received;                     /* all before this one ... */
+    uint8_t ahead[EFAC_TOKEN_PACKETS / 8]; /* ... and `received` + N for each bit N */
+} efac_token;
+
+static inline void efac_token_add(efac_token *token, uint32_t sequence)
+{
+    uint32_t bit = sequence - token->received;
+    if (bit < EFAC_TOKEN_PACKETS) {
+        token->ahead[bit / 8] |= 1U << bit % 8;
+    }
+}
+
+static inline bool efac_token_has(const efac_token *token, uint32_t sequence)
+{
+    uint32_t bit = sequence - token->received;
+    return (int32_t)bit < 0 || (bit < EFAC_TOKEN_PACKETS && token->ahead[bit / 8] & 1U << bit % 8);
+}
+
 /* A packet in memory, going either way. */
 typedef struct efac_packet {
     const uint8_t *bytes;
@@ -190,9 +239,22 @@ EFAC_INLINE efac_packet efac_packet_of(const uint8_t *bytes, uint32_t size, uint
     return (efac_packet){bytes, size, immediate, (immediate & EFAC_IMMEDIATE_HEADERLESS) != 0};
 }
 
+static inline size_t efac_introduction_size(uint32_t more_rails)
+{
+    return sizeof(efac_introduction) + more_rails * sizeof(efac_rail_address);
+}
+
+/* May lie beyond the end of a malformed packet. */
 static inline size_t efac_packet_header_offset(const efac_packet *packet)
 {
-    return packet->immediate == EFAC_IMMEDIATE_LONG ? sizeof(efac_introduction) : 0;
+    if (packet->immediate != EFAC_IMMEDIATE_LONG) {
+        return 0;
+    }
+    uint32_t more_rails = 0;
+    if (packet->size >= sizeof(efac_introduction)) {
+        memcpy(&more_rails, packet->bytes + offsetof(efac_address, more_rails), sizeof more_rails);
+    }
+    return efac_introduction_size(more_rails);
 }
 
 /* The one way to ask what a packet is, so that payload is never read as a header. */

@@ -117,8 +117,7 @@ static int narrow(const candidates *found, const char *names, candidates *kept, 
     return 0;
 }
 
-static int choose(const char *allowed, unsigned local_rank, struct ibv_context **chosen,
-                  efac_error *error)
+static int choose(const efac_srd_choice *choice, struct ibv_context **chosen, efac_error *error)
 {
     candidates found = {0};
     discover(&found);
@@ -127,12 +126,19 @@ static int choose(const char *allowed, unsigned local_rank, struct ibv_context *
     }
     candidates kept = {0};
     int status = 0;
-    if (allowed && *allowed) {
-        status = narrow(&found, allowed, &kept, error);
+    if (choice->allowed && *choice->allowed) {
+        status = narrow(&found, choice->allowed, &kept, error);
     } else {
         kept = found;
     }
-    *chosen = status == 0 && kept.count ? kept.contexts[local_rank % kept.count] : NULL;
+    if (status == 0 && kept.count < choice->rails) {
+        status = efac_error_set(error, -FI_EINVAL,
+                                "mtl_efa_rails is %u, but this rank may use only %u of this host's "
+                                "EFA devices. Fix: lower mtl_efa_rails.",
+                                choice->rails, kept.count);
+    }
+    unsigned turn = choice->local_rank * choice->rails + choice->rail;
+    *chosen = status == 0 && kept.count ? kept.contexts[turn % kept.count] : NULL;
     for (unsigned i = 0; i < found.count; i++) {
         if (found.contexts[i] != *chosen) {
             ibv_close_device(found.contexts[i]);
@@ -189,11 +195,10 @@ static void make_fork_safe(void)
     }
 }
 
-int efac_srd_device_open(efac_srd_device *device, const char *allowed, unsigned local_rank,
-                         efac_error *error)
+int efac_srd_device_open(efac_srd_device *device, const efac_srd_choice *choice, efac_error *error)
 {
     *device = (efac_srd_device){0};
-    int status = choose(allowed, local_rank, &device->context, error);
+    int status = choose(choice, &device->context, error);
     if (!device->context) {
         return status;
     }

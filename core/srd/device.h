@@ -36,13 +36,18 @@ typedef struct efac_srd_device {
     uint32_t max_mrs;
 } efac_srd_device;
 
+typedef struct efac_srd_choice {
+    const char *allowed; /* comma-separated names, or NULL for all */
+    unsigned local_rank;
+    unsigned rails; /* how many devices this rank opens ... */
+    unsigned rail;  /* ... and which of them this is */
+} efac_srd_choice;
+
 /*
- * Opens one of the devices in `allowed`, a comma-separated list of names or NULL for all; a
- * node's ranks take them in turn. Returns -FI_ENODEV when the host has none, and -FI_EINVAL when
- * `allowed` names one that it lacks.
+ * Returns -FI_ENODEV when the host has no device, and -FI_EINVAL when it lacks one that is named,
+ * or has too few.
  */
-int efac_srd_device_open(efac_srd_device *device, const char *allowed, unsigned local_rank,
-                         efac_error *error);
+int efac_srd_device_open(efac_srd_device *device, const efac_srd_choice *choice, efac_error *error);
 void efac_srd_device_close(efac_srd_device *device);
 
 #endif

@@ -127,11 +127,15 @@ int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error
                           device->name, strerror(errno));
 }
 
+bool efac_srd_host_try_connect(efac_srd_hosts *hosts, efac_srd_host *host)
+{
+    efac_error ignored;
+    return host->ah || efac_srd_host_connect(hosts, host, &ignored) == 0;
+}
+
 void efac_srd_hosts_reserve_one(efac_srd_hosts *hosts)
 {
-    efac_error reported_by_first_send;
-    efac_srd_host_connect(hosts, efac_srd_host_get(hosts, hosts->device->gid.raw),
-                          &reported_by_first_send);
+    efac_srd_host_try_connect(hosts, efac_srd_host_get(hosts, hosts->device->gid.raw));
 }
 
 bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts)

@@ -45,6 +45,8 @@ void efac_srd_host_put(efac_srd_hosts *hosts, efac_srd_host *host);
 void efac_srd_hosts_reserve_one(efac_srd_hosts *hosts);
 /* Makes the address handle: a firmware command. Returns -FI_ENOSPC when the NIC has none left. */
 int efac_srd_host_connect(efac_srd_hosts *hosts, efac_srd_host *host, efac_error *error);
+/* Returns whether it has an address handle now. A refusal is left for the first send to report. */
+bool efac_srd_host_try_connect(efac_srd_hosts *hosts, efac_srd_host *host);
 /* Gives up the address handle that has been idle longest. Returns false when all are in use. */
 bool efac_srd_hosts_disconnect_idlest(efac_srd_hosts *hosts);
 

@@ -33,14 +33,21 @@ static efac_mr *find_overlap(const efac_mr_cache *cache, efac_mr_range range)
 static void destroy(efac_mr *mr)
 {
     efac_list_remove(&mr->link);
-    ibv_dereg_mr(mr->verbs);
+    if (mr->verbs) {
+        ibv_dereg_mr(mr->verbs);
+    }
     free(mr);
+}
+
+static void uncache(efac_mr_cache *cache, efac_mr *mr)
+{
+    tdelete(mr, &cache->tree, compare_ranges);
+    mr->cached = false;
 }
 
 static void retire(efac_mr_cache *cache, efac_mr *mr)
 {
-    tdelete(mr, &cache->tree, compare_ranges);
-    mr->cached = false;
+    uncache(cache, mr);
     if (mr->users == 0) {
         cache->idle_count--;
         destroy(mr);
@@ -71,6 +78,28 @@ bool efac_mr_cache_shed(efac_mr_cache *cache)
     while (retire_idlest(cache)) {
     }
     return any;
+}
+
+void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access)
+{
+    cache->revoked |= access;
+    EFAC_LIST_FOREACH_SAFE (link, &cache->idle) {
+        efac_mr *mr = EFAC_CONTAINER(link, efac_mr, link);
+        if (mr->access & access) {
+            retire(cache, mr);
+        }
+    }
+    EFAC_LIST_FOREACH (link, &cache->busy) {
+        efac_mr *mr = EFAC_CONTAINER(link, efac_mr, link);
+        if (!(mr->access & access) || !mr->verbs) {
+            continue;
+        }
+        if (mr->cached) {
+            uncache(cache, mr);
+        }
+        ibv_dereg_mr(mr->verbs);
+        mr->verbs = NULL;
+    }
 }
 
 void efac_mr_cache_clear(efac_mr_cache *cache)
@@ -139,7 +168,12 @@ static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned acces
         return NULL;
     }
     efac_mr *mr = efac_alloc(sizeof *mr);
-    *mr = (efac_mr){.range = range, .verbs = verbs, .access = access, .users = 1};
+    *mr = (efac_mr){.range = range,
+                    .verbs = verbs,
+                    .local_key = verbs->lkey,
+                    .remote_key = verbs->rkey,
+                    .access = access,
+                    .users = 1};
     efac_list_append(&cache->busy, &mr->link);
     return mr;
 }

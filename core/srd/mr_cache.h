@@ -17,8 +17,10 @@ typedef struct efac_mr_range {
 } efac_mr_range;
 
 typedef struct efac_mr {
-    efac_mr_range range; /* first: the tree compares these */
-    struct ibv_mr *verbs;
+    efac_mr_range range;  /* first: the tree compares these */
+    struct ibv_mr *verbs; /* NULL once revoked; the device then refuses the keys */
+    uint32_t local_key;
+    uint32_t remote_key;
     unsigned access;
     unsigned users;
     bool cached;    /* in the tree; otherwise it goes with its last user */
@@ -38,9 +40,10 @@ typedef struct efac_mr_releases {
 typedef struct efac_mr_cache {
     struct ibv_pd *pd;
     efac_counters *counters;
-    bool keeps;     /* false when nobody reports releases */
-    void *tree;     /* of registrations that do not overlap */
-    efac_list idle; /* the least recently used first */
+    bool keeps;       /* false when nobody reports releases */
+    unsigned revoked; /* the kinds of access that ever were */
+    void *tree;       /* of registrations that do not overlap */
+    efac_list idle;   /* the least recently used first */
     efac_list busy;
     size_t idle_count;
     _Atomic uintptr_t lowest; /* bounds of all that was ever cached */
@@ -56,6 +59,8 @@ efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, un
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
 /* Unpins every idle entry. Returns false when there was none. */
 bool efac_mr_cache_shed(efac_mr_cache *cache);
+/* Deregisters all that give any of this access, in use or not. */
+void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access);
 
 /* Safe on any thread and inside the allocator. */
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size);

@@ -161,7 +161,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
                        efac_error *error)
 {
     *rail = (efac_srd_rail){.counters = counters};
-    int status = efac_srd_device_open(&rail->device, config->devices, config->local_rank, error);
+    int status = efac_srd_device_open(&rail->device, &config->choice, error);
     if (status) {
         return status;
     }
@@ -183,6 +183,19 @@ void efac_srd_rail_stop(efac_srd_rail *rail)
         ibv_destroy_qp(&rail->qp->qp_base);
         rail->qp = NULL;
     }
+}
+
+efac_srd_tx *efac_srd_next_in_flight(efac_srd_rail *rail, efac_srd_tx *tx)
+{
+    for (efac_srd_tx *spare = tx ? NULL : rail->free_tx; spare; spare = spare->next) {
+        spare->owner = NULL;
+    }
+    for (tx = tx ? tx + 1 : rail->tx_slots; tx < rail->tx_slots + rail->sq_depth; tx++) {
+        if (tx->owner) {
+            return tx;
+        }
+    }
+    return NULL;
 }
 
 /* The QP goes first: nothing may be deregistered under posted receives. */

@@ -13,8 +13,7 @@
 #define EFAC_SRD_INLINE_MAX 32
 
 typedef struct efac_srd_config {
-    const char *devices;
-    unsigned local_rank;
+    efac_srd_choice choice;
     uint32_t qkey;
     uint32_t queue_limit; /* on both queues */
     efac_srd_hints hints;
@@ -62,6 +61,9 @@ typedef struct efac_srd_rail {
     uint32_t sq_depth;
     uint32_t unsolicited_room; /* CQ entries beyond those that the two queues can fill */
     uint16_t capabilities;     /* the device's, as far as this QP was made to use them */
+    uint8_t failure;           /* the status with which the NIC itself failed, or 0 */
+    bool retired;              /* it has failed, and its QP is gone */
+    bool warned;               /* of a failed path */
     efac_srd_tx *tx_slots;
     efac_srd_hosts hosts;
     efac_srd_device device;
@@ -73,5 +75,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
 /* Destroys the QP, after which the device touches no memory. Closing does this too. */
 void efac_srd_rail_stop(efac_srd_rail *rail);
 void efac_srd_rail_close(efac_srd_rail *rail);
+/* The slot in use that follows `tx`, or with NULL the first. None may be taken during the walk. */
+efac_srd_tx *efac_srd_next_in_flight(efac_srd_rail *rail, efac_srd_tx *tx);
 
 #endif

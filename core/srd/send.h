@@ -52,6 +52,14 @@ EFAC_INLINE uint8_t *efac_srd_tx_bytes(efac_srd_tx *tx)
     return tx->buffer ? efac_srd_buffer_bytes(tx->buffer) : tx->inline_bytes;
 }
 
+/* The local side of an RDMA: the data itself if it is registered, otherwise the slot's buffer. */
+static inline struct ibv_sge efac_srd_rdma_source(const efac_srd_tx *tx, const efac_mr *mr,
+                                                  const void *data, uint32_t size)
+{
+    return mr ? (struct ibv_sge){(uintptr_t)data, size, mr->local_key}
+              : (struct ibv_sge){tx->buffer->memory.addr, size, tx->buffer->memory.lkey};
+}
+
 EFAC_INLINE struct ibv_qp_ex *efac_srd_begin_request(efac_srd_rail *rail, efac_srd_tx *tx)
 {
     struct ibv_qp_ex *qp = rail->qp;

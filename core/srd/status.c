@@ -12,7 +12,7 @@ typedef struct explanation {
 } explanation;
 
 static const explanation explanations[] = {
-    [EFAC_SRD_FLUSHED] = {FI_ECANCELED, "this rank's own device gave up its work", CHECK_DEVICE},
+    [EFAC_SRD_FLUSHED] = {FI_EIO, "this rank's own device gave up its work", CHECK_DEVICE},
     [EFAC_SRD_INTERNAL_ERROR] = {FI_EIO, "this rank's own device had an internal error",
                                  CHECK_DEVICE},
     [EFAC_SRD_UNSUPPORTED] = {FI_EOPNOTSUPP, "the device does not support an operation", OUR_BUG},
@@ -38,10 +38,13 @@ static const explanation explanations[] = {
                                    "run on instances of one type"},
 };
 
-int efac_srd_status_explain(unsigned status, const char *device, efac_error *error)
+int efac_srd_status_explain(unsigned status, bool has_answered, const char *device,
+                            efac_error *error)
 {
     explanation found = {FI_EIO, "the device reported an unknown error", CHECK_DEVICE};
-    if (status < EFAC_COUNT_OF(explanations) && explanations[status].cause) {
+    if (status == EFAC_SRD_UNREACHABLE && has_answered) {
+        found = explanations[EFAC_SRD_UNRESPONSIVE];
+    } else if (status < EFAC_COUNT_OF(explanations) && explanations[status].cause) {
         found = explanations[status];
     }
     return efac_error_set(error, -found.code, "%s (%s, status %u). Fix: %s.", found.cause, device,

@@ -35,7 +35,16 @@ static inline bool efac_srd_status_spares_path(unsigned status)
            status == EFAC_SRD_RNR;
 }
 
-/* Fills in the cause and the fix, and returns the FI_E* code, negated. */
-int efac_srd_status_explain(unsigned status, const char *device, efac_error *error);
+static inline bool efac_srd_status_blames_own_device(unsigned status)
+{
+    return status == EFAC_SRD_FLUSHED || status == EFAC_SRD_INTERNAL_ERROR;
+}
+
+/*
+ * Fills in the cause and the fix, and returns the FI_E* code, negated. The device remembers only
+ * whether this address handle was ever answered, so the caller says whether the peer ever did.
+ */
+int efac_srd_status_explain(unsigned status, bool has_answered, const char *device,
+                            efac_error *error);
 
 #endif

@@ -32,6 +32,9 @@
     X(streamed_bytes, "Bytes of rendezvous messages that this rank sent in packets")        \
     X(headerless_packets, "Packets that arrived without a header")                          \
     X(rnr_retries, "Packets queued again because the receiver was not ready")               \
+    X(probes, "Packets sent only to learn whether a peer can still be reached")             \
+    X(failovers, "Failed paths to peers whose work has moved to other rails")               \
+    X(replayed_operations, "Operations sent again on another rail")                         \
     X(close_reposts, "Packets queued again while the endpoint was closing")                 \
     X(reordered_packets, "Packets that arrived ahead of their turn")                        \
     X(duplicate_packets, "Packets dropped because they had arrived before")                 \

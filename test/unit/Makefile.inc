@@ -22,6 +22,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/poller.c \
     test/unit/pool.c \
     test/unit/protocols.c \
+    test/unit/purge.c \
     test/unit/refusals.c \
     test/unit/ring.c \
     test/unit/rma.c \

@@ -3,6 +3,9 @@
 
 #include "opal/runtime/opal_progress.h"
 
+/* A prime, so that a loop over several sources does not always stop at the same one. */
+#define MISSES_BETWEEN_CLOCK_READINGS 251
+
 /* MPI_Iprobe in a loop must make progress, and pml/cm leaves that to us. */
 static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message **claimed,
                   ompi_status_public_t *status)
@@ -22,13 +25,24 @@ static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message
     return true;
 }
 
+/* MPI_Probe posts no receive, so the core cannot see that it waits. */
+static int after_miss(const ompi_communicator_t *comm, int source)
+{
+    static _Thread_local unsigned misses;
+    if (source == MPI_ANY_SOURCE || ++misses % MISSES_BETWEEN_CLOCK_READINGS != 0) {
+        return OMPI_SUCCESS;
+    }
+    return ompi_mtl_efa_result(
+        opal_common_efa_check_on_source(opal_common_efa_context_of(comm), source));
+}
+
 int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
                         int *found, ompi_status_public_t *status)
 {
     (void)mtl;
     efac_probe_result result;
     *found = probe(ompi_mtl_efa_envelope(comm, source, tag, 0), &result, NULL, status);
-    return OMPI_SUCCESS;
+    return *found ? OMPI_SUCCESS : after_miss(comm, source);
 }
 
 int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
@@ -46,7 +60,7 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
     if (!*found) {
         ompi_message_return(handle);
         *message = MPI_MESSAGE_NULL;
-        return OMPI_SUCCESS;
+        return after_miss(comm, source);
     }
     /* The user may free the communicator before receiving the message. */
     OBJ_RETAIN(comm);

@@ -4,6 +4,7 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/runtime/opal_progress.h"
+#include "opal/util/argv.h"
 
 efac_endpoint *opal_common_efa_endpoint;
 
@@ -31,19 +32,11 @@ static size_t pack(void *packer, void *to, size_t size)
 
 static void read_events(efac_endpoint *endpoint)
 {
-    efac_error_event event;
-    fi_addr_t source;
-    uint64_t name;
-    if (btl.read_events) {
-        btl.read_events();
-    }
-    if (efac_events_read_error(endpoint, &event, &source) < 0) {
-        return;
-    }
-    if (efac_av_name(endpoint, source, &name) == 0) {
-        opal_common_efa_abort_for_peer("cannot reach", name, event.error.text);
-    }
-    opal_common_efa_abort("cannot reach a peer: %s", event.error.text);
+    do {
+        if (btl.read_events) {
+            btl.read_events();
+        }
+    } while (opal_common_efa_report_error(endpoint));
 }
 
 static void notice(const char *text)
@@ -63,7 +56,9 @@ static int progress(void)
 
 static void describe_job(efac_config *config, bool threaded)
 {
-    config->callbacks = (efac_callbacks){pack, unpack, read_events, notice};
+    config->callbacks = (efac_callbacks){
+        .pack = pack, .unpack = unpack, .events_ready = read_events, .notice = notice};
+    opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
     config->threaded = threaded || btl.progress_thread;
     config->rma = btl.read_events != NULL;
@@ -92,11 +87,13 @@ static void say_what_is_used(const efac_config *config, const efac_info *info)
                          : config->cma ? "shared memory, with CMA where the kernel allows it"
                                        : "shared memory, without CMA (mtl_efa_cma is 0)";
     if (info->device) {
+        char *devices = opal_argv_join((char **)info->rails, '+');
         opal_common_efa_say("within the node: %s; between nodes: %s (by local rank %u), large "
                             "messages by %s, puts %s, %zu KiB registered",
-                            within, info->device, config->local_rank,
+                            within, devices, config->local_rank,
                             info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
                             how_puts_go(config, info), info->registered_bytes / EFAC_KIB);
+        free(devices);
     } else {
         opal_common_efa_say("within the node: %s; between nodes: nothing, since %s", within,
                             info->why_no_device);

@@ -55,6 +55,8 @@ _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
 /* Lets the RDMA of every rank of this job in. */
 void opal_common_efa_admit_job(void);
 void opal_common_efa_forget(opal_process_name_t name);
+/* For MPI_Probe's loop: probes that rank once in each interval, and returns its failure. */
+int opal_common_efa_check_on_source(uint32_t context, int32_t rank);
 
 /* One line on stderr, after this rank's number and host. */
 EFAC_PRINTF(1, 2) void opal_common_efa_say(const char *format, ...);

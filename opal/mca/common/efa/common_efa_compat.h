@@ -22,6 +22,11 @@ static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *com
     return comm->c_contextid;
 }
 
+static inline int opal_common_efa_context_count(void)
+{
+    return opal_pointer_array_get_size(&ompi_mpi_communicators);
+}
+
 static inline uint32_t opal_common_efa_job_size(void)
 {
     return ompi_process_info.num_procs;

@@ -19,7 +19,12 @@ void opal_common_efa_print_stats(const efac_counters *values);
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
 uint64_t opal_common_efa_name_of(opal_process_name_t name);
-_Noreturn void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause);
+
+void opal_common_efa_watch_peers(efac_config *config);
+void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text);
+/* Reads an error from the event queue, if one is next, and stops the job unless it may go on. */
+bool opal_common_efa_report_error(efac_endpoint *endpoint);
+_Noreturn void opal_common_efa_stop_job(void);
 
 /* For a fault that every rank of a node finds at once: only one of them speaks. */
 _Noreturn void opal_common_efa_abort_node(const char *text);

@@ -26,13 +26,18 @@ void opal_common_efa_say(const char *format, ...)
     va_end(arguments);
 }
 
+void opal_common_efa_stop_job(void)
+{
+    ompi_rte_abort(1, NULL);
+}
+
 void opal_common_efa_abort(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     say(format, arguments);
     va_end(arguments);
-    ompi_rte_abort(1, NULL);
+    opal_common_efa_stop_job();
 }
 
 /* The others speak too if the job is still there after a while, for the fault was then their own.

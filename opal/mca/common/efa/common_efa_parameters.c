@@ -25,6 +25,8 @@ static struct {
     size_t implicit_av_size;
     size_t queue_depth;
     size_t close_timeout;
+    size_t rails;
+    size_t probe_interval;
 } values;
 
 typedef struct parameter {
@@ -55,6 +57,8 @@ static const parameter parameters[] = {
            "With 1, each rank says which device, links and features it uses, and why"),
     SWITCH(stats, OPAL_INFO_LVL_1, "Print one line of counters per rank at finalize"),
     TEXT(devices, OPAL_INFO_LVL_1, "Comma-separated EFA devices that may be used; all if empty"),
+    NUMBER(rails, OPAL_INFO_LVL_1, 1, EFAC_RAILS_MAX,
+           "How many devices each rank uses; with several, it survives the loss of one"),
     SWITCH(shm, OPAL_INFO_LVL_1,
            "Use shared memory within a node; with 0, use the device there too"),
     SWITCH(cma, OPAL_INFO_LVL_4, "Copy large messages within a node by cross-memory attach"),
@@ -66,6 +70,8 @@ static const parameter parameters[] = {
            "Most entries in the device's send and receive queues, and so most packet buffers"),
     NUMBER(close_timeout, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
            "Seconds that MPI_Finalize waits for a silent peer to take unfinished sends"),
+    NUMBER(probe_interval, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
+           "Seconds between checks that a peer which is waited for can still be reached"),
     TEXT(av_type, OPAL_INFO_LVL_5, "Kind of address vector: map or table"),
     SWITCH(av_strict, OPAL_INFO_LVL_5, "Validate every address handle"),
     NUMBER(implicit_av_size, OPAL_INFO_LVL_6, 0, INT32_MAX,
@@ -88,6 +94,8 @@ static void set_defaults(void)
     values.unexpected_budget = defaults.unexpected_budget;
     values.implicit_av_size = defaults.stranger_limit;
     values.queue_depth = defaults.queue_limit;
+    values.rails = defaults.rails;
+    values.probe_interval = defaults.probe_interval_ms / 1000;
     values.close_timeout = defaults.close_timeout_ms / 1000;
 }
 
@@ -235,6 +243,8 @@ void opal_common_efa_read_settings(opal_common_efa_settings *settings)
     config->unexpected_budget = values.unexpected_budget;
     config->stranger_limit = values.implicit_av_size;
     config->queue_limit = (unsigned)values.queue_depth;
+    config->rails = (unsigned)values.rails;
+    config->probe_interval_ms = (unsigned)values.probe_interval * 1000;
     config->close_timeout_ms = (unsigned)values.close_timeout * 1000;
     settings->stats = values.stats;
     settings->verbose = values.verbose > 0;

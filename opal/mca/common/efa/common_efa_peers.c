@@ -18,20 +18,12 @@ uint64_t opal_common_efa_name_of(opal_process_name_t name)
     return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
-void opal_common_efa_abort_for_peer(const char *what, uint64_t name, const char *cause)
-{
-    opal_process_name_t peer = {.jobid = (opal_jobid_t)(name >> 32), .vpid = (opal_vpid_t)name};
-    opal_proc_t *proc = opal_proc_for_name(peer);
-    opal_common_efa_abort("%s rank %u%s on %s: %s", what, (unsigned)peer.vpid,
-                          peer.jobid == OPAL_PROC_MY_NAME.jobid ? "" : " of another job",
-                          proc ? opal_get_proc_hostname(proc) : "an unknown host", cause);
-}
-
 void opal_common_efa_publish_address(void)
 {
+    const efac_address *address = efac_own_address(opal_common_efa_endpoint);
     int status;
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, MODEX_KEY,
-                           efac_own_address(opal_common_efa_endpoint), sizeof(efac_address));
+    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, MODEX_KEY, address,
+                           efac_address_size(address));
     job_addresses = calloc(opal_common_efa_job_size(), sizeof job_addresses[0]);
     if (status != OPAL_SUCCESS || !job_addresses) {
         opal_common_efa_abort("cannot publish this rank's address (Open MPI error %d). Fix: check "
@@ -69,7 +61,8 @@ static fi_addr_t insert(opal_process_name_t name)
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     if (status != OPAL_SUCCESS || !bytes ||
         efac_av_insert(opal_common_efa_endpoint, bytes, size, &address, &error) != 0) {
-        opal_common_efa_abort_for_peer("cannot reach", opal_common_efa_name_of(name), error.text);
+        opal_common_efa_say_of_peer("cannot reach", opal_common_efa_name_of(name), error.text);
+        opal_common_efa_stop_job();
     }
     free(bytes);
     return address;

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One buffer registered for peers' RDMA on each rail. */
+#ifndef EFAC_RDM_EXPOSURE_H
+#define EFAC_RDM_EXPOSURE_H
+
+#include "core/efacore.h"
+#include "core/srd/mr_cache.h"
+
+typedef struct efac_exposure {
+    efac_mr *on_rail[EFAC_RAILS_MAX];
+} efac_exposure;
+
+/* Tries the rails in the set `rails`, and returns the keys of those that took it. */
+efac_device_keys efac_expose(efac_endpoint *endpoint, efac_exposure *exposure, unsigned rails,
+                             const void *base, size_t size, unsigned access);
+void efac_conceal(efac_endpoint *endpoint, efac_exposure *exposure);
+
+#endif

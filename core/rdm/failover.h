@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The end of a path. Once its work requests are back, a FENCE asks the peer to take nothing more
+ * from it. The TOKEN that answers says what did arrive, and the rest is replayed on the others.
+ */
+#ifndef EFAC_RDM_FAILOVER_H
+#define EFAC_RDM_FAILOVER_H
+
+#include "core/rdm/paths.h"
+
+/* These only mark, so they are safe in the middle of an operation. The last path fails the peer. */
+void efac_path_fail(efac_endpoint *endpoint, efac_peer *peer, unsigned path, unsigned status);
+/* For a path that could not be set up. */
+void efac_path_refuse(efac_endpoint *endpoint, efac_peer *peer, unsigned path, int code,
+                      const efac_error *error);
+void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer);
+
+/* For each sequenced packet. Returns false if it came on a path that the peer has had fenced. */
+bool efac_paths_accept(efac_endpoint *endpoint, efac_peer *peer);
+/* Both return false if the peer claims a packet that was never sent. */
+bool efac_paths_acknowledge(efac_peer *peer, uint32_t received);
+bool efac_handle_token(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                       const efac_token *token);
+void efac_handle_fence(efac_endpoint *endpoint, efac_peer *peer, uint32_t fenced, uint32_t revoke);
+
+/* Probes when an acknowledgement or a token is overdue: a dying NIC may have swallowed it. */
+void efac_paths_review(efac_endpoint *endpoint, efac_peer *peer);
+/* For a closing endpoint: counts as lost what the peer has not acknowledged. */
+void efac_paths_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer);
+/* Purges without a token, and ends each operation with `code`. The device holds none of them. */
+void efac_paths_abandon(efac_endpoint *endpoint, efac_peer *peer, int code);
+
+#endif
