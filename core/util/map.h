@@ -8,17 +8,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define EFAC_HASH_RUN 64
+
 /* Keys are a whole number of 32-bit words. */
 static inline unsigned efac_hash_words(const void *key, size_t size)
 {
     uint64_t hash = 0;
-    for (size_t offset = 0; offset < size; offset += sizeof(uint32_t)) {
-        uint32_t word;
+    uint32_t word = 0;
+    for (size_t offset = 0; offset < size; offset += sizeof word) {
+        /* Tags and ids come in runs. Keeping a run in neighbouring buckets saves cache misses. */
+        uint32_t place_in_run = word % EFAC_HASH_RUN;
         __builtin_memcpy(&word, (const char *)key + offset, sizeof word);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+        hash =
+            (hash ^ ((uint64_t)place_in_run << 32 | word / EFAC_HASH_RUN)) * 0x9e3779b97f4a7c15ULL;
         hash ^= hash >> 32;
     }
-    return (unsigned)hash;
+    return (unsigned)hash + word % EFAC_HASH_RUN;
 }
 
 #define HASH_FUNCTION(key, size, hash) ((hash) = efac_hash_words(key, size))
