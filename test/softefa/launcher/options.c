@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "../device/knobs.h"
+#include "sysfs.h"
 
 /* X(kind, flag, help) */
 #define FAULT_FLAGS(X)                                                                             \
@@ -50,6 +51,7 @@ static void print_help(void)
     printf("  --seed N        turn disorder on: delay packets, pieces of an RDMA and\n"
            "                  completions at random, starting from N\n"
            "  --nics N        NICs per host, from 1 (default) to %d\n"
+           "  --sockets N     put the NICs on N sockets, in blocks; CPU C is on socket C mod N\n"
            "  --no-pinning    do not catch the use of a registration whose pages have gone\n"
            "  --memlock BYTES|rlimit\n"
            "                  limit each process's registered memory; rlimit is ulimit -l\n"
@@ -174,6 +176,9 @@ static void apply(struct options *options, int option)
     case 'n':
         options->nics = (uint32_t)parse_number("--nics", optarg, 1, HOST_MAX_NICS);
         break;
+    case 'S':
+        options->sockets = (uint32_t)parse_number("--sockets", optarg, 1, SYSFS_MAX_SOCKETS);
+        break;
     case 'P':
         options->knobs.no_pinning = true;
         break;
@@ -208,6 +213,7 @@ struct options options_parse(int argc, char **argv)
         {"seed", required_argument, NULL, 's'},
         {"nic-stats", no_argument, NULL, 'C'},
         {"nics", required_argument, NULL, 'n'},
+        {"sockets", required_argument, NULL, 'S'},
         {"no-pinning", no_argument, NULL, 'P'},
         {"memlock", required_argument, NULL, 'L'},
         {"trap-doorbells", no_argument, NULL, 'T'},

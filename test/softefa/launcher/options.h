@@ -16,6 +16,7 @@ struct options {
     const struct profile *profile;
     struct softefa_knobs knobs;
     uint32_t nics;
+    uint32_t sockets; /* 0 if the NICs have no locality */
     bool stats, nic_stats;
     char **command;
 };

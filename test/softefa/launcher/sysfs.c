@@ -13,6 +13,7 @@
 
 enum {
     FIRST_PCI_BUS = 0x10,
+    CPUS = 512,
     /* Old rdma-core knows only the first PCI IDs; vendor_part_id tells the true generation. */
     MODALIAS_PART_ID = 0xefa0,
 };
@@ -79,6 +80,21 @@ static bool add_pci_function(char pci[PATH_MAX], const char *root, uint32_t numb
            put_link(pci, "driver", "../../drivers/efa");
 }
 
+/* CPUs alternate between the sockets, so that even a small machine has some on each. */
+static bool put_on_socket(const char *root, const char *pci, uint32_t socket, uint32_t sockets)
+{
+    char cpus[CPUS * sizeof("511,")];
+    char cpu[PATH_MAX];
+    int used = sprintf(cpus, "%u", socket);
+
+    for (uint32_t number = socket + sockets; number < CPUS; number += sockets) {
+        used += sprintf(cpus + used, ",%u", number);
+    }
+    return put(pci, "numa_node", "%u\n", socket) && put(pci, "local_cpulist", "%s\n", cpus) &&
+           numbered_path(cpu, root, "devices/system/cpu/cpu", socket) &&
+           put(cpu, "topology/core_siblings_list", "%s\n", cpus);
+}
+
 static bool add_rdma_device(const char *root, uint32_t number, const char *pci)
 {
     char device[PATH_MAX];
@@ -99,7 +115,7 @@ static bool add_verbs_device(const char *root, uint32_t number, const char *pci)
            put(verbs, "abi_version", "%d\n", ABI_DRIVER_VERSION) && put_link(verbs, "device", pci);
 }
 
-bool sysfs_create(const char *root, uint32_t nics, uint32_t part_id)
+bool sysfs_create(const char *root, uint32_t nics, uint32_t sockets, uint32_t part_id)
 {
     char path[PATH_MAX];
 
@@ -109,6 +125,7 @@ bool sysfs_create(const char *root, uint32_t nics, uint32_t part_id)
     }
     for (uint32_t number = 0; number < nics; number++) {
         if (!add_pci_function(path, root, number, part_id) ||
+            (sockets && !put_on_socket(root, path, number * sockets / nics, sockets)) ||
             !add_rdma_device(root, number, path) || !add_verbs_device(root, number, path)) {
             return false;
         }
