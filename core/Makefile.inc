@@ -2,10 +2,10 @@
 noinst_LTLIBRARIES += core/libefacore_objects.la
 pkglib_LTLIBRARIES += core/libefacore.la
 
-CORE_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
+CORE_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS)
 core_libefacore_objects_la_CPPFLAGS = $(CORE_CPPFLAGS)
 core_libefacore_objects_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt
-core_libefacore_objects_la_LIBADD = $(VERBS_LIBS) -lpthread
+core_libefacore_objects_la_LIBADD = $(VERBS_LIBS) $(HWLOC_LIBS) -lpthread
 core_libefacore_objects_la_SOURCES = $(CORE_SOURCE_FILES)
 
 core_libefacore_la_SOURCES =
@@ -59,14 +59,18 @@ CORE_SOURCE_FILES = \
     core/shm/ring.c core/shm/ring.h \
     core/shm/segment.c core/shm/segment.h \
     core/srd/buffers.c core/srd/buffers.h \
+    core/srd/choice.c core/srd/choice.h \
     core/srd/cq.c core/srd/cq.h \
     core/srd/device.c core/srd/device.h \
     core/srd/host.c core/srd/host.h \
+    core/srd/locality.c core/srd/locality.h \
     core/srd/mr_cache.c core/srd/mr_cache.h \
     core/srd/negotiation.h \
+    core/srd/nics.c core/srd/nics.h \
     core/srd/rail.c core/srd/rail.h \
     core/srd/receive.c core/srd/receive.h \
     core/srd/send.c core/srd/send.h \
+    core/srd/spread.c core/srd/spread.h \
     core/srd/status.c core/srd/status.h \
     core/util/clock.h \
     core/util/compiler.h \

@@ -41,6 +41,8 @@ typedef struct efac_callbacks {
     uint64_t (*name_of_source)(uint32_t context, int32_t rank);
     /* A receive has waited long for this peer: insert it, and call efac_check_on. */
     void (*waited_long)(uint64_t name);
+    /* By local rank, the CPUs of those known to be bound: lists such as "0-3,8", from malloc. */
+    void (*local_bindings)(char **cpus, unsigned local_ranks);
 } efac_callbacks;
 
 /* libfabric's FI_RX_CQ_DATA mode: does a writedata consume one of the target's receives? */
@@ -77,6 +79,7 @@ typedef struct efac_info {
     const char *device;                    /* NULL when there is none ... */
     const char *why_no_device;             /* ... and then the cause and the fix */
     const char *rails[EFAC_RAILS_MAX + 1]; /* each one's device, `device` first; then NULL */
+    const char *why_these_devices;
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;

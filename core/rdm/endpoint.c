@@ -147,6 +147,7 @@ void efac_announce(efac_endpoint *endpoint, unsigned announcements)
 void efac_query(const efac_endpoint *endpoint, efac_info *info)
 {
     *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
+                        .why_these_devices = endpoint->why_these_devices.text,
                         .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
                         .strangers = endpoint->av.stranger_count,
                         .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,

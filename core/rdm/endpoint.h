@@ -94,6 +94,7 @@ struct efac_endpoint {
     efac_rail_address more_rails[EFAC_RAILS_MAX - 1]; /* the rest of `address` */
     pthread_mutex_t lock;
     efac_error why_no_device;
+    efac_error why_these_devices;
 };
 
 /* Frees the endpoint and all that it holds. */

@@ -5,18 +5,16 @@
 #include "core/rdm/failover.h"
 #include "core/rdm/failure.h"
 #include "core/rdm/progress.h"
+#include "core/srd/choice.h"
 
 /* One peer may take this share of a send queue. */
 #define PEER_WINDOW_DIVISOR 4
 
-static efac_srd_config settings_for(const efac_endpoint *endpoint, unsigned rail)
+static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic *nic)
 {
     const efac_config *config = &endpoint->config;
     return (efac_srd_config){
-        .choice = {.allowed = config->devices,
-                   .local_rank = config->local_rank,
-                   .rails = config->rails,
-                   .rail = rail},
+        .context = efac_srd_nic_take(nic),
         .qkey = efac_address_qkey(endpoint->address.incarnation),
         .queue_limit = config->queue_limit,
         .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
@@ -44,13 +42,14 @@ static void publish(efac_endpoint *endpoint)
     }
 }
 
-static int open_each(efac_endpoint *endpoint, efac_error *error)
+static int open_each(efac_endpoint *endpoint, efac_srd_nics *nics, const uint8_t *chosen,
+                     efac_error *error)
 {
     const efac_config *config = &endpoint->config;
     endpoint->rail = efac_alloc(config->rails * sizeof *endpoint->rail);
     for (; endpoint->rail_count < config->rails; endpoint->rail_count++) {
         efac_srd_rail *rail = &endpoint->rail[endpoint->rail_count];
-        efac_srd_config settings = settings_for(endpoint, endpoint->rail_count);
+        efac_srd_config settings = settings_for(endpoint, &nics->nic[chosen[endpoint->rail_count]]);
         int status = efac_srd_rail_open(rail, &settings, &endpoint->counters, error);
         if (status) {
             return status;
@@ -62,9 +61,32 @@ static int open_each(efac_endpoint *endpoint, efac_error *error)
     return 0;
 }
 
+static int choose_and_open(efac_endpoint *endpoint, efac_error *error)
+{
+    const efac_config *config = &endpoint->config;
+    efac_srd_nics nics;
+    int status = efac_srd_nics_find(&nics, config->devices, error);
+    if (status) {
+        return status;
+    }
+    efac_srd_choice choice = {.local_rank = config->local_rank % config->local_ranks,
+                              .local_ranks = config->local_ranks,
+                              .rails = config->rails,
+                              .local_bindings = config->callbacks.local_bindings};
+    uint8_t chosen[EFAC_RAILS_MAX];
+    status = efac_srd_choose(&nics, &choice, chosen, &endpoint->why_these_devices);
+    if (status) {
+        *error = endpoint->why_these_devices;
+    } else {
+        status = open_each(endpoint, &nics, chosen, error);
+    }
+    efac_srd_nics_close(&nics);
+    return status;
+}
+
 int efac_rails_open(efac_endpoint *endpoint, efac_error *error)
 {
-    int status = open_each(endpoint, &endpoint->why_no_device);
+    int status = choose_and_open(endpoint, &endpoint->why_no_device);
     if (status) {
         efac_rails_close(endpoint);
         *error = endpoint->why_no_device;

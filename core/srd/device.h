@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finding, choosing and opening an EFA device. */
+/* An open EFA device, and what it can do. */
 #ifndef EFAC_SRD_DEVICE_H
 #define EFAC_SRD_DEVICE_H
 
@@ -36,18 +36,8 @@ typedef struct efac_srd_device {
     uint32_t max_mrs;
 } efac_srd_device;
 
-typedef struct efac_srd_choice {
-    const char *allowed; /* comma-separated names, or NULL for all */
-    unsigned local_rank;
-    unsigned rails; /* how many devices this rank opens ... */
-    unsigned rail;  /* ... and which of them this is */
-} efac_srd_choice;
-
-/*
- * Returns -FI_ENODEV when the host has no device, and -FI_EINVAL when it lacks one that is named,
- * or has too few.
- */
-int efac_srd_device_open(efac_srd_device *device, const efac_srd_choice *choice, efac_error *error);
+/* Takes over `context`, even if it fails. */
+int efac_srd_device_open(efac_srd_device *device, struct ibv_context *context, efac_error *error);
 void efac_srd_device_close(efac_srd_device *device);
 
 #endif

@@ -161,7 +161,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
                        efac_error *error)
 {
     *rail = (efac_srd_rail){.counters = counters};
-    int status = efac_srd_device_open(&rail->device, &config->choice, error);
+    int status = efac_srd_device_open(&rail->device, config->context, error);
     if (status) {
         return status;
     }

@@ -13,7 +13,7 @@
 #define EFAC_SRD_INLINE_MAX 32
 
 typedef struct efac_srd_config {
-    efac_srd_choice choice;
+    struct ibv_context *context; /* the rail takes it over */
     uint32_t qkey;
     uint32_t queue_limit; /* on both queues */
     efac_srd_hints hints;

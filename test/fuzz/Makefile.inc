@@ -24,4 +24,4 @@ CLEANFILES += test/fuzz/packets $(fuzz_objects)
 	$(AM_V_CC)$(FUZZ_CC) $(DEFS) -I. $(CORE_CPPFLAGS) -std=gnu11 $(FUZZ_FLAGS) -c -o $@ $<
 
 test/fuzz/packets: $(fuzz_objects)
-	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_FLAGS) $(FUZZ_WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(VERBS_LIBS) -ldl
+	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_FLAGS) $(FUZZ_WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(VERBS_LIBS) $(HWLOC_LIBS) -ldl

@@ -11,6 +11,8 @@ test_mpi_mpi_tests_SOURCES = \
 test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_mpi_mpi_tests_LDADD = $(OMPI_LIBS)
 
+TESTS += test/mpi/nics.tap
+EXTRA_DIST += test/mpi/nics.tap
 TESTS += test/mpi/faults.tap test/mpi/suite.tap test/mpi/selection.tap
 EXTRA_DIST += test/mpi/faults.tap
 EXTRA_DIST += test/mpi/configurations test/mpi/launch.sh test/mpi/selection.tap \

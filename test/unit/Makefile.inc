@@ -16,6 +16,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/matching.c \
     test/unit/mr_cache.c \
     test/unit/negotiation.c \
+    test/unit/nic_choice.c \
     test/unit/one_sided.c test/unit/one_sided.h \
     test/unit/operation.c test/unit/operation.h \
     test/unit/order.c \

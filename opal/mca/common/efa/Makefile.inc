@@ -10,6 +10,7 @@ opal_mca_common_efa_libmca_common_efa_la_LIBADD = core/libefacore.la $(OMPI_INTE
 opal_mca_common_efa_libmca_common_efa_la_LDFLAGS = -avoid-version -Wl,-z,nodelete
 opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
+    opal/mca/common/efa/common_efa_bindings.c \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
     opal/mca/common/efa/common_efa_failure.c \

@@ -58,6 +58,7 @@ static void describe_job(efac_config *config, bool threaded)
 {
     config->callbacks = (efac_callbacks){
         .pack = pack, .unpack = unpack, .events_ready = read_events, .notice = notice};
+    config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
     config->threaded = threaded || btl.progress_thread;
@@ -88,9 +89,9 @@ static void say_what_is_used(const efac_config *config, const efac_info *info)
                                        : "shared memory, without CMA (mtl_efa_cma is 0)";
     if (info->device) {
         char *devices = opal_argv_join((char **)info->rails, '+');
-        opal_common_efa_say("within the node: %s; between nodes: %s (by local rank %u), large "
+        opal_common_efa_say("within the node: %s; between nodes: %s (%s), large "
                             "messages by %s, puts %s, %zu KiB registered",
-                            within, devices, config->local_rank,
+                            within, devices, info->why_these_devices,
                             info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
                             how_puts_go(config, info), info->registered_bytes / EFAC_KIB);
         free(devices);

@@ -9,6 +9,7 @@
 #include "ompi/mca/rte/rte.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/btl/btl.h"
+#include "opal/mca/pmix/pmix.h"
 
 /* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
@@ -30,6 +31,35 @@ static inline int opal_common_efa_context_count(void)
 static inline uint32_t opal_common_efa_job_size(void)
 {
     return ompi_process_info.num_procs;
+}
+
+/* This node's ranks, comma-separated, or NULL. The caller frees it. */
+static inline char *opal_common_efa_local_peers(void)
+{
+    opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
+    char *peers = NULL;
+    int status;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_LOCAL_PEERS, &job, &peers, OPAL_STRING);
+    return status == OPAL_SUCCESS ? peers : NULL;
+}
+
+/* As "0-3,8", or NULL unless the launcher bound it. The caller frees it. */
+static inline char *opal_common_efa_cpus_of(opal_process_name_t name)
+{
+    char *cpus = NULL;
+    int status;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_CPUSET, &name, &cpus, OPAL_STRING);
+    return status == OPAL_SUCCESS ? cpus : NULL;
+}
+
+/* UINT16_MAX if unknown. */
+static inline uint16_t opal_common_efa_local_rank_of(opal_process_name_t name)
+{
+    uint16_t rank = 0;
+    uint16_t *into = &rank;
+    int status;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_LOCAL_RANK, &name, &into, OPAL_UINT16);
+    return status == OPAL_SUCCESS ? rank : UINT16_MAX;
 }
 
 static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,

@@ -16,6 +16,8 @@ void opal_common_efa_read_settings(opal_common_efa_settings *settings);
 
 void opal_common_efa_print_stats(const efac_counters *values);
 
+void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks);
+
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
 uint64_t opal_common_efa_name_of(opal_process_name_t name);

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/srd/spread.h"
+
+#include "core/util/error.h"
+
+#include <stdlib.h>
+
+typedef struct taker {
+    const efac_srd_distances *distances;
+    unsigned rank;
+    unsigned options; /* how many NICs are nearest */
+    unsigned next;    /* the NIC that wins a tie */
+    uint64_t taken;
+} taker;
+
+unsigned efac_srd_count_nearest(const efac_srd_distances *distances, unsigned nics)
+{
+    unsigned count = 1;
+    uint8_t least = distances->to[0];
+    for (unsigned nic = 1; nic < nics; nic++) {
+        if (distances->to[nic] < least) {
+            least = distances->to[nic];
+            count = 0;
+        }
+        count += distances->to[nic] == least;
+    }
+    return count;
+}
+
+/* Ranks with few options go first, so that the others can even out what they leave. */
+static int compare_takers(const void *left, const void *right)
+{
+    const taker *a = left;
+    const taker *b = right;
+    return a->options != b->options ? (int)a->options - (int)b->options
+                                    : (int)a->rank - (int)b->rank;
+}
+
+/* The nearest NIC that it does not have yet, and of those the least used. */
+static uint8_t take(taker *rank, unsigned nics, unsigned *users)
+{
+    unsigned best = 0;
+    uint64_t least_cost = UINT64_MAX;
+    for (unsigned step = 0; step < nics; step++) {
+        unsigned nic = (rank->next + step) % nics;
+        uint64_t cost = (uint64_t)rank->distances->to[nic] << 32 | users[nic];
+        if (!(rank->taken >> nic & 1) && cost < least_cost) {
+            best = nic;
+            least_cost = cost;
+        }
+    }
+    rank->taken |= UINT64_C(1) << best;
+    rank->next = best + 1;
+    users[best]++;
+    return (uint8_t)best;
+}
+
+/* Every rank takes a first rail before any takes a second, so the first rails are even too. */
+void efac_srd_spread(efac_srd_node node, const efac_srd_distances *of_each_rank, unsigned rank,
+                     uint8_t *chosen)
+{
+    taker *takers = efac_alloc(node.ranks * sizeof *takers);
+    for (unsigned i = 0; i < node.ranks; i++) {
+        takers[i] = (taker){.distances = &of_each_rank[i],
+                            .rank = i,
+                            .options = efac_srd_count_nearest(&of_each_rank[i], node.nics)};
+    }
+    qsort(takers, node.ranks, sizeof *takers, compare_takers);
+
+    unsigned users[EFAC_SRD_NICS_MAX] = {0};
+    for (unsigned rail = 0; rail < node.rails; rail++) {
+        for (unsigned i = 0; i < node.ranks; i++) {
+            uint8_t nic = take(&takers[i], node.nics, users);
+            if (takers[i].rank == rank) {
+                chosen[rail] = nic;
+            }
+        }
+    }
+    free(takers);
+}
+
+/*
+ * The ranks near the same NICs are numbered either in a block or with a stride, the number of such
+ * groups. Plain turns would put a stride of two on one of two NICs, so the turn slips by one
+ * whenever the stride comes back to where it began.
+ */
+void efac_srd_spread_blindly(efac_srd_node node, const efac_srd_distances *own, unsigned rank,
+                             uint8_t *chosen)
+{
+    unsigned nearest = efac_srd_count_nearest(own, node.nics);
+    unsigned stride = node.nics / nearest;
+    unsigned period = stride;
+    while (period % nearest != 0) {
+        period += stride;
+    }
+    efac_srd_distances alike[EFAC_SRD_NICS_MAX];
+    for (unsigned i = 0; i < nearest; i++) {
+        alike[i] = *own;
+    }
+    node.ranks = nearest;
+    efac_srd_spread(node, alike, (rank + rank / period) % nearest, chosen);
+}
