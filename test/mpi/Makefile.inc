@@ -52,3 +52,15 @@ test_mpi_device_memory_CFLAGS = $(COMPONENT_CFLAGS)
 test_mpi_device_memory_LDADD = $(OMPI_INTERNAL_LIBS) -ldl
 TESTS += test/mpi/device_memory.tap
 EXTRA_DIST += test/mpi/device_memory.tap
+
+check_PROGRAMS += test/mpi/failover test/mpi/no-rail
+test_mpi_failover_SOURCES = test/mpi/failover.c test/mpi/batch.c test/mpi/check.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_failover_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_failover_LDADD = $(OMPI_LIBS) -ldl
+test_mpi_no_rail_SOURCES = test/mpi/no_rail.c test/mpi/batch.c test/mpi/check.c test/mpi/meet.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_no_rail_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_no_rail_LDADD = $(OMPI_LIBS) -ldl
+TESTS += test/mpi/failover.tap
+EXTRA_DIST += test/mpi/failover.tap
