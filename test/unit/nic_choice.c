@@ -4,7 +4,11 @@
 #include "core/srd/choice.h"
 #include "test/unit/suite.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define RANKS_MAX 192
 
@@ -186,10 +190,46 @@ TEST(a_nic_that_sysfs_does_not_place_is_near_everything)
     efac_srd_nics_close(&nics);
 }
 
+static void put_file(const char *directory, const char *name, const char *line)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    for (char *slash = path + strlen(directory); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "we");
+    REQUIRE(file != NULL);
+    fprintf(file, "%s\n", line);
+    fclose(file);
+}
+
+/* Makes one NIC of a socket with two NUMA nodes, in the software device's own sysfs. */
+TEST(the_socket_is_read_from_sysfs_beside_the_numa_node)
+{
+    const char *sysfs = getenv("SYSFS_PATH");
+    REQUIRE(sysfs != NULL);
+    put_file(sysfs, "class/infiniband/placed/device/numa_node", "1");
+    put_file(sysfs, "class/infiniband/placed/device/local_cpulist", "24-47");
+    put_file(sysfs, "devices/system/cpu/cpu24/topology/core_siblings_list", "0-47");
+
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/class/infiniband/placed", sysfs);
+    efac_srd_locality nic;
+    efac_srd_locality_read(&nic, path);
+    assert_int_equal(nic.numa_node, 1);
+    assert_distance(&nic, "30", EFAC_SRD_SAME_NUMA_NODE);
+    assert_distance(&nic, "3", EFAC_SRD_SAME_SOCKET);
+    assert_distance(&nic, "48", EFAC_SRD_OTHER_SOCKET);
+    efac_srd_locality_free(&nic);
+}
+
 SUITE("nic_choice", cmocka_unit_test(unbound_ranks_are_even_in_any_number),
       cmocka_unit_test(bound_ranks_are_even_in_either_order),
       cmocka_unit_test(ranks_that_know_only_their_own_binding_are_even_in_either_order),
       cmocka_unit_test(unbound_ranks_fill_what_bound_ones_leave),
       cmocka_unit_test(any_distances_give_different_nics_nearest_first),
       cmocka_unit_test(distance_tells_numa_node_from_socket),
-      cmocka_unit_test(a_nic_that_sysfs_does_not_place_is_near_everything))
+      cmocka_unit_test(a_nic_that_sysfs_does_not_place_is_near_everything),
+      cmocka_unit_test(the_socket_is_read_from_sysfs_beside_the_numa_node))
