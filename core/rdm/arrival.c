@@ -86,7 +86,9 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
     efac_packet_type type = efac_header_type(&header);
-    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
+    if (EFAC_UNLIKELY(efac_has_paths(peer)) && endpoint->arrival_rail >= peer->paths->count) {
+        efac_drop_malformed(endpoint);
+    } else if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
         if (efac_paths_accept(endpoint, peer)) {
             put_in_order(endpoint, peer, &header, body);
         }

@@ -84,7 +84,8 @@ node *node_open_on(const char *host)
         fail_at(error.text, __FILE__, __LINE__);
     }
     opened->counters = efac_get_counters(opened->endpoint);
-    opened->address = *efac_own_address(opened->endpoint);
+    const efac_address *address = efac_own_address(opened->endpoint);
+    memcpy(&opened->with_rails, address, efac_address_size(address));
     node_count++;
     return opened;
 }
@@ -118,7 +119,8 @@ fi_addr_t address_of(const node *from, const node *to)
 {
     fi_addr_t address;
     efac_error error;
-    if (efac_av_insert(from->endpoint, &to->address, sizeof to->address, &address, &error)) {
+    if (efac_av_insert(from->endpoint, &to->with_rails, efac_address_size(&to->address), &address,
+                       &error)) {
         fail_at(error.text, __FILE__, __LINE__);
     }
     return address;

@@ -37,7 +37,10 @@ extern struct fixture {
 typedef struct node {
     efac_endpoint *endpoint; /* NULL once closed */
     const efac_counters *counters;
-    efac_address address;
+    union {
+        efac_address address;
+        efac_whole_address with_rails;
+    };
     int32_t rank; /* and its name; nodes count from 0 */
     char host[16];
     bool asleep; /* turn() passes it over */
