@@ -73,6 +73,13 @@ static void put_in_order(efac_endpoint *endpoint, efac_peer *peer, const efac_he
     }
 }
 
+/* Over several rails nearly every type is sequenced, and nonsense must not take a packet's turn. */
+static bool suits_paths(const efac_endpoint *endpoint, const efac_peer *peer, efac_packet_type type)
+{
+    return endpoint->arrival_rail < peer->paths->count && type != EFAC_PACKET_HEADERLESS &&
+           (type <= EFAC_PACKET_RESET_REPLY || efac_is_signal(type));
+}
+
 void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *bytes, size_t size)
 {
     if (!peer) {
@@ -86,7 +93,7 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
     efac_packet_type type = efac_header_type(&header);
-    if (EFAC_UNLIKELY(efac_has_paths(peer)) && endpoint->arrival_rail >= peer->paths->count) {
+    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !suits_paths(endpoint, peer, type)) {
         efac_drop_malformed(endpoint);
     } else if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
         if (efac_paths_accept(endpoint, peer)) {

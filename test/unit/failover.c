@@ -500,6 +500,18 @@ TEST(a_packet_on_a_rail_that_its_sender_lacks_is_malformed)
     assert_int_equal(a->counters->malformed_packets, 1);
 }
 
+TEST(a_packet_of_no_type_takes_no_sequence_number)
+{
+    connect_with_rails(2, 2);
+    fixture.expects_malformed = true;
+    b->endpoint->config.callbacks.notice = NULL;
+    uint32_t next = peer_of(b, a)->receive_sequence;
+    forge(b, a, 0, (efac_header){.kind = EFAC_PACKET_HEADERLESS, .sequence = next});
+    forge(b, a, 0, (efac_header){.kind = EFAC_PACKET_INVALID, .sequence = next + 1});
+    assert_int_equal(b->counters->malformed_packets, 2);
+    expect_burst(post_burst(2, SMALL));
+}
+
 /* ---- Closing ---- */
 
 TEST(closing_counts_what_was_never_acknowledged)
@@ -669,4 +681,5 @@ SUITE("failover", ON_RAILS(late_arrivals_are_dropped_and_replayed),
       ON_RAILS(a_receive_from_a_silent_peer_fails_but_a_wildcard_waits),
       ON_RAILS(a_rank_that_has_given_up_says_so_when_probed),
       ON_RAILS(every_kind_of_exchange_ends_when_no_path_is_left),
+      ON_RAILS(a_packet_of_no_type_takes_no_sequence_number),
       ON_RAILS(a_packet_on_a_rail_that_its_sender_lacks_is_malformed))
