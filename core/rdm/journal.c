@@ -56,6 +56,7 @@ static void discard(efac_journal *journal, efac_entry *entry)
 
 static void complete_flushes(efac_journal *journal)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a freed entry was unlinked */
     EFAC_LIST_FOREACH_SAFE (link, &journal->entries) {
         efac_entry *entry = efac_entry_at(link);
         if (entry->kind != EFAC_ENTRY_FLUSH) {
