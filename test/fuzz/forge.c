@@ -4,6 +4,7 @@
 
 #include "core/rdm/arrival.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/paths.h"
 #include "core/rdm/rma.h"
 
 typedef struct draft {
@@ -62,6 +63,15 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
         add_at(packet, header + offsetof(efac_header, message.id), live_id(peer, step),
                sizeof(uint32_t));
     }
+    if (peer && efac_has_paths(peer) && step->flags & FUZZ_ACKNOWLEDGED) {
+        uint32_t acknowledged = peer->paths->journal.acknowledged;
+        add_at(packet, header + offsetof(efac_header, ack.received), acknowledged,
+               sizeof acknowledged);
+    }
+    if (peer && efac_has_paths(peer) && step->flags & FUZZ_TOKEN_BASE) {
+        uint32_t acknowledged = peer->paths->journal.acknowledged;
+        add_at(packet, header + sizeof(efac_header), acknowledged, sizeof acknowledged);
+    }
     if (step->flags & FUZZ_REGION) {
         add_at(packet, header + sizeof(efac_header), world_region_address(step->side),
                sizeof(uint64_t));
@@ -72,15 +82,22 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
     }
 }
 
-static void introduce(draft packet, unsigned side)
+/* Returns the size of a true introduction. */
+static size_t introduce(draft packet, unsigned side)
 {
     const efac_peer *us = peer_for(world_other(side), world_endpoint(side));
     efac_introduction introduction = {world_other(side)->address,
                                       us ? us->entry.handle : UINT32_C(1) << EFAC_HANDLE_SLOT_BITS,
                                       0};
-    for (size_t i = 0; i < efac_min(sizeof introduction, packet.size); i++) {
-        packet.bytes[i] ^= ((const uint8_t *)&introduction)[i];
+    uint8_t bytes[sizeof introduction + sizeof world_other(side)->more_rails];
+    memcpy(bytes, &introduction, sizeof introduction);
+    memcpy(bytes + sizeof introduction, world_other(side)->more_rails,
+           sizeof bytes - sizeof introduction);
+    size_t size = efac_introduction_size(introduction.address.more_rails);
+    for (size_t i = 0; i < efac_min(size, packet.size); i++) {
+        packet.bytes[i] ^= bytes[i];
     }
+    return size;
 }
 
 static uint32_t stream_immediate(const efac_endpoint *endpoint, unsigned choice)
@@ -104,8 +121,7 @@ static uint32_t route(draft packet, const fuzz_step *step)
         add_live_values(packet, 0, peer, step);
         return peer ? peer->entry.handle : EFAC_IMMEDIATE_LONG;
     case FUZZ_INTRODUCED:
-        introduce(packet, step->side);
-        add_live_values(packet, sizeof(efac_introduction), peer, step);
+        add_live_values(packet, introduce(packet, step->side), peer, step);
         return EFAC_IMMEDIATE_LONG;
     case FUZZ_IN_STREAM:
         return stream_immediate(endpoint, step->choice) + step->value;
@@ -129,7 +145,8 @@ void forge_packet(const fuzz_step *step, const uint8_t *given, size_t given_size
     uint64_t dropped_before = dropped(endpoint);
 
     efac_lock(endpoint);
-    efac_arrive(endpoint, sent.bytes, sent.size, sent.immediate);
+    endpoint->arrival_rail = (uint8_t)(step->value % endpoint->rail_count);
+    efac_arrive_on(endpoint, sent.bytes, sent.size, sent.immediate, endpoint->rail_count > 1);
     FUZZ_REQUIRE(efac_packet_type_of(&sent) != EFAC_PACKET_INVALID ||
                  dropped(endpoint) == dropped_before + 1);
     free(packet.bytes);

@@ -14,6 +14,7 @@ enum fuzz_path {
     FUZZ_DEVICE,
     FUZZ_DEVICE_NO_RDMA,
     FUZZ_SELF,
+    FUZZ_RAILS, /* the device, with three rails at side 0 and two at side 1 */
     FUZZ_PATHS
 };
 
@@ -43,6 +44,7 @@ enum fuzz_action {
     FUZZ_EXCHANGE, /* a few turns of both */
     FUZZ_CHORES,   /* enough progress calls of one endpoint for its periodic work */
     FUZZ_RMA,      /* operation `choice`, at offset `value` of the other's region */
+    FUZZ_FAULT,    /* the device's fault `choice`, at the NIC of rail `value` */
     FUZZ_ACTIONS
 };
 
@@ -70,7 +72,9 @@ enum fuzz_packet_flag {
     FUZZ_OUTBOUND_ID = 1 << 2,
     FUZZ_ADDRESS = 1 << 3, /* a buffer's, at `address_at` in the body */
     FUZZ_RMA_ID = 1 << 4,
-    FUZZ_REGION = 1 << 5, /* the region's address, at the start of the body */
+    FUZZ_REGION = 1 << 5,       /* the region's address, at the start of the body */
+    FUZZ_ACKNOWLEDGED = 1 << 6, /* what the peer has acknowledged, where an ACK has that */
+    FUZZ_TOKEN_BASE = 1 << 7,   /* the same, where a TOKEN has it */
 };
 
 typedef struct __attribute__((packed)) fuzz_step {
@@ -82,7 +86,7 @@ typedef struct __attribute__((packed)) fuzz_step {
     uint8_t address_at;
     uint8_t given; /* how many of a packet's bytes follow the step; the rest are 0 */
     uint16_t size;
-    uint32_t value;
+    uint32_t value; /* also the rail on which a packet arrives */
 } fuzz_step;
 
 #endif

@@ -36,6 +36,7 @@ enum {
 
 static FILE *seed;
 static unsigned nudge;
+static bool has_rails;
 
 static void put(fuzz_step step)
 {
@@ -56,7 +57,8 @@ static void post(uint8_t action, uint8_t side, uint16_t size, uint8_t flags)
 static void packet(uint8_t flags, efac_header header, const void *body, size_t body_size,
                    size_t payload)
 {
-    flags |= efac_is_sequenced(efac_header_type(&header)) ? FUZZ_NEXT_SEQUENCE : 0;
+    efac_packet_type type = efac_header_type(&header);
+    flags |= (has_rails ? !efac_is_signal(type) : efac_is_sequenced(type)) ? FUZZ_NEXT_SEQUENCE : 0;
     payload += nudge == NUDGE_PAYLOAD;
     header.message.offset += nudge == NUDGE_OFFSET;
     put((fuzz_step){.flags = flags,
@@ -119,12 +121,15 @@ static void chunks(uint8_t flags)
 static void offers(uint8_t flags)
 {
     post(FUZZ_RECEIVE, TARGET, SMALL, flags);
-    efac_offer offer = {.size = SMALL};
+    struct {
+        efac_offer fixed;
+        efac_device_keys keys; /* ignored with one rail */
+    } offer = {.fixed.size = SMALL, .keys.rails = 3};
     packet(0, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
     put((fuzz_step){.route = FUZZ_IN_STREAM, .size = SMALL});
     bare(FUZZ_INBOUND_ID, EFAC_PACKET_CHUNK, SMALL);
     post(FUZZ_RECEIVE, TARGET, LARGE, flags);
-    offer.size = LARGE;
+    offer.fixed.size = LARGE;
     packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
     act(FUZZ_EXCHANGE, TARGET);
 }
@@ -165,10 +170,14 @@ static void sessions(uint8_t flags)
 {
     struct {
         efac_introduction difference;
-        efac_header header;
-    } hello = {{.address.incarnation = flags}, {.kind = EFAC_PACKET_EAGER}};
-    put((fuzz_step){.route = FUZZ_INTRODUCED, .given = sizeof hello, .size = sizeof hello});
-    fwrite(&hello, sizeof hello, 1, seed);
+        efac_rail_address second_rail;
+    } hello = {.difference.address.incarnation = flags};
+    efac_header header = {.kind = EFAC_PACKET_EAGER};
+    size_t introduction = efac_introduction_size(has_rails);
+    uint8_t size = (uint8_t)(introduction + sizeof header);
+    put((fuzz_step){.route = FUZZ_INTRODUCED, .given = size, .size = size});
+    fwrite(&hello, introduction, 1, seed);
+    fwrite(&header, sizeof header, 1, seed);
     act(FUZZ_CHORES, TARGET);
     act(FUZZ_EXCHANGE, TARGET);
     packet(0, (efac_header){.kind = EFAC_PACKET_RESET, .reset = {1, 1}}, NULL, 0, 0);
@@ -210,6 +219,42 @@ static void one_sided_replies(uint8_t flags)
     packet(0, (efac_header){.kind = EFAC_PACKET_CREDIT, .credits = 1}, NULL, 0, 0);
 }
 
+/* With traffic in the journal: each signal, then those that end the last path. */
+static void signals(uint8_t flags)
+{
+    post(FUZZ_SEND, TARGET, CHUNKED, flags);
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    put((fuzz_step){.action = FUZZ_RMA, .choice = EFAC_GET, .size = CHUNKED});
+    packet(FUZZ_ACKNOWLEDGED, (efac_header){.kind = EFAC_PACKET_ACK, .ack = {1, 1}}, NULL, 0, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_FENCE, .fence = {2, 2}}, NULL, 0, 0);
+    act(FUZZ_PROGRESS, TARGET);
+    uint32_t token_start[] = {0, 2};
+    packet(FUZZ_TOKEN_BASE, (efac_header){.kind = EFAC_PACKET_TOKEN, .token.fenced = 2},
+           token_start, sizeof token_start, sizeof(efac_token) - sizeof token_start);
+    act(FUZZ_EXCHANGE, TARGET);
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    packet(
+        0,
+        (efac_header){.kind = flags ? EFAC_PACKET_GIVEN_UP : EFAC_PACKET_FENCE, .fence.paths = 1},
+        NULL, 0, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_ACK, .ack.wants_answer = 1}, NULL, 0, 0);
+    act(FUZZ_CHORES, TARGET);
+}
+
+/* Choice 0 kills a NIC, and 1 cuts it off. */
+static void lost_nics(uint8_t flags)
+{
+    put((fuzz_step){.action = FUZZ_FAULT, .value = flags});
+    put((fuzz_step){.action = FUZZ_RMA, .choice = EFAC_PUT, .size = CHUNKED});
+    interrupted_traffic(flags);
+    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_EXCHANGE, TARGET);
+    put((fuzz_step){.action = FUZZ_FAULT, .side = PEER, .choice = 1, .value = !flags});
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    act(FUZZ_EXCHANGE, TARGET);
+    act(FUZZ_CHORES, TARGET);
+}
+
 static void begin(const char *directory, fuzz_setting setting)
 {
     static unsigned count;
@@ -220,6 +265,7 @@ static void begin(const char *directory, fuzz_setting setting)
         perror(path);
         exit(EXIT_FAILURE);
     }
+    has_rails = setting.path == FUZZ_RAILS;
     fwrite(&setting, sizeof setting, 1, seed);
 }
 
@@ -256,9 +302,17 @@ static void write_every_type(const char *directory, uint8_t path)
 
 int main(int argc, char **argv)
 {
-    static void (*const scenes[])(uint8_t flags) = {
-        whole_messages, deep_queues,        chunks,           offers, replies, interrupted_traffic,
-        sessions,       one_sided_requests, one_sided_replies};
+    static void (*const scenes[])(uint8_t flags) = {whole_messages,
+                                                    deep_queues,
+                                                    chunks,
+                                                    offers,
+                                                    replies,
+                                                    interrupted_traffic,
+                                                    sessions,
+                                                    one_sided_requests,
+                                                    one_sided_replies,
+                                                    signals,
+                                                    lost_nics};
     static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_STRANGERS,
                                       FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
     if (argc != 2) {
@@ -277,5 +331,6 @@ int main(int argc, char **argv)
     }
     write_every_type(argv[1], FUZZ_SHM);
     write_every_type(argv[1], FUZZ_DEVICE);
+    write_every_type(argv[1], FUZZ_RAILS);
     return EXIT_SUCCESS;
 }

@@ -22,6 +22,9 @@ static void play(const fuzz_step *step, efac_body *rest)
     case FUZZ_RMA:
         world_start_rma(step);
         break;
+    case FUZZ_FAULT:
+        world_arm_fault(step);
+        break;
     case FUZZ_EXCHANGE:
         world_exchange();
         break;

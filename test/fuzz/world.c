@@ -3,6 +3,8 @@
 
 #include "test/softefa/softefa.h"
 
+#include <stdio.h>
+
 enum {
     SIDES = 2,
     TAGS = 4,
@@ -26,6 +28,7 @@ typedef struct operation {
 
 static struct {
     efac_endpoint *endpoints[SIDES];
+    const char *hosts[SIDES];
     unsigned endpoint_count;
     void *regions[SIDES];
     efac_key keys[SIDES];
@@ -77,8 +80,8 @@ static fi_addr_t address_of_other(unsigned side)
     const efac_address *address = efac_own_address(world_other(side));
     fi_addr_t destination;
     efac_error error;
-    FUZZ_REQUIRE(
-        !efac_av_insert(world_endpoint(side), address, sizeof *address, &destination, &error));
+    FUZZ_REQUIRE(!efac_av_insert(world_endpoint(side), address, efac_address_size(address),
+                                 &destination, &error));
     return destination;
 }
 
@@ -123,6 +126,21 @@ void world_start_rma(const fuzz_step *step)
                    .address = key->base + step->value,
                    .key = *key};
     efac_rma_start(world_endpoint(step->side), address_of_other(step->side), &made->rma);
+}
+
+void world_arm_fault(const fuzz_step *step)
+{
+    struct softefa_knobs knobs = softefa()->knobs();
+    struct softefa_fault *fault = &knobs.faults[step->choice % SOFTEFA_FAULT_KINDS];
+    if (fault->armed) {
+        return;
+    }
+    const efac_endpoint *victim = world_endpoint(step->side);
+    const char *device = victim->rail[step->value % victim->rail_count].device.name;
+    fault->armed = true;
+    fault->nic = (uint32_t)strtoul(device + strlen("efa_"), NULL, 10);
+    snprintf(fault->host, sizeof fault->host, "%s", world.hosts[step->side % world.endpoint_count]);
+    softefa()->set_knobs(knobs);
 }
 
 uint64_t world_region_address(unsigned side)
@@ -195,7 +213,9 @@ static efac_config config_of(fuzz_setting setting)
     efac_config config;
     efac_config_defaults(&config);
     config.callbacks = (efac_callbacks){.pack = pack, .unpack = unpack};
-    config.shm = setting.path != FUZZ_DEVICE && setting.path != FUZZ_DEVICE_NO_RDMA;
+    config.shm = setting.path != FUZZ_DEVICE && setting.path != FUZZ_DEVICE_NO_RDMA &&
+                 setting.path != FUZZ_RAILS;
+    config.rails = setting.path == FUZZ_RAILS ? 3 : 1;
     config.cma = setting.path != FUZZ_SHM_NO_CMA;
     config.expect_remote_peers = !config.shm;
     config.rendezvous_size = FUZZ_RENDEZVOUS_SIZE;
@@ -215,6 +235,7 @@ static void open_endpoint(const efac_config *config, const char *host)
 {
     efac_error error;
     efac_endpoint **opened = &world.endpoints[world.endpoint_count];
+    world.hosts[world.endpoint_count] = host;
     softefa()->set_host(host);
     if (efac_open(config, opened, &error) != 0) {
         efac_fatal("%s", error.text);
@@ -237,6 +258,9 @@ static void shake_hands(void)
     for (size_t i = 0; i < HANDSHAKE_OPERATIONS; i++) {
         FUZZ_REQUIRE(!world.operations[i].bytes);
     }
+    for (unsigned side = 0; side < SIDES; side++) {
+        efac_admit(world_endpoint(side), address_of_other(side));
+    }
 }
 
 void world_open(fuzz_setting setting)
@@ -255,6 +279,7 @@ void world_open(fuzz_setting setting)
         world.endpoints[1] = world.endpoints[0];
         world.keys[1] = world.keys[0];
     } else {
+        config.rails = setting.path == FUZZ_RAILS ? 2 : 1;
         open_endpoint(&config, rdma ? "b" : "b-c5n");
     }
     if (!(setting.options & FUZZ_NO_HANDSHAKE)) {

@@ -18,6 +18,7 @@ efac_endpoint *world_other(unsigned side);
 
 void world_post(const fuzz_step *step, bool is_send);
 void world_start_rma(const fuzz_step *step);
+void world_arm_fault(const fuzz_step *step);
 void world_progress(unsigned side, unsigned calls);
 void world_exchange(void);
 
