@@ -40,8 +40,10 @@ Fix: give --with-rdma-core the prefix that rdma-core was installed under.])])
                      [pass --with-rdma-core=DIR])])
     EFA_PROBE_EFADV([EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE], [RDMA write])
     EFA_PROBE_EFADV([efadv_wc_is_unsolicited], [unsolicited write receive])
-    EFA_PROBE_EFADV([efadv_query_qp_wqs], [direct work queues])
-    EFA_PROBE_EFADV([efadv_query_cq], [direct CQ])
+    AC_CHECK_MEMBERS([struct efadv_cq_attr.doorbell],
+        [efa_verbs_has="$efa_verbs_has, direct queues"],
+        [efa_verbs_lacks="$efa_verbs_lacks${efa_verbs_lacks:+, }direct queues"],
+        [#include <infiniband/efadv.h>])
     EFA_PROBE_EFADV([efadv_get_max_sq_depth], [wide inline])
     CPPFLAGS=$efa_save_CPPFLAGS LIBS=$efa_save_LIBS
     AC_SUBST([VERBS_CFLAGS])

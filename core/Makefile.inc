@@ -58,10 +58,12 @@ CORE_SOURCE_FILES = \
     core/shm/cma.c core/shm/cma.h \
     core/shm/ring.c core/shm/ring.h \
     core/shm/segment.c core/shm/segment.h \
+    core/srd/barriers.h \
     core/srd/buffers.c core/srd/buffers.h \
     core/srd/choice.c core/srd/choice.h \
     core/srd/cq.c core/srd/cq.h \
     core/srd/device.c core/srd/device.h \
+    core/srd/direct.h \
     core/srd/host.c core/srd/host.h \
     core/srd/locality.c core/srd/locality.h \
     core/srd/mr_cache.c core/srd/mr_cache.h \

@@ -61,6 +61,7 @@ typedef struct efac_config {
     bool threaded;
     bool shm;
     bool cma;
+    bool direct_queues;
     bool rma; /* one-sided operations will be used */
     efac_rx_cq_data rx_cq_data;
     const char *devices; /* comma-separated names, or NULL for any */
@@ -80,6 +81,8 @@ typedef struct efac_info {
     const char *why_no_device;             /* ... and then the cause and the fix */
     const char *rails[EFAC_RAILS_MAX + 1]; /* each one's device, `device` first; then NULL */
     const char *why_these_devices;
+    bool direct_queues;
+    size_t inline_payload; /* the largest message that fits inside a work request */
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;

@@ -24,6 +24,7 @@ void efac_config_defaults(efac_config *config)
     *config = (efac_config){.local_ranks = 1,
                             .shm = true,
                             .cma = true,
+                            .direct_queues = true,
                             .rails = 1,
                             .av_type = FI_AV_MAP,
                             .rendezvous_size = 128 * EFAC_KIB,
@@ -158,6 +159,9 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
     info->unsolicited_writes = address->capabilities & EFAC_SRD_UNSOLICITED;
     EFAC_FOREACH_RAIL (rail, endpoint) {
         info->rails[rail - endpoint->rail] = rail->device.name;
+        info->direct_queues = rail->direct;
+        info->inline_payload =
+            efac_max(rail->inline_size, sizeof(efac_header)) - sizeof(efac_header);
         info->packet_payload = address->mtu - sizeof(efac_header);
         info->registered_bytes +=
             (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;

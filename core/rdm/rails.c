@@ -16,6 +16,7 @@ static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic 
     return (efac_srd_config){
         .context = efac_srd_nic_take(nic),
         .qkey = efac_address_qkey(endpoint->address.incarnation),
+        .direct = config->direct_queues,
         .queue_limit = config->queue_limit,
         .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
                   .mode = config->rx_cq_data == EFAC_RX_CQ_DATA_ON ? FI_RX_CQ_DATA : 0,

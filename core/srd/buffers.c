@@ -42,12 +42,15 @@ static bool add_slab(efac_srd_buffers *pool, uint32_t count)
         return false;
     }
     efac_srd_slab *slab = efac_alloc(sizeof *slab + count * sizeof slab->buffers[0]);
+    pool->by_id = pool->by_id ? pool->by_id : efac_alloc(pool->limit * sizeof(void *));
     slab->mr = mr;
     slab->next = pool->slabs;
     pool->slabs = slab;
     for (uint32_t i = count; i-- > 0;) {
         slab->buffers[i].memory = (struct ibv_sge){
             .addr = (uintptr_t)mr->addr + i * step, .length = pool->device->mtu, .lkey = mr->lkey};
+        slab->buffers[i].id = (uint16_t)(pool->count + i);
+        pool->by_id[pool->count + i] = &slab->buffers[i];
         efac_srd_buffer_put(pool, &slab->buffers[i]);
     }
     pool->count += count;
@@ -103,4 +106,6 @@ void efac_srd_buffers_destroy(efac_srd_buffers *pool)
         munmap(memory, size);
         free(slab);
     }
+    free(pool->by_id);
+    pool->by_id = NULL;
 }

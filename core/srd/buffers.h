@@ -10,6 +10,7 @@
 typedef struct efac_srd_buffer {
     struct efac_srd_buffer *next;
     struct ibv_sge memory; /* the whole buffer */
+    uint16_t id;
 } efac_srd_buffer;
 
 typedef struct efac_srd_slab efac_srd_slab;
@@ -17,6 +18,7 @@ typedef struct efac_srd_slab efac_srd_slab;
 typedef struct efac_srd_buffers {
     efac_srd_buffer *free;
     efac_srd_slab *slabs;
+    efac_srd_buffer **by_id;
     const efac_srd_device *device;
     uint32_t count;
     uint32_t limit;

@@ -88,10 +88,55 @@ static int start_qp(efac_srd_rail *rail, uint32_t qkey, efac_error *error)
     return 0;
 }
 
+/* rdma-core 59 has the queries, but hides a CQ doorbell that the device may need. */
+#ifdef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
+/* The first generation splits a CQ into several rings, which the query does not show. */
+static bool map_rings(efac_srd_rail *rail)
+{
+    struct efadv_wq_attr sq = {0};
+    struct efadv_wq_attr rq = {0};
+    struct efadv_cq_attr cq = {0};
+    if (!EFAC_HAS_DEVICE_BARRIERS || rail->capabilities & EFAC_SRD_FIRST_GENERATION ||
+        efadv_query_qp_wqs(&rail->qp->qp_base, &sq, &rq, sizeof sq) != 0 ||
+        efadv_query_cq(ibv_cq_ex_to_cq(rail->cq.verbs), &cq, sizeof cq) != 0 ||
+        (sq.entry_size != EFAC_DEVICE_BLOCK && sq.entry_size != 2 * EFAC_DEVICE_BLOCK)) {
+        return false;
+    }
+    rail->sq_ring = (efac_send_ring){{sq.buffer, sq.doorbell, sq.entry_size, sq.num_entries, 0},
+                                     .batch_max = sq.max_batch ? sq.max_batch : sq.num_entries - 1};
+    rail->rq_ring = (efac_ring){rq.buffer, rq.doorbell, rq.entry_size, rq.num_entries, 0};
+    rail->cq_ring = (efac_ring){cq.buffer, cq.doorbell, cq.entry_size, cq.num_entries, 0};
+    return true;
+}
+#else
+static bool map_rings(efac_srd_rail *rail)
+{
+    (void)rail;
+    return false;
+}
+#endif
+
+/* Wide requests halve the deepest send queue, so they are taken only if ours still fits. */
+static uint32_t choose_inline_size(const efac_srd_rail *rail)
+{
+    const efac_srd_device *device = &rail->device;
+#ifdef HAVE_EFADV_GET_MAX_SQ_DEPTH
+    struct efadv_device_attr efa = {0};
+    struct efadv_sq_depth_attr wide = {.max_send_sge = 1, .max_inline_data = EFAC_WIDE_WQE_INLINE};
+    if (efadv_query_device(device->context, &efa, sizeof efa) == 0 &&
+        efa.inline_buf_size_ex >= EFAC_WIDE_WQE_INLINE &&
+        efadv_get_max_sq_depth(device->context, &wide, sizeof wide) >= (int)rail->sq_depth) {
+        return EFAC_WIDE_WQE_INLINE;
+    }
+#endif
+    return (uint32_t)efac_min(device->inline_size, EFAC_WQE_INLINE);
+}
+
 static void create_tx_slots(efac_srd_rail *rail)
 {
     rail->tx_slots = efac_alloc_zeroed(rail->sq_depth * sizeof rail->tx_slots[0]);
     for (uint32_t i = rail->sq_depth; i-- > 0;) {
+        rail->tx_slots[i].id = (uint16_t)i;
         rail->tx_slots[i].next = rail->free_tx;
         rail->free_tx = &rail->tx_slots[i];
     }
@@ -122,7 +167,7 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
     size_t limit = efac_min(config->queue_limit, device->max_cq_depth / 2);
     uint32_t rq_depth = (uint32_t)efac_min(limit, device->max_rq_depth);
     rail->sq_depth = (uint32_t)efac_min(limit, device->max_sq_depth);
-    rail->inline_size = (uint32_t)efac_min(device->inline_size, EFAC_SRD_INLINE_MAX);
+    rail->inline_size = choose_inline_size(rail);
     create_tx_slots(rail);
 
     uint32_t cq_depth = rail->sq_depth + rq_depth;
@@ -134,6 +179,7 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
                                   rail->capabilities, rail->counters, error);
     status = status ? status : create_qp(rail, rq_depth, error);
     status = status ? status : start_qp(rail, config->qkey, error);
+    rail->direct = status == 0 && config->direct && map_rings(rail);
     return status ? status : create_pools(rail, rq_depth, error);
 }
 

@@ -5,18 +5,20 @@
 
 #include "core/srd/buffers.h"
 #include "core/srd/cq.h"
+#include "core/srd/direct.h"
 #include "core/srd/host.h"
 #include "core/srd/mr_cache.h"
 #include "core/srd/negotiation.h"
 #include "core/srd/status.h"
 
-#define EFAC_SRD_INLINE_MAX 32
+#define EFAC_SRD_INLINE_MAX EFAC_WIDE_WQE_INLINE
 
 typedef struct efac_srd_config {
     struct ibv_context *context; /* the rail takes it over */
     uint32_t qkey;
     uint32_t queue_limit; /* on both queues */
     efac_srd_hints hints;
+    bool direct; /* drive the rings ourselves, where that is offered */
 } efac_srd_config;
 
 typedef struct efac_srd_destination {
@@ -33,6 +35,7 @@ typedef struct efac_srd_tx {
     efac_srd_buffer *buffer; /* NULL when the packet is inline */
     uint32_t immediate;
     uint32_t size;
+    uint16_t id; /* its place in tx_slots */
     union {
         uint8_t inline_bytes[EFAC_SRD_INLINE_MAX];
         void *rdma_operation; /* the caller's */
@@ -53,6 +56,10 @@ typedef struct efac_srd_rail {
     uint32_t control_reserve; /* slots that only control packets may take */
     uint32_t inline_size;
     bool batch_open; /* work requests await the doorbell */
+    bool direct;     /* the three rings below are in use, instead of verbs */
+    efac_send_ring sq_ring;
+    efac_ring rq_ring;
+    efac_ring cq_ring;
     efac_srd_buffers send_buffers;
     efac_srd_buffers receive_buffers;
     uint32_t receives_unposted;

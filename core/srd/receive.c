@@ -5,6 +5,56 @@
 /* At most this share of the buffers waits for a batch to fill. */
 #define UNPOSTED_DIVISOR 16
 
+EFAC_INLINE void translate(const efac_srd_rail *rail, const efac_cqe *entry,
+                           efac_srd_completion *completion)
+{
+    completion->status = entry->status;
+    if ((entry->flags & EFAC_CQE_QUEUE_MASK) == EFAC_CQE_OF_SEND_QUEUE) {
+        completion->event = EFAC_SRD_SENT;
+        completion->context = &rail->tx_slots[entry->id];
+        return;
+    }
+    completion->event = EFAC_SRD_RECEIVED;
+    completion->context =
+        entry->flags & EFAC_CQE_UNSOLICITED ? NULL : rail->receive_buffers.by_id[entry->id];
+    completion->size = entry->length;
+    completion->immediate = entry->immediate;
+    if ((entry->flags & EFAC_CQE_OPERATION_MASK) == EFAC_CQE_OF_WRITE) {
+        completion->event = EFAC_SRD_WRITTEN;
+        completion->size |= (uint32_t)entry->write_length_high << 16;
+        completion->source_ah = entry->source_ah;
+        completion->source_qpn = entry->source_qpn;
+    }
+}
+
+/* Only our one QP feeds the CQ, and it is destroyed after the last poll, so no entry is stale. */
+unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *completions,
+                                unsigned capacity)
+{
+    efac_ring cq = rail->cq_ring;
+    unsigned count = 0;
+    do {
+        translate(rail, efac_completion_ring_pop(&cq), &completions[count++]);
+    } while (count < capacity && efac_completion_ring_has_entry(&cq));
+    rail->cq_ring.position = cq.position;
+    if (cq.doorbell) {
+        efac_barrier_from_device(); /* our reads of the entries, before the device may reuse them */
+        efac_ring_tell_position(&cq);
+    }
+    return count;
+}
+
+static void post_directly(efac_srd_rail *rail)
+{
+    efac_ring rq = rail->rq_ring;
+    for (efac_srd_buffer *buffer; (buffer = efac_srd_buffer_get(&rail->receive_buffers));) {
+        efac_receive_ring_push(&rq, buffer->id, buffer->memory.addr,
+                               (uint16_t)buffer->memory.length, buffer->memory.lkey);
+    }
+    rail->rq_ring.position = rq.position;
+    efac_receive_ring_flush(&rq);
+}
+
 static void post_batch(efac_srd_rail *rail)
 {
     struct ibv_recv_wr requests[POST_BATCH];
@@ -30,7 +80,7 @@ static void post_batch(efac_srd_rail *rail)
 void efac_srd_post_receives(efac_srd_rail *rail)
 {
     while (rail->receive_buffers.free) {
-        post_batch(rail);
+        (rail->direct ? post_directly : post_batch)(rail);
     }
     rail->receives_unposted = 0;
 }

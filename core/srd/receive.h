@@ -5,12 +5,20 @@
 
 #include "core/srd/send.h"
 
+unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *completions,
+                                unsigned capacity);
+
 /* Ends any open batch first: it holds the send queue's lock, which a send completion takes. */
 static inline unsigned efac_srd_poll(efac_srd_rail *rail, efac_srd_completion *completions,
                                      unsigned capacity)
 {
     efac_srd_ring_doorbell(rail);
-    return efac_srd_cq_poll(&rail->cq, completions, capacity);
+    if (!rail->direct) {
+        return efac_srd_cq_poll(&rail->cq, completions, capacity);
+    }
+    return efac_completion_ring_has_entry(&rail->cq_ring)
+               ? efac_srd_poll_directly(rail, completions, capacity)
+               : 0;
 }
 
 /* Posts every free receive buffer. */

@@ -76,8 +76,8 @@ EFAC_INLINE void efac_srd_address_request(struct ibv_qp_ex *qp, const efac_srd_d
     ibv_wr_set_ud_addr(qp, to->host->ah, to->qpn, to->qkey);
 }
 
-EFAC_INLINE void efac_srd_post_send(efac_srd_rail *rail, efac_srd_tx *tx,
-                                    const efac_srd_destination *to)
+EFAC_INLINE void efac_srd_send_by_verbs(efac_srd_rail *rail, efac_srd_tx *tx,
+                                        const efac_srd_destination *to)
 {
     struct ibv_qp_ex *qp = efac_srd_begin_request(rail, tx);
     ibv_wr_send_imm(qp, htobe32(tx->immediate));
@@ -85,9 +85,45 @@ EFAC_INLINE void efac_srd_post_send(efac_srd_rail *rail, efac_srd_tx *tx,
         ibv_wr_set_sge(qp, tx->buffer->memory.lkey, tx->buffer->memory.addr, tx->size);
     } else {
         ibv_wr_set_inline_data(qp, tx->inline_bytes, tx->size);
-        rail->counters->inline_packets++;
     }
     efac_srd_address_request(qp, to);
+}
+
+EFAC_INLINE efac_wqe_head efac_srd_head(const efac_srd_tx *tx, const efac_srd_destination *to,
+                                        uint16_t control, uint16_t length, uint32_t immediate)
+{
+    return (efac_wqe_head){tx->id,  control, to->qpn, length, immediate, to->host->ah_number,
+                           to->qkey};
+}
+
+EFAC_INLINE void efac_srd_send_directly(efac_srd_rail *rail, const efac_srd_tx *tx,
+                                        const efac_srd_destination *to)
+{
+    uint16_t control = EFAC_WQE_SEND | EFAC_WQE_HAS_IMMEDIATE;
+    uint16_t length = 1;
+    uint64_t data[4] = {0};
+    if (tx->buffer) {
+        data[0] = efac_wqe_extent(tx->size, tx->buffer->memory.lkey & EFAC_LOCAL_KEY_MASK);
+        data[1] = tx->buffer->memory.addr;
+    } else {
+        control |= EFAC_WQE_IS_INLINE;
+        length = (uint16_t)tx->size;
+        memcpy(data, tx->inline_bytes, sizeof data);
+    }
+    efac_send_ring_push(&rail->sq_ring, efac_srd_head(tx, to, control, length, tx->immediate), data,
+                        tx->buffer ? NULL : tx->inline_bytes + sizeof data);
+    rail->batch_open = true;
+}
+
+EFAC_INLINE void efac_srd_post_send(efac_srd_rail *rail, efac_srd_tx *tx,
+                                    const efac_srd_destination *to)
+{
+    rail->counters->inline_packets += !tx->buffer;
+    if (rail->direct) {
+        efac_srd_send_directly(rail, tx, to);
+    } else {
+        efac_srd_send_by_verbs(rail, tx, to);
+    }
 }
 
 EFAC_INLINE void efac_srd_ring_doorbell(efac_srd_rail *rail)
@@ -96,6 +132,10 @@ EFAC_INLINE void efac_srd_ring_doorbell(efac_srd_rail *rail)
         return;
     }
     rail->batch_open = false;
+    if (rail->direct) {
+        efac_send_ring_flush(&rail->sq_ring);
+        return;
+    }
     int status = ibv_wr_complete(rail->qp);
     if (EFAC_UNLIKELY(status)) {
         efac_srd_batch_refused(rail, status);

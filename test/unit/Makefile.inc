@@ -10,6 +10,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/cma.c \
     test/unit/device_memory.c \
     test/unit/failover.c \
+    test/unit/direct.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
     test/unit/lost_peers.c \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The CQ poller's states, on a real CQ. */
+/* The verbs CQ poller's states, on a real CQ. */
 #include "config.h"
 
 #include "test/unit/operation.h"
@@ -12,6 +12,12 @@
 
 static node *sender;
 static node *receiver;
+
+static void open_by_verbs(void)
+{
+    fixture.config.direct_queues = false;
+    open_pair(&sender, &receiver);
+}
 
 static void add_completions(unsigned count)
 {
@@ -89,7 +95,7 @@ static void expect_poll(unsigned capacity, unsigned count, int last_error, uint6
 
 TEST(empty)
 {
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     expect_poll(ROOMY, 0, ENOENT, 0);
     add_completions(2);
     expect_poll(ROOMY, 2, ENOENT, 0);
@@ -98,7 +104,7 @@ TEST(empty)
 
 TEST(stops_at_capacity_and_loses_nothing)
 {
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     add_completions(5);
     expect_poll(2, 2, 0, 0);
     expect_poll(3, 3, 0, 0);
@@ -107,7 +113,7 @@ TEST(stops_at_capacity_and_loses_nothing)
 
 TEST(stale_at_the_start)
 {
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     add_stale_completions(1);
     expect_poll(ROOMY, 0, ENOENT, 1);
     add_stale_completions(2);
@@ -121,7 +127,7 @@ TEST(stale_at_the_start)
  */
 static void need_libefa_that_survives_stale_entries(void)
 {
-#ifndef HAVE_EFADV_QUERY_CQ
+#ifndef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
     print_message("skipped: this rdma-core corrupts its own memory here\n");
     skip();
 #endif
@@ -130,7 +136,7 @@ static void need_libefa_that_survives_stale_entries(void)
 TEST(stale_in_the_middle_and_at_the_end)
 {
     need_libefa_that_survives_stale_entries();
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     for (int i = 0; i < 2; i++) {
         add_completions(2);
         add_stale_completions(3);
@@ -142,7 +148,7 @@ TEST(stale_in_the_middle_and_at_the_end)
 TEST(a_long_run_of_stale_ones_takes_several_polls)
 {
     need_libefa_that_survives_stale_entries();
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     add_completions(1);
     add_stale_completions(100);
     add_completions(1);
@@ -152,7 +158,7 @@ TEST(a_long_run_of_stale_ones_takes_several_polls)
 
 TEST(a_close_skips_stale_ones_too)
 {
-    open_pair(&sender, &receiver);
+    open_by_verbs();
     add_stale_completions(2);
     add_completions(1);
     assert_int_equal(node_close(sender, EFAC_CLOSE_DELIVER), 0);

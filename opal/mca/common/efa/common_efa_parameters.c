@@ -15,6 +15,7 @@
 static struct {
     bool shm;
     bool cma;
+    bool direct_queues;
     bool av_strict;
     bool stats;
     char *av_type;
@@ -68,6 +69,8 @@ static const parameter parameters[] = {
            "Bytes of unexpected messages that a rank holds before senders send envelopes only"),
     NUMBER(queue_depth, OPAL_INFO_LVL_5, EFAC_QUEUE_LIMIT_MIN, EFAC_QUEUE_LIMIT_MAX,
            "Most entries in the device's send and receive queues, and so most packet buffers"),
+    SWITCH(direct_queues, OPAL_INFO_LVL_5,
+           "Drive the device's queues without verbs, where rdma-core and the device allow it"),
     NUMBER(close_timeout, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
            "Seconds that MPI_Finalize waits for a silent peer to take unfinished sends"),
     NUMBER(probe_interval, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
@@ -89,6 +92,7 @@ static void set_defaults(void)
     memset(&values, 0, sizeof values);
     values.shm = defaults.shm;
     values.cma = defaults.cma;
+    values.direct_queues = defaults.direct_queues;
     values.av_type = "map";
     values.rendezvous_size = defaults.rendezvous_size;
     values.unexpected_budget = defaults.unexpected_budget;
@@ -236,6 +240,7 @@ void opal_common_efa_read_settings(opal_common_efa_settings *settings)
     efac_config_defaults(config);
     config->shm = values.shm;
     config->cma = values.cma;
+    config->direct_queues = values.direct_queues;
     config->devices = values.devices;
     config->av_type = av_is_table ? FI_AV_TABLE : FI_AV_MAP;
     config->av_strict = values.av_strict;
