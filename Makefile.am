@@ -13,7 +13,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE autogen.sh config/ompi5-headers
 
 # A test named *.tap reports several results, each with its reason if skipped.
 TEST_EXTENSIONS = .tap

@@ -15,8 +15,8 @@ AC_DEFUN([EFA_FIND_OMPI], [
     EFA_OMPI_INFO([OMPI_VERSION], [], [ompi:version:full])
     EFA_OMPI_INFO([OMPI_COMPONENT_DIR], [--path pkglibdir], [path:pkglibdir])
     OMPI_MAJOR=${OMPI_VERSION%%.*}
-    AS_CASE([$OMPI_VERSION], [4.1.*], [],
-        [AC_MSG_ERROR([$OMPI_INFO reports Open MPI '$OMPI_VERSION', but 4.1 is needed.
+    AS_CASE([$OMPI_VERSION], [4.1.*|5.0.*], [],
+        [AC_MSG_ERROR([$OMPI_INFO reports Open MPI '$OMPI_VERSION', but 4.1 or 5.0 is needed.
 Fix: pass --with-ompi=DIR.])])
     AC_SUBST([OMPI_VERSION])
     AC_SUBST([OMPI_MAJOR])
@@ -32,7 +32,13 @@ AC_DEFUN([EFA_CHECK_OMPI], [
     dnl Open MPI's inline free lists use a 16-byte compare-and-swap.
     AS_CASE([$host_cpu], [x86_64], [OMPI_CFLAGS="$OMPI_CFLAGS -mcx16"])
     OMPI_LIBS=`"$MPICC" --showme:link`
-    OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"
+    AS_IF([test "$OMPI_MAJOR" = 4], [OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"],
+        [PKG_CHECK_MODULES([PMIX], [pmix], [], [EFA_MISSING([PMIx], [libpmix-dev], [pmix-devel])])
+         for efa_flag in $PMIX_CFLAGS; do
+             OMPI_CFLAGS="$OMPI_CFLAGS `echo "$efa_flag" | sed 's/^-I/-isystem /'`"
+         done
+         OMPI_CFLAGS="$OMPI_CFLAGS -idirafter `cd "$srcdir" && pwd`/config/ompi5-headers"
+         OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-pal $PMIX_LIBS"])
 
     efa_save_CPPFLAGS=$CPPFLAGS
     CPPFLAGS="$OMPI_CFLAGS $HWLOC_CFLAGS $CPPFLAGS"

@@ -36,9 +36,10 @@ static int query(mca_base_module_t **module, int *priority)
     return OMPI_SUCCESS;
 }
 
-static mca_mtl_base_module_t *init(bool progress_threads, bool mpi_threads)
+static mca_mtl_base_module_t *init(bool progress_threads,
+                                   bool mpi_threads OPAL_COMMON_EFA_MTL_INIT_EXTRA)
 {
-    opal_common_efa_open(progress_threads || mpi_threads, NULL);
+    opal_common_efa_open(progress_threads || mpi_threads);
     return &ompi_mtl_efa_module;
 }
 

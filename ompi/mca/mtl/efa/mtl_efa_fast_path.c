@@ -213,7 +213,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
 /* Only the convertor knows device memory, so a CUDA build always goes through cm. */
 static bool may_install(void)
 {
-    return ompi_mtl_efa_wants_fast_path && !OPAL_CUDA_SUPPORT &&
+    return ompi_mtl_efa_wants_fast_path && !opal_common_efa_has_accelerator() &&
            opal_common_efa_may_replace((void *)mca_pml.pml_send) &&
            opal_common_efa_may_replace((void *)mca_pml.pml_isend) &&
            opal_common_efa_may_replace((void *)mca_pml.pml_recv) &&

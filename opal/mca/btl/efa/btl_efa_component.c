@@ -37,6 +37,19 @@ static int register_variables(void)
     return OPAL_SUCCESS;
 }
 
+/* Components open before any starts, whichever of the MTL and the BTL then comes first. */
+static int open_component(void)
+{
+    opal_common_efa_offer_one_sided(&one_sided);
+    return OPAL_SUCCESS;
+}
+
+static int close_component(void)
+{
+    opal_common_efa_offer_one_sided(NULL);
+    return OPAL_SUCCESS;
+}
+
 /* Named as the MTL, we do one-sided work only: ob1 gets no sends that the user did not ask for. */
 static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
 {
@@ -50,7 +63,7 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
     if (!modules) {
         opal_btl_efa_out_of_memory();
     }
-    opal_common_efa_open(mpi_threads, &one_sided);
+    opal_common_efa_open(mpi_threads);
     opal_common_efa_steer_osc();
     opal_btl_efa_module.btl_component = &mca_btl_efa_component;
     opal_btl_efa_module_open(sends, mpi_threads);
@@ -59,10 +72,11 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 }
 
 mca_btl_base_component_t mca_btl_efa_component = {
-    .btl_version = {MCA_BTL_BASE_VERSION_3_1_0, .mca_component_name = "efa",
+    .btl_version = {OPAL_COMMON_EFA_BTL_VERSION, .mca_component_name = "efa",
                     .mca_component_major_version = OMPI_EFA_MAJOR,
                     .mca_component_minor_version = OMPI_EFA_MINOR,
                     .mca_component_release_version = OMPI_EFA_RELEASE,
+                    .mca_open_component = open_component, .mca_close_component = close_component,
                     .mca_register_component_params = register_variables},
     .btl_init = init,
     .btl_progress = opal_btl_efa_progress,

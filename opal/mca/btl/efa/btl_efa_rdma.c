@@ -286,7 +286,8 @@ void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
                                MCA_BTL_ATOMIC_SUPPORTS_CSWAP | MCA_BTL_ATOMIC_SUPPORTS_32BIT |
                                MCA_BTL_ATOMIC_SUPPORTS_GLOB;
     /* osc/rdma looks for the last two here, though they are atomic flags. */
-    module->btl_flags = MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
+    module->btl_flags = MCA_BTL_FLAGS_RDMA | OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION |
+                        MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
                         MCA_BTL_ATOMIC_SUPPORTS_GLOB | MCA_BTL_ATOMIC_SUPPORTS_32BIT;
     module->btl_registration_handle_size = sizeof(handle_t);
     /* The core splits, and registers or copies local buffers, by itself. */

@@ -109,14 +109,18 @@ _Noreturn static void stop_for_lack_of_device(const efac_config *config, const e
     opal_common_efa_abort_node(text);
 }
 
-void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_sided)
+void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided)
+{
+    btl = one_sided ? *one_sided : (opal_common_efa_one_sided){0};
+}
+
+void opal_common_efa_open(bool threaded)
 {
     /* On every call: the BTL opens the endpoint before the MTL's parameters are registered. */
     opal_common_efa_check_parameters();
     if (opal_common_efa_endpoint) {
         return;
     }
-    btl = one_sided ? *one_sided : (opal_common_efa_one_sided){0};
     efac_config *config = &settings.endpoint;
     efac_error error;
     efac_set_fatal_handler(fatal);

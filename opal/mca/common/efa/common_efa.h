@@ -41,11 +41,13 @@ typedef struct opal_common_efa_one_sided {
     void (*read_events)(void); /* until the queue is empty or an error is next */
 } opal_common_efa_one_sided;
 
+/* The BTL's part of the settings, before opening; NULL takes it back. */
+void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided);
 /*
- * Opens the endpoint and publishes its address, or stops the job with the reason. The BTL comes
- * first and passes `one_sided`; the MTL passes NULL. Opening or closing again does nothing.
+ * Opens the endpoint and publishes its address, or stops the job with the reason. Opening or
+ * closing again does nothing.
  */
-void opal_common_efa_open(bool threaded, const opal_common_efa_one_sided *one_sided);
+void opal_common_efa_open(bool threaded);
 void opal_common_efa_close(void);
 
 /* Inserts the peer if need be, or stops the job with the reason. */

@@ -5,8 +5,22 @@
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/request/request.h"
 
+#if OMPI_MAJOR_VERSION > 4
+#include "opal/mca/accelerator/base/base.h"
+#endif
+
 #include <dlfcn.h>
 #include <string.h>
+
+bool opal_common_efa_has_accelerator(void)
+{
+#if OMPI_MAJOR_VERSION == 4
+    return OPAL_CUDA_SUPPORT;
+#else
+    return strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name,
+                  "null") != 0;
+#endif
+}
 
 static bool layout_matches(void)
 {

@@ -6,10 +6,29 @@
 #include "opal/mca/common/efa/common_efa.h"
 
 #include "ompi/communicator/communicator.h"
-#include "ompi/mca/rte/rte.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/mca/pmix/pmix.h"
+
+#if OMPI_MAJOR_VERSION == 4
+#include "ompi/mca/rte/rte.h"
+#include "opal/mca/pmix/pmix.h"
+#define OPAL_COMMON_EFA_MODEX_SCOPE OPAL_PMIX_GLOBAL
+#define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
+#define OPAL_COMMON_EFA_MTL_INIT_EXTRA
+#define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
+#else
+#include "ompi/runtime/ompi_rte.h"
+#include "opal/mca/pmix/pmix-internal.h"
+#define OPAL_COMMON_EFA_MODEX_SCOPE PMIX_GLOBAL
+#define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
+/* Left false, pml/cm marks device buffers in the convertor, and we copy them through it. */
+#define OPAL_COMMON_EFA_MTL_INIT_EXTRA , bool *accelerator_support __attribute__((unused))
+#define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
+#endif
+
+/* Can a buffer be device memory, which only a convertor can tell? */
+bool opal_common_efa_has_accelerator(void);
 
 /* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
@@ -20,7 +39,11 @@
 
 static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
 {
+#if OMPI_MAJOR_VERSION == 4
     return comm->c_contextid;
+#else
+    return comm->c_index;
+#endif
 }
 
 static inline int opal_common_efa_context_count(void)
@@ -67,8 +90,14 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 {
     const mca_btl_active_message_callback_t *receiver = &mca_btl_base_active_message_trigger[tag];
     mca_btl_base_segment_t segment = {.seg_addr.pval = bytes, .seg_len = size};
+#if OMPI_MAJOR_VERSION == 4
     mca_btl_base_descriptor_t descriptor = {.des_segments = &segment, .des_segment_count = 1};
     receiver->cbfunc(btl, tag, &descriptor, receiver->cbdata);
+#else
+    mca_btl_base_receive_descriptor_t descriptor = {
+        .des_segments = &segment, .des_segment_count = 1, .tag = tag, .cbdata = receiver->cbdata};
+    receiver->cbfunc(btl, &descriptor);
+#endif
 }
 
 /*

@@ -3,8 +3,6 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
-#include "opal/mca/pmix/pmix.h"
-
 #include <stdatomic.h>
 
 /* No version in the key: a rank of another release must find the address, to refuse it clearly. */
@@ -22,7 +20,7 @@ void opal_common_efa_publish_address(void)
 {
     const efac_address *address = efac_own_address(opal_common_efa_endpoint);
     int status;
-    OPAL_MODEX_SEND_STRING(status, OPAL_PMIX_GLOBAL, MODEX_KEY, address,
+    OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, MODEX_KEY, address,
                            efac_address_size(address));
     job_addresses = calloc(opal_common_efa_job_size(), sizeof job_addresses[0]);
     if (status != OPAL_SUCCESS || !job_addresses) {

@@ -4,14 +4,14 @@
  * progress. A packet that was refused just before would never be sent again, and its receiver would
  * never join. So those waits move to a thread of their own while the caller serves the endpoint.
  */
+#include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
-
-#include "opal/mca/pmix/pmix.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <time.h>
 
+#if OMPI_MAJOR_VERSION == 4
 #define NAP_NS 200000
 
 typedef struct runtime_call {
@@ -94,3 +94,12 @@ void opal_common_efa_unwrap_runtime(void)
     opal_pmix.fence = runtime.fence;
     opal_pmix.lookup = runtime.lookup;
 }
+#else
+void opal_common_efa_wrap_runtime(void)
+{
+}
+
+void opal_common_efa_unwrap_runtime(void)
+{
+}
+#endif
