@@ -90,10 +90,12 @@ static void say_what_is_used(const efac_config *config, const efac_info *info)
     if (info->device) {
         char *devices = opal_argv_join((char **)info->rails, '+');
         opal_common_efa_say("within the node: %s; between nodes: %s (%s), large "
-                            "messages by %s, puts %s, %zu KiB registered",
+                            "messages by %s, puts %s, queues driven %s, %zu KiB registered",
                             within, devices, info->why_these_devices,
                             info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
-                            how_puts_go(config, info), info->registered_bytes / EFAC_KIB);
+                            how_puts_go(config, info),
+                            info->direct_queues ? "directly" : "through verbs",
+                            info->registered_bytes / EFAC_KIB);
         free(devices);
     } else {
         opal_common_efa_say("within the node: %s; between nodes: nothing, since %s", within,
