@@ -96,8 +96,9 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     if (EFAC_UNLIKELY(efac_has_paths(peer)) && !suits_paths(endpoint, peer, type)) {
         efac_drop_malformed(endpoint);
     } else if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
-        if (efac_paths_accept(endpoint, peer)) {
+        if (!efac_paths_arrival_is_late(endpoint, peer)) {
             put_in_order(endpoint, peer, &header, body);
+            efac_paths_owe_ack(endpoint, peer);
         }
     } else if (efac_is_sequenced(type)) {
         put_in_order(endpoint, peer, &header, body);

@@ -6,6 +6,7 @@
 #include "core/rdm/failure.h"
 #include "core/rdm/progress.h"
 #include "core/rdm/rails.h"
+#include "core/rdm/signals.h"
 #include "core/srd/receive.h"
 #include "core/util/clock.h"
 
@@ -94,7 +95,7 @@ static bool awaits_or_owes_acknowledgement(const closing *state)
     EFAC_LIST_FOREACH (link, &state->endpoint->working) {
         const efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
         if (efac_has_paths(peer) && !efac_peer_failed(peer) &&
-            (peer->paths->ack_due || peer->in_flight > 0)) {
+            (efac_signals_are_due(peer->paths) || peer->in_flight > 0)) {
             return true;
         }
     }

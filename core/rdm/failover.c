@@ -66,15 +66,17 @@ void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
 
 /* ---- The receiver ---- */
 
-bool efac_paths_accept(efac_endpoint *endpoint, efac_peer *peer)
+bool efac_paths_arrival_is_late(efac_endpoint *endpoint, const efac_peer *peer)
 {
-    if (peer->paths->fenced_by_peer & efac_path_bit(endpoint->arrival_rail)) {
-        endpoint->counters.stale_packets++;
-        return false;
-    }
+    bool late = peer->paths->fenced_by_peer & efac_path_bit(endpoint->arrival_rail);
+    endpoint->counters.stale_packets += late;
+    return late;
+}
+
+void efac_paths_owe_ack(efac_endpoint *endpoint, efac_peer *peer)
+{
     peer->paths->ack_due = true;
     efac_schedule(endpoint, peer);
-    return true;
 }
 
 /* A fence stops packets but not DMA: only taking the keys away stops a write that is late. */

@@ -15,8 +15,10 @@ void efac_path_refuse(efac_endpoint *endpoint, efac_peer *peer, unsigned path, i
                       const efac_error *error);
 void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer);
 
-/* For each sequenced packet. Returns false if it came on a path that the peer has had fenced. */
-bool efac_paths_accept(efac_endpoint *endpoint, efac_peer *peer);
+/* Did the packet in hand come on a path that the peer has had fenced? Counts it if so. */
+bool efac_paths_arrival_is_late(efac_endpoint *endpoint, const efac_peer *peer);
+/* After acting on packets, not before: acting may send an ACK that covers only the first. */
+void efac_paths_owe_ack(efac_endpoint *endpoint, efac_peer *peer);
 /* Both return false if the peer claims a packet that was never sent. */
 bool efac_paths_acknowledge(efac_peer *peer, uint32_t received);
 bool efac_handle_token(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,

@@ -71,6 +71,20 @@ static void release_registration(efac_endpoint *endpoint, efac_outbound *outboun
     }
 }
 
+/* The buffer goes back to the user, and a peer that we have given up on may still try to read it.
+ */
+EFAC_COLD static void revoke_offer(efac_endpoint *endpoint, const efac_outbound *outbound)
+{
+    if (outbound->mr) {
+        efac_mr_revoke(&endpoint->rail->registrations, outbound->mr);
+    }
+    for (unsigned rail = 0; outbound->exposure && rail < endpoint->rail_count; rail++) {
+        if (outbound->exposure->on_rail[rail]) {
+            efac_mr_revoke(&endpoint->rail[rail].registrations, outbound->exposure->on_rail[rail]);
+        }
+    }
+}
+
 void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,
                           int status)
 {
@@ -79,6 +93,9 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
     }
     if (outbound->held) {
         efac_budget_send_released(endpoint);
+    }
+    if (EFAC_UNLIKELY(status != 0)) {
+        revoke_offer(endpoint, outbound);
     }
     efac_list_remove(&outbound->transfer.link);
     release_registration(endpoint, outbound);

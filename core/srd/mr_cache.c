@@ -80,6 +80,17 @@ bool efac_mr_cache_shed(efac_mr_cache *cache)
     return any;
 }
 
+void efac_mr_revoke(efac_mr_cache *cache, efac_mr *mr)
+{
+    if (mr->cached) {
+        uncache(cache, mr);
+    }
+    if (mr->verbs) {
+        ibv_dereg_mr(mr->verbs);
+        mr->verbs = NULL;
+    }
+}
+
 void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access)
 {
     cache->revoked |= access;
@@ -91,14 +102,9 @@ void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access)
     }
     EFAC_LIST_FOREACH (link, &cache->busy) {
         efac_mr *mr = EFAC_CONTAINER(link, efac_mr, link);
-        if (!(mr->access & access) || !mr->verbs) {
-            continue;
+        if (mr->access & access) {
+            efac_mr_revoke(cache, mr);
         }
-        if (mr->cached) {
-            uncache(cache, mr);
-        }
-        ibv_dereg_mr(mr->verbs);
-        mr->verbs = NULL;
     }
 }
 

@@ -59,6 +59,8 @@ efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, un
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
 /* Unpins every idle entry. Returns false when there was none. */
 bool efac_mr_cache_shed(efac_mr_cache *cache);
+/* Deregisters one that is in use. Its other users fall back on packets. */
+void efac_mr_revoke(efac_mr_cache *cache, efac_mr *mr);
 /* Deregisters all that give any of this access, in use or not. */
 void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access);
 

@@ -662,7 +662,48 @@ TEST(every_kind_of_exchange_ends_when_no_path_is_left)
 
 #define ON_RAILS(test) VIA(test, "p5en")
 
-SUITE("failover", ON_RAILS(late_arrivals_are_dropped_and_replayed),
+/* Starting the read sends an ACK, while the packets behind the offer are still being acted on. */
+TEST(packets_that_overtook_an_offer_are_acknowledged_unasked)
+{
+    connect_with_rails(2, 2);
+    for (uint64_t seed = 1; seed <= MIXED_SEEDS; seed++) {
+        set_disorder(seed, 0);
+        post_receive(b, a, MESSAGE(.size = LARGE));
+        post_receive(b, a, MESSAGE(.size = SMALL));
+        post_send(a, b, MESSAGE(.size = LARGE));
+        post_send(a, b, MESSAGE(.size = SMALL));
+        assert_true(softefa()->drain());
+        efac_progress(b->endpoint);
+        assert_true(softefa()->drain());
+        efac_progress(a->endpoint);
+        assert_int_equal(peer_of(a, b)->paths->journal.acknowledged, peer_of(a, b)->send_sequence);
+        await_quiet();
+    }
+    assert_true(b->counters->reordered_packets > 0);
+}
+
+TEST(the_buffer_of_a_failed_send_cannot_be_read)
+{
+    for (unsigned rails = 1; rails <= 2; rails++) {
+        start_afresh(state);
+        connect_with_rails(rails, rails);
+        efac_keep_registrations(a->endpoint);
+        operation *send = post_send(a, b, MESSAGE(.size = LARGE));
+        RUN_UNTIL(b->counters->unexpected_messages == 1);
+        efac_peer_has_given_up(a->endpoint, peer_of(a, b));
+        RUN_UNTIL(send->done);
+        assert_int_not_equal(send->request.status, 0);
+
+        operation *receive = post_receive(b, a, MESSAGE(.size = LARGE));
+        RUN_UNTIL(receive->done || b->counters->rdma_fallbacks > 0);
+        assert_true(b->counters->rdma_reads > 0);
+        assert_false(receive->done && receive->request.status == 0);
+    }
+}
+
+SUITE("failover", ON_RAILS(packets_that_overtook_an_offer_are_acknowledged_unasked),
+      ON_RAILS(the_buffer_of_a_failed_send_cannot_be_read),
+      ON_RAILS(late_arrivals_are_dropped_and_replayed),
       ON_RAILS(sequence_numbers_wrap_around_in_a_failover),
       ON_RAILS(what_a_token_has_beyond_a_hole_is_not_replayed),
       ON_RAILS(a_probe_makes_up_for_lost_acknowledgements),
