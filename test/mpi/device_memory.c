@@ -23,6 +23,9 @@ enum {
 static char host[LOWER_BOUND + BYTES];
 static char device[LOWER_BOUND + BYTES];
 
+#if OMPI_MAJOR_VERSION == 4
+#define RECEIVE_FLAGS(buffer) ((buffer) == device ? CONVERTOR_CUDA : 0)
+
 int32_t opal_convertor_prepare_for_send(opal_convertor_t *convertor,
                                         const struct opal_datatype_t *datatype, size_t count,
                                         const void *buffer)
@@ -43,6 +46,16 @@ static void fill_half(opal_convertor_t *convertor, MPI_Datatype type, char *buff
     convertor->count = 1;
     convertor->pDesc = &type->super;
 }
+#else
+#define RECEIVE_FLAGS(buffer) 0
+
+static int check_address(const void *address, int *device_id, uint64_t *flags)
+{
+    *device_id = 0;
+    *flags = 0;
+    return address == device;
+}
+#endif
 
 static void fill_for_send(opal_convertor_t *convertor, MPI_Datatype type, char *buffer)
 {
@@ -53,7 +66,7 @@ static void fill_for_send(opal_convertor_t *convertor, MPI_Datatype type, char *
 static void fill_for_receive(opal_convertor_t *convertor, MPI_Datatype type, char *buffer)
 {
     opal_convertor_copy_and_prepare_for_recv(ompi_mpi_local_convertor, &type->super, 1, buffer,
-                                             buffer == device ? CONVERTOR_CUDA : 0, convertor);
+                                             RECEIVE_FLAGS(buffer), convertor);
 }
 
 typedef void fill_call(opal_convertor_t *convertor, MPI_Datatype type, char *buffer);
@@ -78,10 +91,15 @@ static void check_decision(fill_call *fill, MPI_Datatype type, char *buffer)
 
 int main(int argc, char **argv)
 {
-    fill_call *const fills[] = {fill_for_send, fill_for_receive, fill_half};
     MPI_Aint displacement = LOWER_BOUND;
     MPI_Datatype type;
     MPI_Init(&argc, &argv);
+#if OMPI_MAJOR_VERSION == 4
+    fill_call *const fills[] = {fill_for_send, fill_for_receive, fill_half};
+#else
+    fill_call *const fills[] = {fill_for_send, fill_for_receive};
+    opal_accelerator.check_addr = check_address;
+#endif
     MPI_Type_create_hindexed_block(1, BYTES, &displacement, MPI_BYTE, &type);
     MPI_Type_commit(&type);
     check_set_case("device memory");

@@ -40,6 +40,7 @@ static mca_mtl_base_module_t *init(bool progress_threads,
                                    bool mpi_threads OPAL_COMMON_EFA_MTL_INIT_EXTRA)
 {
     opal_common_efa_open(progress_threads || mpi_threads);
+    opal_common_efa_start_btls(progress_threads, mpi_threads);
     return &ompi_mtl_efa_module;
 }
 

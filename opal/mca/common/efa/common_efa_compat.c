@@ -6,6 +6,7 @@
 #include "ompi/request/request.h"
 
 #if OMPI_MAJOR_VERSION > 4
+#include "ompi/mca/bml/base/base.h"
 #include "opal/mca/accelerator/base/base.h"
 #endif
 
@@ -20,6 +21,22 @@ bool opal_common_efa_has_accelerator(void)
     return strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name,
                   "null") != 0;
 #endif
+}
+
+void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads)
+{
+#if OMPI_MAJOR_VERSION == 4
+    (void)progress_threads;
+    (void)mpi_threads;
+#else
+    (void)mca_bml_base_init(progress_threads, mpi_threads);
+#endif
+}
+
+char *opal_common_efa_host_of(const opal_proc_t *proc)
+{
+    char *host = proc ? opal_get_proc_hostname(proc) : NULL;
+    return OMPI_MAJOR_VERSION == 4 && host ? strdup(host) : host;
 }
 
 static bool layout_matches(void)

@@ -8,12 +8,13 @@
 #include "ompi/communicator/communicator.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/btl/btl.h"
-#include "opal/mca/pmix/pmix.h"
 
 #if OMPI_MAJOR_VERSION == 4
 #include "ompi/mca/rte/rte.h"
 #include "opal/mca/pmix/pmix.h"
 #define OPAL_COMMON_EFA_MODEX_SCOPE OPAL_PMIX_GLOBAL
+#define OPAL_COMMON_EFA_KEY(name) OPAL_PMIX_##name
+#define OPAL_COMMON_EFA_TYPE(name) OPAL_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
@@ -21,6 +22,8 @@
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
 #define OPAL_COMMON_EFA_MODEX_SCOPE PMIX_GLOBAL
+#define OPAL_COMMON_EFA_KEY(name) PMIX_##name
+#define OPAL_COMMON_EFA_TYPE(name) PMIX_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
 /* Left false, pml/cm marks device buffers in the convertor, and we copy them through it. */
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , bool *accelerator_support __attribute__((unused))
@@ -29,6 +32,12 @@
 
 /* Can a buffer be device memory, which only a convertor can tell? */
 bool opal_common_efa_has_accelerator(void);
+
+/* Open MPI 5 leaves this to pml/ob1, so with `--mca pml cm` no window could be made. */
+void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
+
+/* The caller frees it. NULL if unknown. */
+char *opal_common_efa_host_of(const opal_proc_t *proc);
 
 /* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
@@ -62,7 +71,8 @@ static inline char *opal_common_efa_local_peers(void)
     opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
     char *peers = NULL;
     int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_LOCAL_PEERS, &job, &peers, OPAL_STRING);
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(LOCAL_PEERS), &job, &peers,
+                                   OPAL_COMMON_EFA_TYPE(STRING));
     return status == OPAL_SUCCESS ? peers : NULL;
 }
 
@@ -71,7 +81,8 @@ static inline char *opal_common_efa_cpus_of(opal_process_name_t name)
 {
     char *cpus = NULL;
     int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_CPUSET, &name, &cpus, OPAL_STRING);
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(CPUSET), &name, &cpus,
+                                   OPAL_COMMON_EFA_TYPE(STRING));
     return status == OPAL_SUCCESS ? cpus : NULL;
 }
 
@@ -81,7 +92,8 @@ static inline uint16_t opal_common_efa_local_rank_of(opal_process_name_t name)
     uint16_t rank = 0;
     uint16_t *into = &rank;
     int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_PMIX_LOCAL_RANK, &name, &into, OPAL_UINT16);
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(LOCAL_RANK), &name, &into,
+                                   OPAL_COMMON_EFA_TYPE(UINT16));
     return status == OPAL_SUCCESS ? rank : UINT16_MAX;
 }
 
@@ -100,13 +112,22 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 #endif
 }
 
+static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
+{
+#if OMPI_MAJOR_VERSION == 4
+    return opal_convertor_need_buffers(convertor); /* which device memory does */
+#else
+    return opal_convertor_need_buffers(convertor) || opal_convertor_on_device(convertor);
+#endif
+}
+
 /*
  * Points a request at a convertor's data. Before 4.1.6, pml/cm fills in only half of the
  * convertor for a contiguous send, without CONVERTOR_SEND, and has by then added the lower bound.
  */
 static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_request *request)
 {
-    bool prepared = convertor->flags & (CONVERTOR_SEND | CONVERTOR_RECV);
+    bool prepared = OMPI_MAJOR_VERSION > 4 || convertor->flags & (CONVERTOR_SEND | CONVERTOR_RECV);
     if (OPAL_CUDA_SUPPORT && !prepared) {
         /* Only preparing finds out whether the buffer is device memory. */
         uintptr_t buffer = (uintptr_t)convertor->pBaseBuf - convertor->pDesc->true_lb;
@@ -117,8 +138,9 @@ static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_re
     request->size = convertor->local_size;
     request->buffer =
         (void *)((uintptr_t)convertor->pBaseBuf + (prepared ? convertor->pDesc->true_lb : 0));
-    request->packer =
-        prepared && request->size > 0 && opal_convertor_need_buffers(convertor) ? convertor : NULL;
+    request->packer = prepared && request->size > 0 && opal_common_efa_needs_packing(convertor)
+                          ? convertor
+                          : NULL;
 }
 
 #endif

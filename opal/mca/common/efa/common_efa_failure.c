@@ -17,10 +17,11 @@ static opal_process_name_t process_named(uint64_t name)
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text)
 {
     opal_process_name_t peer = process_named(name);
-    opal_proc_t *proc = opal_proc_for_name(peer);
+    char *host = opal_common_efa_host_of(opal_proc_for_name(peer));
     opal_common_efa_say("%s rank %u%s on %s: %s", what, (unsigned)peer.vpid,
                         peer.jobid == OPAL_PROC_MY_NAME.jobid ? "" : " of another job",
-                        proc ? opal_get_proc_hostname(proc) : "an unknown host", text);
+                        host ? host : "an unknown host", text);
+    free(host);
 }
 
 /*
