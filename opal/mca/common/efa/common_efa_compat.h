@@ -36,6 +36,9 @@ bool opal_common_efa_has_accelerator(void);
 /* Open MPI 5 leaves this to pml/ob1, so with `--mca pml cm` no window could be made. */
 void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 
+/* Diverts a function of libc that Open MPI has diverted already. */
+int opal_common_efa_patch_again(const char *function, uintptr_t replacement);
+
 /* The caller frees it. NULL if unknown. */
 char *opal_common_efa_host_of(const opal_proc_t *proc);
 

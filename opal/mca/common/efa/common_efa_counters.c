@@ -45,14 +45,16 @@ void opal_common_efa_register_counters(const mca_base_component_t *component)
     }
 }
 
+/* In one write, as every message is. */
 void opal_common_efa_print_stats(const efac_counters *values)
 {
-    char line[EFAC_COUNT_OF(counters) * 64];
-    size_t used = 0;
+    char line[512 + EFAC_COUNT_OF(counters) * 64];
+    size_t used = (size_t)snprintf(line, sizeof line, "ompi-efa stats: rank=%u host=%.255s",
+                                   (unsigned)OPAL_PROC_MY_NAME.vpid, opal_process_info.nodename);
     for (size_t i = 0; i < EFAC_COUNT_OF(counters); i++) {
         used += (size_t)snprintf(line + used, sizeof line - used, " %s=%" PRIu64, counters[i].name,
                                  value_of(values, &counters[i]));
     }
-    fprintf(stderr, "ompi-efa stats: rank=%u host=%s%s\n", (unsigned)OPAL_PROC_MY_NAME.vpid,
-            opal_process_info.nodename, line);
+    snprintf(line + used, sizeof line - used, "\n");
+    fputs(line, stderr);
 }

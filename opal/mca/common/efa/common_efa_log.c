@@ -9,13 +9,16 @@
 
 #define SECONDS_FOR_FIRST_RANK 2
 
-/* One write, so that lines of different ranks do not mix. */
+/* One write, so that lines of different ranks do not mix. Since glibc 2.37 fprintf makes several.
+ */
 EFAC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
 {
     char text[1024];
+    char line[sizeof text + 512];
     vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "ompi-efa: rank %u on %s: %s\n", (unsigned)OPAL_PROC_MY_NAME.vpid,
-            opal_process_info.nodename, text);
+    snprintf(line, sizeof line, "ompi-efa: rank %u on %.255s: %s\n",
+             (unsigned)OPAL_PROC_MY_NAME.vpid, opal_process_info.nodename, text);
+    fputs(line, stderr);
 }
 
 void opal_common_efa_say(const char *format, ...)

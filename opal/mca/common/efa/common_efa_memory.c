@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Open MPI's memory hooks, which keep the registration cache true. */
+#include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/mca/base/mca_base_framework.h"
 #include "opal/mca/memory/base/base.h"
-#include "opal/mca/patcher/patcher.h"
 #include "opal/memoryhooks/memory.h"
 #include "opal/memoryhooks/memory_internal.h"
 
@@ -29,6 +29,10 @@ static void on_release(void *base, size_t size, void *endpoint, bool from_alloca
     threads_in_hook--;
 }
 
+/*
+ * Open MPI's hook reports the pages that mremap moves, but not those that MREMAP_FIXED replaces.
+ * Ours takes its place through the same patcher and tells the same listeners.
+ */
 static void *report_and_remap(void *from, size_t old_size, size_t new_size, int flags, void *to)
 {
     if (from != MAP_FAILED && old_size > 0) {
@@ -42,25 +46,20 @@ static void *report_and_remap(void *from, size_t old_size, size_t new_size, int 
     return (void *)syscall(SYS_mremap, from, old_size, new_size, flags, to);
 }
 
-/*
- * Open MPI's hook reports the pages that mremap moves, but not those that MREMAP_FIXED replaces.
- * Ours takes its place through the same patcher and tells the same listeners.
- */
-static int complete_mremap_hook(void)
+/* The support level stays set when the component fails to patch a function and is dropped. */
+static bool start_hooks(void)
 {
-    uintptr_t original;
-    return opal_patcher->patch_symbol
-               ? opal_patcher->patch_symbol("mremap", (uintptr_t)report_and_remap, &original)
-               : OPAL_ERR_NOT_AVAILABLE;
+    const int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
+    return mca_base_framework_open(&opal_memory_base_framework, 0) == OPAL_SUCCESS &&
+           !opal_list_is_empty(&opal_memory_base_framework.framework_components) &&
+           (opal_mem_hooks_support_level() & needed) == needed;
 }
 
 void opal_common_efa_watch_memory(void)
 {
-    const int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
     watching =
-        mca_base_framework_open(&opal_memory_base_framework, 0) == OPAL_SUCCESS &&
-        (opal_mem_hooks_support_level() & needed) == needed &&
-        complete_mremap_hook() == OPAL_SUCCESS &&
+        start_hooks() &&
+        opal_common_efa_patch_again("mremap", (uintptr_t)report_and_remap) == OPAL_SUCCESS &&
         opal_mem_hooks_register_release(on_release, opal_common_efa_endpoint) == OPAL_SUCCESS;
     if (watching) {
         efac_keep_registrations(opal_common_efa_endpoint);
