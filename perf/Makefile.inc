@@ -5,9 +5,11 @@ perf_libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_libbench_la_LIBADD = $(OMPI_LIBS)
 
 noinst_PROGRAMS += perf/bandwidth perf/latency perf/message_rate
+perf_bandwidth_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_bandwidth_LDADD = perf/libbench.la
 perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_latency_LDADD = perf/libbench.la
+perf_message_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_message_rate_LDADD = perf/libbench.la
 
 noinst_PROGRAMS += perf/put_rate perf/writedata_latency
@@ -40,5 +42,5 @@ test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
 
 TESTS += test/perf/benchmarks.tap test/perf/counts.tap
 EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/load perf/peers \
-	perf/stacks.py \
+	perf/plot.py perf/stacks.py perf/targets.py perf/timing.py \
 	test/perf/benchmarks.tap test/perf/counts.tap

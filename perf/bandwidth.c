@@ -15,6 +15,7 @@ int main(int argc, char **argv)
         .title = "Bandwidth between two ranks",
         .columns = "    Bandwidth (MB/s)",
         .windowed = true,
+        .has_variants = true,
         .small_iterations = 200,
         .small_warmup = 20,
         .measure = bench_stream,

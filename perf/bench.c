@@ -72,10 +72,28 @@ static int rounds_for(size_t size, int given, int small_default)
     return size <= LARGEST_SMALL_SIZE ? small_default : small_default / 10;
 }
 
+/* A strided message is every other word of a buffer twice its size. */
+static void describe_message(struct bench *bench)
+{
+    bench->source = bench->variant == BENCH_ANY_SOURCE ? MPI_ANY_SOURCE : bench->peer;
+    bench->type = MPI_CHAR;
+    bench->count = (int)bench->size;
+    if (bench->variant == BENCH_STRIDED) {
+        int block = bench->size % sizeof(double) ? 1 : (int)sizeof(double);
+        MPI_Type_vector(bench->count / block, block, 2 * block, MPI_CHAR, &bench->type);
+        MPI_Type_commit(&bench->type);
+        bench->count = 1;
+    }
+}
+
 static void run_size(struct bench *bench, const struct bench_program *program)
 {
+    describe_message(bench);
     MPI_Barrier(MPI_COMM_WORLD);
     double seconds = program->measure(bench);
+    if (bench->type != MPI_CHAR) {
+        MPI_Type_free(&bench->type);
+    }
     double mine = bench->sender ? seconds : 0;
     /* Every rank has checked its data by the time that rank 0 has the sum. */
     MPI_Reduce(&mine, &seconds, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
@@ -90,7 +108,8 @@ static void run_size(struct bench *bench, const struct bench_program *program)
 static void sweep(struct bench *bench, const struct bench_program *program,
                   const struct options *options)
 {
-    size_t capacity = options->max_size * (bench->check ? (size_t)bench->window : 1);
+    size_t capacity = options->max_size * (bench->variant == BENCH_STRIDED ? 2 : 1);
+    capacity *= bench->check || bench->variant == BENCH_REWRITTEN ? (size_t)bench->window : 1;
     bench->out = allocate(bench->sender || !program->windowed ? capacity : 0);
     bench->in = allocate(!bench->sender || !program->windowed ? capacity : 0);
     if (bench->rank == 0) {
@@ -131,6 +150,7 @@ static int run(int argc, char **argv, const struct bench_program *program)
                           .peer = (rank + ranks / 2) % ranks,
                           .sender = rank < ranks / 2,
                           .check = options.check,
+                          .variant = options.variant,
                           .window = options.window};
     sweep(&bench, program, &options);
     return EXIT_SUCCESS;
@@ -138,14 +158,22 @@ static int run(int argc, char **argv, const struct bench_program *program)
 
 int bench_main(int argc, char **argv, const struct bench_program *program)
 {
-    MPI_Init(&argc, &argv);
+    /* The thread level is needed before there is a rank 0 to speak of bad options. */
+    struct options early;
+    int provided;
+    if (options_parse(argc, argv, program, false, &early) == PARSE_RUN &&
+        early.variant == BENCH_THREADS) {
+        MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    } else {
+        MPI_Init(&argc, &argv);
+    }
     int status = run(argc, argv, program);
     MPI_Finalize();
     return status;
 }
 
 int bench_latency_main(int argc, char **argv, const char *name, const char *title,
-                       double (*measure)(const struct bench *bench))
+                       bool has_variants, double (*measure)(const struct bench *bench))
 {
     const struct bench_program program = {
         .name = name,
@@ -153,13 +181,14 @@ int bench_latency_main(int argc, char **argv, const char *name, const char *titl
         .columns = "        Latency (us)",
         .small_iterations = 10000,
         .small_warmup = 100,
+        .has_variants = has_variants,
         .measure = measure,
         .print = print_latency,
     };
     return bench_main(argc, argv, &program);
 }
 
-int bench_rate_main(int argc, char **argv, const char *name, const char *title,
+int bench_rate_main(int argc, char **argv, const char *name, const char *title, bool has_variants,
                     double (*measure)(const struct bench *bench))
 {
     const struct bench_program program = {
@@ -170,6 +199,7 @@ int bench_rate_main(int argc, char **argv, const char *name, const char *title,
         .many_pairs = true,
         .small_iterations = 200,
         .small_warmup = 20,
+        .has_variants = has_variants,
         .measure = measure,
         .print = print_rates,
     };

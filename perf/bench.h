@@ -2,9 +2,21 @@
 #ifndef PERF_BENCH_H
 #define PERF_BENCH_H
 
+#include <mpi.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+/* Ways of using MPI that a transport may be worse at. */
+enum bench_variant {
+    BENCH_PLAIN,
+    BENCH_REWRITTEN,
+    BENCH_STRIDED,
+    BENCH_ANY_SOURCE,
+    BENCH_THREADS,
+    BENCH_VARIANTS
+};
 
 struct bench {
     int rank;
@@ -16,6 +28,10 @@ struct bench {
     size_t size;    /* of the messages being measured */
     int iterations; /* timed, at this size */
     int warmup;     /* before those */
+    enum bench_variant variant;
+    MPI_Datatype type; /* a message is `count` of these ... */
+    int count;
+    int source; /* ... received from this rank */
     uint8_t *out;
     uint8_t *in;
 };
@@ -26,6 +42,7 @@ struct bench_program {
     const char *columns;
     bool windowed;
     bool many_pairs;
+    bool has_variants;
     int small_iterations; /* defaults up to 8 KiB; a tenth of them beyond */
     int small_warmup;
     /* Returns the seconds that the timed iterations took. */
@@ -36,10 +53,18 @@ struct bench_program {
 
 int bench_main(int argc, char **argv, const struct bench_program *program);
 
-/* A window's messages share one buffer, unless they are checked: then each has its own. */
+/* A window's messages share one buffer, unless they are checked or rewritten. */
 static inline uint8_t *bench_slot(const struct bench *bench, uint8_t *buffer, int slot)
 {
-    return bench->check ? buffer + (size_t)slot * bench->size : buffer;
+    bool own = bench->check || bench->variant == BENCH_REWRITTEN;
+    return own ? buffer + (size_t)slot * bench->size : buffer;
+}
+
+/* The buffer to send next, which in the variant of that name has just been rewritten. */
+static inline uint8_t *bench_outgoing(const struct bench *bench, int slot, int iteration)
+{
+    uint8_t *buffer = bench_slot(bench, bench->out, slot);
+    return bench->variant == BENCH_REWRITTEN ? memset(buffer, iteration, bench->size) : buffer;
 }
 
 /* With checking on: writes, and verifies, data that differs in every message. A wrong byte
@@ -53,8 +78,8 @@ double bench_messages_per_second(const struct bench *bench, double seconds);
 
 /* bench_main for a ping-pong, and for windows streamed by many pairs. */
 int bench_latency_main(int argc, char **argv, const char *name, const char *title,
-                       double (*measure)(const struct bench *bench));
-int bench_rate_main(int argc, char **argv, const char *name, const char *title,
+                       bool has_variants, double (*measure)(const struct bench *bench));
+int bench_rate_main(int argc, char **argv, const char *name, const char *title, bool has_variants,
                     double (*measure)(const struct bench *bench));
 
 #endif

@@ -8,12 +8,13 @@ static void send_one(const struct bench *bench, int iteration)
     if (bench->check) {
         bench_fill(bench, iteration);
     }
-    MPI_Send(bench->out, (int)bench->size, MPI_CHAR, bench->peer, 1, MPI_COMM_WORLD);
+    MPI_Send(bench_outgoing(bench, 0, iteration), bench->count, bench->type, bench->peer, 1,
+             MPI_COMM_WORLD);
 }
 
 static void receive_one(const struct bench *bench, int iteration)
 {
-    MPI_Recv(bench->in, (int)bench->size, MPI_CHAR, bench->peer, 1, MPI_COMM_WORLD,
+    MPI_Recv(bench->in, bench->count, bench->type, bench->source, 1, MPI_COMM_WORLD,
              MPI_STATUS_IGNORE);
     if (bench->check) {
         bench_verify(bench, iteration);
@@ -40,5 +41,5 @@ static double ping_pong(const struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    return bench_latency_main(argc, argv, "latency", "Latency between two ranks", ping_pong);
+    return bench_latency_main(argc, argv, "latency", "Latency between two ranks", true, ping_pong);
 }

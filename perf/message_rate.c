@@ -4,5 +4,5 @@
 int main(int argc, char **argv)
 {
     return bench_rate_main(argc, argv, "message_rate",
-                           "Bandwidth and message rate of all pairs together", bench_stream);
+                           "Bandwidth and message rate of all pairs together", true, bench_stream);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -22,6 +23,11 @@ static void print_help(const struct bench_program *program)
            program->small_iterations, program->small_warmup);
     if (program->windowed) {
         printf("  -W N          messages in flight (%d)\n", DEFAULT_WINDOW);
+    }
+    if (program->has_variants) {
+        printf("  -v VARIANT    rewritten: fill the buffer before each send; strided: a vector "
+               "datatype;\n                any-source: MPI_ANY_SOURCE; threads: "
+               "MPI_THREAD_MULTIPLE\n");
     }
 }
 
@@ -57,11 +63,26 @@ static bool parse_sizes(const char *text, struct options *options)
     return min >= 0 && min <= max && *text == '\0';
 }
 
+static bool parse_variant(const char *text, struct options *options)
+{
+    static const char *const names[BENCH_VARIANTS] = {"plain", "rewritten", "strided", "any-source",
+                                                      "threads"};
+    for (options->variant = 0; options->variant < BENCH_VARIANTS; options->variant++) {
+        if (strcmp(text, names[options->variant]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Returns NULL, or what the option should have been given. */
 static const char *parse_value(int option, const char *text, struct options *options)
 {
     if (option == 'm') {
         return parse_sizes(text, options) ? NULL : "MAX or MIN:MAX in bytes, MIN <= MAX <= 2^30";
+    }
+    if (option == 'v') {
+        return parse_variant(text, options) ? NULL : "rewritten, strided, any-source or threads";
     }
     if (option == 'x') {
         return parse_count(text, 0, &options->warmup) ? NULL : "a number from 0 to 2^30";
@@ -79,7 +100,10 @@ enum parse_result options_parse(int argc, char **argv, const struct bench_progra
                                 .warmup = -1,
                                 .window = program->windowed ? DEFAULT_WINDOW : 1};
     opterr = speak;
-    const char *letters = program->windowed ? "chi:m:x:W:" : "chi:m:x:";
+    optind = 0;
+    char letters[16];
+    snprintf(letters, sizeof letters, "chi:m:x:%s%s", program->windowed ? "W:" : "",
+             program->has_variants ? "v:" : "");
     int option;
     while ((option = getopt(argc, argv, letters)) != -1 && option != '?' && option != 'h') {
         options->check |= option == 'c';
@@ -91,6 +115,14 @@ enum parse_result options_parse(int argc, char **argv, const struct bench_progra
             }
             return PARSE_ERROR;
         }
+    }
+    if (options->check &&
+        (options->variant == BENCH_REWRITTEN || options->variant == BENCH_STRIDED)) {
+        if (speak) {
+            fprintf(stderr, "%s: -c cannot check that variant. Fix: leave out one of them.\n",
+                    program->name);
+        }
+        return PARSE_ERROR;
     }
     if (option == -1 && optind == argc) {
         return PARSE_RUN;

@@ -11,6 +11,7 @@ struct options {
     int warmup;
     int window;
     bool check;
+    enum bench_variant variant;
 };
 
 enum parse_result {

@@ -42,5 +42,6 @@ static double stream_puts(const struct bench *bench)
 int main(int argc, char **argv)
 {
     return bench_rate_main(argc, argv, "put_rate",
-                           "Bandwidth and rate of the puts of all pairs together", stream_puts);
+                           "Bandwidth and rate of the puts of all pairs together", false,
+                           stream_puts);
 }

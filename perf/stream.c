@@ -10,10 +10,13 @@ enum {
     ACKNOWLEDGEMENT_TAG = 2
 };
 
-static void send_window(const struct bench *bench, MPI_Request *requests)
+static void send_window(const struct bench *bench, MPI_Request *requests, int iteration)
 {
+    if (bench->check) {
+        bench_fill(bench, iteration);
+    }
     for (int slot = 0; slot < bench->window; slot++) {
-        MPI_Isend(bench_slot(bench, bench->out, slot), (int)bench->size, MPI_CHAR, bench->peer,
+        MPI_Isend(bench_outgoing(bench, slot, iteration), bench->count, bench->type, bench->peer,
                   DATA_TAG, MPI_COMM_WORLD, &requests[slot]);
     }
     MPI_Waitall(bench->window, requests, MPI_STATUSES_IGNORE);
@@ -22,14 +25,17 @@ static void send_window(const struct bench *bench, MPI_Request *requests)
              MPI_STATUS_IGNORE);
 }
 
-static void receive_window(const struct bench *bench, MPI_Request *requests)
+static void receive_window(const struct bench *bench, MPI_Request *requests, int iteration)
 {
     for (int slot = 0; slot < bench->window; slot++) {
-        MPI_Irecv(bench_slot(bench, bench->in, slot), (int)bench->size, MPI_CHAR, bench->peer,
+        MPI_Irecv(bench_slot(bench, bench->in, slot), bench->count, bench->type, bench->source,
                   DATA_TAG, MPI_COMM_WORLD, &requests[slot]);
     }
     MPI_Waitall(bench->window, requests, MPI_STATUSES_IGNORE);
     MPI_Send(&bench->window, 1, MPI_INT, bench->peer, ACKNOWLEDGEMENT_TAG, MPI_COMM_WORLD);
+    if (bench->check) {
+        bench_verify(bench, iteration);
+    }
 }
 
 double bench_stream(const struct bench *bench)
@@ -47,13 +53,7 @@ double bench_stream(const struct bench *bench)
             MPI_Barrier(MPI_COMM_WORLD);
             start = MPI_Wtime();
         }
-        if (bench->sender && bench->check) {
-            bench_fill(bench, iteration);
-        }
-        (bench->sender ? send_window : receive_window)(bench, requests);
-        if (!bench->sender && bench->check) {
-            bench_verify(bench, iteration);
-        }
+        (bench->sender ? send_window : receive_window)(bench, requests, iteration);
     }
     double seconds = MPI_Wtime() - start;
     free(requests);

@@ -94,5 +94,5 @@ static double ping_pong(const struct bench *bench)
 int main(int argc, char **argv)
 {
     return bench_latency_main(argc, argv, "writedata_latency",
-                              "Latency of a put that notifies its target", ping_pong);
+                              "Latency of a put that notifies its target", false, ping_pong);
 }
