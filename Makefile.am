@@ -13,7 +13,8 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh config/ompi5-headers
+EXTRA_DIST = LICENSE README.md autogen.sh config/ompi-source config/ompi5-headers docs scripts \
+	.ci/run .clang-format .clang-tidy .flake8 .gitignore .mypy.ini .shellcheckrc test/mpi/.clang-tidy
 
 # A test named *.tap reports several results, each with its reason if skipped.
 TEST_EXTENSIONS = .tap
@@ -38,3 +39,4 @@ include test/mpi/windows/Makefile.inc
 include test/stock/Makefile.inc
 include test/programs/Makefile.inc
 include test/fuzz/Makefile.inc
+include test/packages/Makefile.inc

@@ -46,7 +46,17 @@ AC_SUBST([SANITIZERS])
 AC_DEFINE([OMPI_EFA_MAJOR], [efa_major], [The components' version.])
 AC_DEFINE([OMPI_EFA_MINOR], [efa_minor], [The components' version.])
 AC_DEFINE([OMPI_EFA_RELEASE], [efa_release], [The components' version.])
-AC_SUBST([mcadir], ['${pkglibdir}/mca'])
+AC_ARG_ENABLE([system-components],
+    [AS_HELP_STRING([--enable-system-components],
+                    [install the components in Open MPI's own directory, so that jobs need no exports])])
+AS_IF([test "$enable_system_components" = yes], [mcadir=$OMPI_COMPONENT_DIR],
+    [mcadir='${pkglibdir}/mca'])
+AC_SUBST([mcadir])
+
+dnl make distcheck builds against the same libraries.
+AS_IF([test -d "$with_ompi_source"], [with_ompi_source=`cd "$with_ompi_source" && pwd`])
+AC_SUBST([AM_DISTCHECK_CONFIGURE_FLAGS], ["--with-ompi=${with_ompi:-yes} \
+--with-ompi-source=${with_ompi_source:-no} --with-rdma-core=${with_rdma_core:-yes}"])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AC_CONFIG_FILES([Makefile build-env.sh:test/build-env.sh.in])
 AC_OUTPUT
@@ -55,6 +65,7 @@ cat <<SUMMARY
 
 $PACKAGE_STRING will be installed under $prefix
   Open MPI     $OMPI_VERSION ($MPICC)
+    headers    $efa_ompi_headers
   rdma-core    $efa_verbs_where
     with       send, RDMA read${efa_verbs_has:+, }$efa_verbs_has
     without    ${efa_verbs_lacks:-nothing}

@@ -24,6 +24,6 @@ $(install_components): install-pkglibLTLIBRARIES
 
 # Open MPI would try each .la file as a component of its own.
 install-data-hook:
-	rm -f $(DESTDIR)$(mcadir)/*.la
+	rm -f $(DESTDIR)$(mcadir)/mca_*_efa.la
 uninstall-local:
 	rm -f $(DESTDIR)$(mcadir)/mca_*_efa.so
