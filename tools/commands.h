@@ -6,6 +6,7 @@ enum {
     EXIT_USAGE = 2
 };
 
+int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 
 #endif

@@ -14,6 +14,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"env", "print the sh exports with which Open MPI finds the components", command_env},
+    {"doctor", "say whether a job on this host will use EFA, and how well", command_doctor},
 };
 
 #define COMMAND_COUNT (sizeof(commands) / sizeof(commands[0]))

@@ -1,0 +1,21 @@
+/* Strings from the heap, and the lines of a command's output. Lack of memory ends the program. */
+#ifndef TOOLS_TEXT_H
+#define TOOLS_TEXT_H
+
+#include "core/util/compiler.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+
+EFAC_PRINTF(1, 2) char *text_format(const char *format, ...);
+EFAC_PRINTF(1, 0) char *text_format_list(const char *format, va_list arguments);
+
+/* The first line from `text` on that begins with `prefix`, or NULL. `text` may be NULL. */
+const char *line_starting(const char *text, const char *prefix);
+/* NULL after the last. */
+const char *line_after(const char *line);
+int line_length(const char *line);
+/* The sum of the fields " NAME=NUMBER" in the lines that begin with `prefix`. */
+uint64_t field_total(const char *text, const char *prefix, const char *name);
+
+#endif
