@@ -29,9 +29,15 @@ perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h
 perf_crowd_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_crowd_LDFLAGS = -no-install
 perf_crowd_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl
-perf_lockstep_SOURCES = perf/lockstep.c perf/btl_put.c perf/btl_put.h perf/counting.c perf/counting.h
+perf_lockstep_SOURCES = perf/lockstep.c perf/btl_put.c perf/btl_put.h perf/counting.c perf/counting.h \
+	perf/meeting.c perf/meeting.h
 perf_lockstep_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
+
+noinst_PROGRAMS += perf/one_message
+perf_one_message_SOURCES = perf/one_message.c perf/counting.c perf/meeting.c
+perf_one_message_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_one_message_LDADD = perf/libbench.la -ldl -lpthread
 
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la
@@ -42,5 +48,5 @@ test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
 
 TESTS += test/perf/benchmarks.tap test/perf/counts.tap
 EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/load perf/peers \
-	perf/plot.py perf/stacks.py perf/targets.py perf/timing.py \
+	perf/counts.py perf/device_targets.py perf/plot.py perf/stacks.py perf/targets.py perf/timing.py \
 	test/perf/benchmarks.tap test/perf/counts.tap

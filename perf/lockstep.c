@@ -2,28 +2,19 @@
  * The two ranks of perf/instructions. They take turns, and wait for each other outside MPI, so
  * every MPI call finds what it needs at its first poll and the counts repeat exactly.
  */
-#include <errno.h>
 #include <mpi.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/shm.h>
 
 #include "perf/btl_put.h"
 #include "perf/counting.h"
+#include "perf/meeting.h"
 #include "perf/pattern.h"
-
-enum {
-    SENDER,
-    RECEIVER,
-    RANKS
-};
 
 enum {
     WINDOW = 64,
     SIZE_MAX_BYTES = 1024, /* a window must fit the link while the receiver stands still */
     TAG = 1,
-    HANDSHAKE_ROUNDS = 4,
     WARMUP_ROUNDS = 64
 };
 
@@ -35,31 +26,9 @@ struct traffic {
 };
 
 static int rank;
-static pthread_barrier_t *meeting;
 static uint8_t buffers[WINDOW][SIZE_MAX_BYTES];
 static MPI_Request *requests;
 static uint64_t serial;
-
-static void open_meeting(void)
-{
-    int segment = rank == SENDER ? shmget(IPC_PRIVATE, sizeof *meeting, 0600) : -1;
-    MPI_Bcast(&segment, 1, MPI_INT, SENDER, MPI_COMM_WORLD);
-    meeting = shmat(segment, NULL, 0);
-    if ((intptr_t)meeting == -1) {
-        counting_fail("cannot share memory: %s. Fix: run both ranks on one node.", strerror(errno));
-    }
-    if (rank == SENDER) {
-        shmctl(segment, IPC_RMID, NULL);
-        pthread_barrierattr_t shared;
-        pthread_barrierattr_init(&shared);
-        pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-        pthread_barrier_init(meeting, &shared, RANKS);
-    }
-    /* Also lets each stack finish its handshake, which may need both ranks to poll. */
-    for (int round = 0; round < HANDSHAKE_ROUNDS; round++) {
-        MPI_Barrier(MPI_COMM_WORLD);
-    }
-}
 
 /* Ends the turn of one rank: what it has posted arrives, and the other may go on. */
 static void end_turn_of(int who)
@@ -67,7 +36,7 @@ static void end_turn_of(int who)
     if (rank == who) {
         counting_run_device();
     }
-    pthread_barrier_wait(meeting);
+    meet();
 }
 
 /* The sender writes the next messages, and the receiver checks that it got them. */
@@ -172,7 +141,7 @@ static const struct traffic traffics[] = {
 
 static void run_rounds(const struct traffic *traffic, int size, int rounds)
 {
-    pthread_barrier_wait(meeting);
+    meet();
     for (int round = 0; round < rounds; round++) {
         traffic->round(size);
     }
@@ -206,11 +175,8 @@ static void measure(const char *label, int rounds)
 
 int main(int argc, char **argv)
 {
-    int ranks;
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (ranks != RANKS || argc < 3) {
+    if (argc < 3) {
         counting_fail("usage: mpirun -n 2 lockstep ROUNDS TRAFFIC:SIZE... "
                       "Fix: run perf/instructions.");
     }
@@ -218,12 +184,12 @@ int main(int argc, char **argv)
     if (!requests) {
         counting_fail("cannot allocate requests. Fix: free some memory.");
     }
-    open_meeting();
+    rank = meeting_open();
     bool puts = strncmp(argv[2], "put:", strlen("put:")) == 0;
     if (puts) {
         open_puts();
     }
-    pthread_barrier_wait(meeting);
+    meet();
     counting_stop_device();
     for (int i = 2; i < argc; i++) {
         measure(argv[i], counting_parse_positive(argv[1]));
