@@ -33,6 +33,9 @@ bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *
     if (!tx) {
         return false;
     }
+    if (!tx->buffer) {
+        __builtin_unreachable(); /* a whole packet is never inline */
+    }
     tx->rdma_context = (void *)&every_small_put;
     tx->rdma_operation = rma;
     efac_note_posted(peer, tx);

@@ -12,6 +12,7 @@
 
 #if defined(__x86_64__)
 #define EFAC_HAS_DEVICE_BARRIERS 1
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): asm takes only a bare string. */
 #define EFAC_BARRIER(x86, arm) __asm__ volatile(x86 ::: "memory")
 #elif defined(__aarch64__)
 #include <arm_neon.h>
