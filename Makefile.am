@@ -13,7 +13,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md autogen.sh config/ompi-source config/ompi5-headers docs scripts \
+EXTRA_DIST = CONTRIBUTING.md LICENSE README.md autogen.sh config/ompi-source config/ompi5-headers docs scripts \
 	.ci/run .clang-format .clang-tidy .flake8 .gitignore .mypy.ini .shellcheckrc test/mpi/.clang-tidy
 
 # A test named *.tap reports several results, each with its reason if skipped.
@@ -40,3 +40,5 @@ include test/stock/Makefile.inc
 include test/programs/Makefile.inc
 include test/fuzz/Makefile.inc
 include test/packages/Makefile.inc
+include test/arm64/Makefile.inc
+include test/docs/Makefile.inc

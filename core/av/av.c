@@ -44,6 +44,12 @@ void efac_av_evict_stranger(efac_av *av, efac_peer_entry *entry)
 
 void efac_av_promote(efac_av *av, efac_peer_entry *entry)
 {
+    /* On arm64, a kernel may hand out 52-bit addresses, and malloc may tag their top byte. */
+    if (av->type != FI_AV_TABLE && (uintptr_t)entry > EFAC_AV_LOCATION_MASK) {
+        efac_fatal("this process's memory has addresses of more than %d bits. Fix: set "
+                   "mtl_efa_av_type to table.",
+                   EFAC_AV_STAMP_SHIFT);
+    }
     if (av->count == av->capacity) {
         av->entries = efac_grow(av->entries, sizeof(void *), &av->capacity, av->count + 1);
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 struct efac_srd_slab {
     efac_srd_slab *next;
@@ -65,7 +66,7 @@ static int report_refusal(const efac_srd_device *device, efac_error *error)
     if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY) {
         snprintf(limit, sizeof limit, "%llu KiB", (unsigned long long)locked.rlim_cur / EFAC_KIB);
     }
-    size_t need = 2 * efac_align_up(EFAC_SRD_BUFFERS_MIN * stride(device), 4 * EFAC_KIB);
+    size_t need = 2 * efac_align_up(EFAC_SRD_BUFFERS_MIN * stride(device), (size_t)getpagesize());
     return efac_error_set(
         error, -FI_ENOMEM,
         "cannot register packet buffers with %s: %s. The locked-memory limit is "
