@@ -4,7 +4,7 @@ perf_libbench_la_SOURCES = perf/bench.c perf/bench.h perf/options.c perf/options
 perf_libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_libbench_la_LIBADD = $(OMPI_LIBS)
 
-noinst_PROGRAMS += perf/bandwidth perf/latency perf/message_rate
+# tools/Makefile.inc lists these and put_rate, which are installed for the selftest.
 perf_bandwidth_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_bandwidth_LDADD = perf/libbench.la
 perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
@@ -12,7 +12,7 @@ perf_latency_LDADD = perf/libbench.la
 perf_message_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_message_rate_LDADD = perf/libbench.la
 
-noinst_PROGRAMS += perf/put_rate perf/writedata_latency
+noinst_PROGRAMS += perf/writedata_latency
 perf_put_rate_SOURCES = perf/put_rate.c perf/window.h
 perf_put_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_put_rate_LDADD = perf/libbench.la

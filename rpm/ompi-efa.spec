@@ -48,5 +48,6 @@ find %{buildroot} ! -type d -printf '/%%P\n' | sed '\|^%{_mandir}/|s/$/*/' >inst
 
 %files -f installed-files
 %dir %{_libdir}/%{name}
+%dir %{_libexecdir}/%{name}
 %license LICENSE
 %doc README.md docs

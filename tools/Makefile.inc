@@ -4,7 +4,11 @@ tools_ompi_efa_SOURCES = tools/commands.h tools/emulation.h tools/env.c tools/ma
 	tools/text.c tools/text.h \
 	tools/doctor/checks.h tools/doctor/doctor.c tools/doctor/findings.c tools/doctor/findings.h \
 	tools/doctor/host.c tools/doctor/loopback.c tools/doctor/nics.c tools/doctor/open_mpi.c \
-	tools/doctor/variables.c perf/pattern.c
+	tools/doctor/variables.c perf/pattern.c \
+	tools/selftest/benchmarks.c tools/selftest/data_checks.c tools/selftest/job.c \
+	tools/selftest/job.h tools/selftest/nodes.c tools/selftest/options.c tools/selftest/options.h \
+	tools/selftest/proof.c tools/selftest/proof.h tools/selftest/report.c tools/selftest/report.h \
+	tools/selftest/selftest.c tools/selftest/selftest.h
 tools_ompi_efa_CPPFLAGS = $(CORE_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='"$(OMPI_INFO)"' \
 	-DOMPI_COMPONENT_DIR='"$(OMPI_COMPONENT_DIR)"' -DBUILT_FOR_OMPI='"$(OMPI_VERSION)"' \
 	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"' -DMPIRUN='"$(MPIRUN)"' -DBIN_DIR='"$(bindir)"' \
@@ -12,7 +16,10 @@ tools_ompi_efa_CPPFLAGS = $(CORE_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='
 tools_ompi_efa_LDADD = core/libefacore_objects.la
 
 # What the command runs as jobs.
-pkglibexec_PROGRAMS = perf/latency
+pkglibexec_PROGRAMS = perf/bandwidth perf/latency perf/message_rate perf/put_rate \
+	test/mpi/mpi-tests test/mpi/window-tests
+
+dist_man_MANS = tools/man/ompi-efa.1 tools/man/softefa-run.1
 
 # The paths above are compiled in, so a new prefix must rebuild the command.
 $(tools_ompi_efa_OBJECTS): Makefile
@@ -21,5 +28,6 @@ TESTS += test/tools/compile-commands.tap test/tools/ompi-efa.tap
 EXTRA_DIST += test/tools/compile-commands.tap test/tools/ompi-efa.tap \
 	scripts/check scripts/common.sh \
 	scripts/compile-commands scripts/lint scripts/quickstart docs/testing.md
-TESTS += test/tools/doctor.tap
-EXTRA_DIST += test/tools/doctor.tap docs/from-mtl-ofi.md
+TESTS += test/tools/doctor.tap test/tools/manual.tap test/tools/selftest.tap
+EXTRA_DIST += test/tools/doctor.tap test/tools/manual.tap test/tools/selftest.tap \
+	test/tools/tools.sh

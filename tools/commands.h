@@ -3,10 +3,12 @@
 #define TOOLS_COMMANDS_H
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    EXIT_WARNINGS = 3
 };
 
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
+int command_selftest(int argc, char **argv);
 
 #endif

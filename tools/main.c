@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
     {"env", "print the sh exports with which Open MPI finds the components", command_env},
     {"doctor", "say whether a job on this host will use EFA, and how well", command_doctor},
+    {"selftest", "check data between nodes, and measure beside mtl/ofi", command_selftest},
 };
 
 #define COMMAND_COUNT (sizeof(commands) / sizeof(commands[0]))

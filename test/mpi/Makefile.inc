@@ -1,4 +1,4 @@
-check_PROGRAMS += test/mpi/mpi-tests
+# Installed for the selftest, so tools/Makefile.inc lists it.
 test_mpi_mpi_tests_SOURCES = \
 	test/mpi/batch.c test/mpi/check.c test/mpi/counters.c test/mpi/harness.h test/mpi/main.c \
 	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \

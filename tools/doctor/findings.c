@@ -10,14 +10,11 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "tools/commands.h"
 #include "tools/text.h"
 
 #define FIX_MARK " Fix: "
 #define LAST_CODE_POINT 0x10ffff
-
-enum {
-    EXIT_WARNINGS = 3
-};
 
 static const char *const verdict_names[] = {"ok", "note", "warning", "failure"};
 

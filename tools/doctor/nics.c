@@ -47,7 +47,7 @@ static void describe(const efac_srd_device *device, const efac_srd_locality *loc
     finding("nic", emulated ? VERDICT_NOTE : VERDICT_OK,
             "%s%s at PCI %s, %s.\nRDMA read %s, RDMA write %s, unsolicited writes %s; MTU %u, %u "
             "inline bytes, %u QPs.",
-            device->name, emulated ? " (software, not EFA hardware)" : "",
+            device->name, emulated ? EMULATED_MARK : "",
             *locality->pci_address ? locality->pci_address : "unknown", place, reads, writes,
             unsolicited, device->mtu, device->inline_size, device->max_qps);
     free(place);

@@ -1,4 +1,4 @@
-check_PROGRAMS += test/mpi/window-tests
+# Installed for the selftest, so tools/Makefile.inc lists it.
 test_mpi_window_tests_SOURCES = \
 	test/mpi/windows/atomics.c test/mpi/windows/epochs.c test/mpi/windows/main.c \
 	test/mpi/windows/pressure.c test/mpi/windows/window.c test/mpi/windows/window.h \

@@ -1,0 +1,59 @@
+#include "tools/selftest/proof.h"
+
+#include <inttypes.h>
+
+#include "tools/stats.h"
+
+static void require_every_rank(struct job *job)
+{
+    if (lines_holding(job->outcome.output, STATS_PREFIX) != job->ranks) {
+        job_blame(job, NOT_USED);
+    }
+}
+
+static uint64_t require_count(struct job *job, const char *counter, uint64_t least)
+{
+    uint64_t total = stats_total(job->outcome.output, counter);
+    if (total < least) {
+        job_blame(job,
+                  "the counter %s is %" PRIu64 ", not at least %" PRIu64 ", so something else "
+                  "carried the job. Fix: name each node once, and leave pml, btl and osc unset.",
+                  counter, total, least);
+    }
+    return total;
+}
+
+void prove_messages(struct job *job, uint64_t messages)
+{
+    require_every_rank(job);
+    uint64_t sends = require_count(job, "srd_sends", messages);
+    job->proof = text_format("ompi-efa: %" PRIu64 " messages through the device", sends);
+}
+
+void prove_one_sided(struct job *job, uint64_t puts, uint64_t others)
+{
+    require_every_rank(job);
+    require_count(job, "srd_sends", 1);
+    uint64_t put_count = require_count(job, "rma_puts", puts);
+    uint64_t get_count = require_count(job, "rma_gets", others);
+    uint64_t atomic_count = require_count(job, "rma_atomics", others);
+    job->proof = text_format("ompi-efa: %" PRIu64 " puts, %" PRIu64 " gets, %" PRIu64
+                             " atomics; %" PRIu64 " RDMA writes",
+                             put_count, get_count, atomic_count,
+                             stats_total(job->outcome.output, "rdma_writes"));
+}
+
+/* Under pml/cm an MTL that was selected carries every message. Open MPI 4 and 5 word the
+ * provider's line differently, and a rank may print it more than once. */
+void prove_ofi(struct job *job)
+{
+    const char *output = job->outcome.output;
+    unsigned selected = lines_holding(output, "select: component ofi selected");
+    unsigned providers =
+        lines_holding(output, "mtl:ofi:prov: efa") + lines_holding(output, "mtl:ofi:provider: efa");
+    if (selected != job->ranks || providers < job->ranks) {
+        job_blame(job, "not every rank said that it chose mtl/ofi and the efa provider, so the "
+                       "figures are left out. Fix: see that 'fi_info -p efa' works on the nodes.");
+    }
+    job->proof = text_format("mtl/ofi: %u ranks chose it, with the efa provider", selected);
+}
