@@ -14,10 +14,10 @@
 typedef pthread_mutex_t opal_thread_internal_mutex_t;
 typedef pthread_cond_t opal_thread_internal_cond_t;
 
-#define OMPI_EFA_FORWARD(kind, verb)                                                   \
+#define OMPI_EFA_FORWARD(kind, verb)                                                    \
     static inline void opal_thread_internal_##kind##_##verb(pthread_##kind##_t *object) \
-    {                                                                                  \
-        pthread_##kind##_##verb(object);                                               \
+    {                                                                                   \
+        pthread_##kind##_##verb(object);                                                \
     }
 
 OMPI_EFA_FORWARD(mutex, lock)
