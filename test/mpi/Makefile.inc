@@ -26,6 +26,14 @@ test_mpi_finalize_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/finalize.tap
 EXTRA_DIST += test/mpi/finalize.tap
 
+check_PROGRAMS += test/mpi/mpi4
+test_mpi_mpi4_SOURCES = test/mpi/mpi4.c test/mpi/batch.c test/mpi/check.c test/mpi/message.c \
+	perf/pattern.c
+test_mpi_mpi4_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+test_mpi_mpi4_LDADD = $(OMPI_LIBS)
+TESTS += test/mpi/mpi4.tap
+EXTRA_DIST += test/mpi/mpi4.tap
+
 check_PROGRAMS += test/mpi/deny
 TESTS += test/mpi/machines.tap
 EXTRA_DIST += test/mpi/machines.tap

@@ -29,11 +29,17 @@ void fail_at(const char *file, int line, const char *format, ...)
     vsnprintf(what, sizeof(what), format, arguments);
     va_end(arguments);
 
-    int rank;
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    int rank = -1;
+    int has_world; /* a program of sessions has none */
+    MPI_Initialized(&has_world);
+    if (has_world) {
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    }
     fprintf(stderr, "FAILED: %s [%s] on rank %d: %s:%d: %s\n", current_case, current_step, rank,
             file, line, what);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    if (has_world) {
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    }
     abort();
 }
 

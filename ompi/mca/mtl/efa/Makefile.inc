@@ -11,6 +11,7 @@ mca_mca_mtl_efa_la_SOURCES = \
     ompi/mca/mtl/efa/mtl_efa.c ompi/mca/mtl/efa/mtl_efa.h \
     ompi/mca/mtl/efa/mtl_efa_buffered.c \
     ompi/mca/mtl/efa/mtl_efa_component.c \
+    ompi/mca/mtl/efa/mtl_efa_contexts.c \
     ompi/mca/mtl/efa/mtl_efa_fast_path.c \
     ompi/mca/mtl/efa/mtl_efa_held_send.c \
     ompi/mca/mtl/efa/mtl_efa_probe.c \

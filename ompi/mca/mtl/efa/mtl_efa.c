@@ -28,11 +28,22 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
     (void)mtl;
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
-    ompi_mtl_efa_rank_entry *table = comm == MPI_COMM_WORLD
-                                         ? opal_common_efa_job_addresses()
-                                         : calloc(efac_max(ranks, 1), sizeof *table);
+    size_t per_rank =
+        sizeof(ompi_mtl_efa_rank_entry) +
+        (opal_common_efa_contexts_differ(comm) ? sizeof(ompi_mtl_efa_route_entry) : 0);
+    ompi_mtl_efa_rank_entry *table = comm == MPI_COMM_WORLD ? opal_common_efa_job_addresses()
+                                                            : calloc(efac_max(ranks, 1), per_rank);
     comm->c_pml_comm = (void *)table;
-    return table ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+    if (!table) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    int status =
+        opal_common_efa_contexts_differ(comm) ? ompi_mtl_efa_gather_contexts(comm) : OMPI_SUCCESS;
+    if (status != OMPI_SUCCESS) {
+        free((void *)table);
+        comm->c_pml_comm = NULL;
+    }
+    return status;
 }
 
 static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
@@ -56,12 +67,15 @@ static int finalize(mca_mtl_base_module_t *mtl)
     return OMPI_SUCCESS;
 }
 
-fi_addr_t ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank)
+ompi_mtl_efa_route ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank)
 {
     fi_addr_t address =
         opal_common_efa_address_of(ompi_comm_peer_lookup(comm, rank)->super.proc_name);
-    atomic_store(&ompi_mtl_efa_rank_table(comm)[rank], ~address);
-    return address;
+    ompi_mtl_efa_rank_entry *entry = opal_common_efa_contexts_differ(comm)
+                                         ? &ompi_mtl_efa_route_table(comm)[rank].address
+                                         : &ompi_mtl_efa_rank_table(comm)[rank];
+    atomic_store(entry, ~address);
+    return ompi_mtl_efa_known_route(comm, rank);
 }
 
 int ompi_mtl_efa_error_class(int status)
@@ -80,6 +94,7 @@ mca_mtl_base_module_t ompi_mtl_efa_module = {
     .mtl_max_contextid = EFAC_CONTEXT_LIMIT - 1,
     .mtl_max_tag = INT32_MAX,
     .mtl_request_size = sizeof(ompi_mtl_efa_request) - sizeof(mca_mtl_request_t),
+    .mtl_flags = OPAL_COMMON_EFA_MTL_FLAGS,
     .mtl_add_procs = add_procs,
     .mtl_del_procs = del_procs,
     .mtl_finalize = finalize,

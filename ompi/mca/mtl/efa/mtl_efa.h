@@ -24,8 +24,23 @@ typedef struct ompi_mtl_efa_request {
     ompi_request_free_fn_t cm_free;
 } ompi_mtl_efa_request;
 
-/* A communicator's addresses by rank, complemented so that zero means not yet looked up. */
+/*
+ * A communicator's addresses by rank, complemented so that zero means not yet looked up. If its
+ * ranks' contexts differ, these stay zero and are followed by an ompi_mtl_efa_route_entry for each,
+ * so that no other communicator pays for telling the two kinds apart.
+ */
 typedef _Atomic fi_addr_t ompi_mtl_efa_rank_entry;
+
+typedef struct ompi_mtl_efa_route_entry {
+    ompi_mtl_efa_rank_entry address;
+    uint32_t context;
+} ompi_mtl_efa_route_entry;
+
+/* Where a send goes: the peer, and its number for the communicator. */
+typedef struct ompi_mtl_efa_route {
+    fi_addr_t address;
+    uint32_t context;
+} ompi_mtl_efa_route;
 
 extern mca_mtl_base_module_t ompi_mtl_efa_module;
 extern bool ompi_mtl_efa_wants_fast_path;
@@ -53,7 +68,10 @@ void ompi_mtl_efa_fast_path_install(void);
 void ompi_mtl_efa_fast_path_remove(void);
 void ompi_mtl_efa_buffered_install(void);
 
-EFAC_COLD fi_addr_t ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank);
+/* Fills in the contexts of the route table. Waits for every rank of the communicator. */
+int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);
+
+EFAC_COLD ompi_mtl_efa_route ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank);
 EFAC_COLD int ompi_mtl_efa_error_class(int status);
 
 /* A request for a call that waits, and so can keep it on its stack. */
@@ -85,22 +103,41 @@ EFAC_INLINE ompi_mtl_efa_rank_entry *ompi_mtl_efa_rank_table(const ompi_communic
     return (ompi_mtl_efa_rank_entry *)comm->c_pml_comm;
 }
 
-/* FI_ADDR_NOTAVAIL until the first send to that rank. */
-EFAC_INLINE fi_addr_t ompi_mtl_efa_known_address(const ompi_communicator_t *comm, int rank)
+EFAC_INLINE ompi_mtl_efa_route_entry *ompi_mtl_efa_route_table(const ompi_communicator_t *comm)
 {
-    return ~atomic_load_explicit(&ompi_mtl_efa_rank_table(comm)[rank], memory_order_relaxed);
+    return (void *)(ompi_mtl_efa_rank_table(comm) + comm->c_remote_group->grp_proc_count);
 }
 
-EFAC_INLINE fi_addr_t ompi_mtl_efa_address(ompi_communicator_t *comm, int rank)
+/* Its address is FI_ADDR_NOTAVAIL until the first send to that rank. */
+EFAC_INLINE ompi_mtl_efa_route ompi_mtl_efa_known_route(const ompi_communicator_t *comm, int rank)
 {
-    fi_addr_t address = ompi_mtl_efa_known_address(comm, rank);
-    return EFAC_LIKELY(address != FI_ADDR_NOTAVAIL) ? address : ompi_mtl_efa_look_up(comm, rank);
+    fi_addr_t address =
+        ~atomic_load_explicit(&ompi_mtl_efa_rank_table(comm)[rank], memory_order_relaxed);
+    if (EFAC_LIKELY(address != FI_ADDR_NOTAVAIL) || !opal_common_efa_contexts_differ(comm)) {
+        return (ompi_mtl_efa_route){address, opal_common_efa_context_of(comm)};
+    }
+    ompi_mtl_efa_route_entry *entry = &ompi_mtl_efa_route_table(comm)[rank];
+    address = ~atomic_load_explicit(&entry->address, memory_order_relaxed);
+    return (ompi_mtl_efa_route){address, entry->context};
 }
 
-EFAC_INLINE efac_envelope ompi_mtl_efa_envelope(const ompi_communicator_t *comm, int rank, int tag,
-                                                uint32_t flags)
+EFAC_INLINE ompi_mtl_efa_route ompi_mtl_efa_route_to(ompi_communicator_t *comm, int rank)
 {
-    return (efac_envelope){opal_common_efa_context_of(comm), flags, rank, tag};
+    ompi_mtl_efa_route route = ompi_mtl_efa_known_route(comm, rank);
+    return EFAC_LIKELY(route.address != FI_ADDR_NOTAVAIL) ? route
+                                                          : ompi_mtl_efa_look_up(comm, rank);
+}
+
+EFAC_INLINE efac_envelope ompi_mtl_efa_envelope(const ompi_communicator_t *comm,
+                                                ompi_mtl_efa_route route, int tag, uint32_t flags)
+{
+    return (efac_envelope){route.context, flags, comm->c_my_rank, tag};
+}
+
+/* What a receive or a probe looks for. */
+EFAC_INLINE efac_envelope ompi_mtl_efa_pattern(const ompi_communicator_t *comm, int source, int tag)
+{
+    return (efac_envelope){opal_common_efa_context_of(comm), 0, source, tag};
 }
 
 EFAC_INLINE int ompi_mtl_efa_result(int status)

@@ -110,14 +110,14 @@ EFAC_INLINE void *first_byte(const void *buffer, const ompi_datatype_t *datatype
     return (void *)((uintptr_t)buffer + datatype->super.true_lb);
 }
 
-/* FI_ADDR_NOTAVAIL for a send that is cm's, as is the first to each rank. */
-EFAC_INLINE fi_addr_t address_if_ours(const ompi_communicator_t *comm, int destination,
-                                      const ompi_datatype_t *datatype, size_t count,
-                                      mca_pml_base_send_mode_t mode)
+/* No address for a send that is cm's, as is the first to each rank. */
+EFAC_INLINE ompi_mtl_efa_route route_if_ours(const ompi_communicator_t *comm, int destination,
+                                             const ompi_datatype_t *datatype, size_t count,
+                                             mca_pml_base_send_mode_t mode)
 {
     return mode == MCA_PML_BASE_SEND_STANDARD && is_contiguous(datatype, count)
-               ? ompi_mtl_efa_known_address(comm, destination)
-               : FI_ADDR_NOTAVAIL;
+               ? ompi_mtl_efa_known_route(comm, destination)
+               : (ompi_mtl_efa_route){.address = FI_ADDR_NOTAVAIL};
 }
 
 EFAC_NOINLINE static int start_send(fi_addr_t address, efac_envelope envelope, void *data,
@@ -141,36 +141,36 @@ static int fast_isend(const void *buffer, size_t count, ompi_datatype_t *datatyp
                       int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                       ompi_request_t **handle)
 {
-    fi_addr_t address = address_if_ours(comm, destination, datatype, count, mode);
-    if (EFAC_UNLIKELY(address == FI_ADDR_NOTAVAIL)) {
+    ompi_mtl_efa_route route = route_if_ours(comm, destination, datatype, count, mode);
+    if (EFAC_UNLIKELY(route.address == FI_ADDR_NOTAVAIL)) {
         return cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
     }
-    efac_envelope envelope = ompi_mtl_efa_envelope(comm, comm->c_my_rank, tag, EFAC_SEND_MAY_HOLD);
+    efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, EFAC_SEND_MAY_HOLD);
     void *data = first_byte(buffer, datatype);
     size_t size = count * datatype->super.size;
-    if (efac_try_send(opal_common_efa_endpoint, address, envelope, data, size)) {
+    if (efac_try_send(opal_common_efa_endpoint, route.address, envelope, data, size)) {
         *handle = &ompi_request_empty;
         return OMPI_SUCCESS;
     }
-    return start_send(address, envelope, data, size, comm, handle);
+    return start_send(route.address, envelope, data, size, comm, handle);
 }
 
 static int fast_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,
                      int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
-    fi_addr_t address = address_if_ours(comm, destination, datatype, count, mode);
-    if (EFAC_UNLIKELY(address == FI_ADDR_NOTAVAIL)) {
+    ompi_mtl_efa_route route = route_if_ours(comm, destination, datatype, count, mode);
+    if (EFAC_UNLIKELY(route.address == FI_ADDR_NOTAVAIL)) {
         return cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
     }
-    efac_envelope envelope = ompi_mtl_efa_envelope(comm, comm->c_my_rank, tag, 0);
+    efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, 0);
     void *data = first_byte(buffer, datatype);
     size_t size = count * datatype->super.size;
-    if (efac_try_send(opal_common_efa_endpoint, address, envelope, data, size)) {
+    if (efac_try_send(opal_common_efa_endpoint, route.address, envelope, data, size)) {
         return OMPI_SUCCESS;
     }
     ompi_mtl_efa_blocking request;
     request.core = (efac_request){.envelope = envelope, .buffer = data, .size = size};
-    return ompi_mtl_efa_send_and_wait(address, &request);
+    return ompi_mtl_efa_send_and_wait(route.address, &request);
 }
 
 static int fast_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
@@ -180,7 +180,7 @@ static int fast_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int
         return cm.pml_irecv(buffer, count, datatype, source, tag, comm, handle);
     }
     ompi_mtl_efa_fast_t *request =
-        new_request(comm, ompi_mtl_efa_envelope(comm, source, tag, 0), first_byte(buffer, datatype),
+        new_request(comm, ompi_mtl_efa_pattern(comm, source, tag), first_byte(buffer, datatype),
                     count * datatype->super.size);
     if (EFAC_UNLIKELY(!request)) {
         return OMPI_ERR_OUT_OF_RESOURCE;
@@ -198,7 +198,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
     }
     ompi_mtl_efa_blocking request;
     ompi_mtl_efa_blocking_init(&request);
-    request.core.envelope = ompi_mtl_efa_envelope(comm, source, tag, 0);
+    request.core.envelope = ompi_mtl_efa_pattern(comm, source, tag);
     request.core.buffer = first_byte(buffer, datatype);
     request.core.size = count * datatype->super.size;
     request.core.packer = NULL;

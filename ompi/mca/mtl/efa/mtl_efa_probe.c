@@ -41,7 +41,7 @@ int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, i
 {
     (void)mtl;
     efac_probe_result result;
-    *found = probe(ompi_mtl_efa_envelope(comm, source, tag, 0), &result, NULL, status);
+    *found = probe(ompi_mtl_efa_pattern(comm, source, tag), &result, NULL, status);
     return *found ? OMPI_SUCCESS : after_miss(comm, source);
 }
 
@@ -56,7 +56,7 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
     }
     efac_probe_result result;
     efac_message *claimed;
-    *found = probe(ompi_mtl_efa_envelope(comm, source, tag, 0), &result, &claimed, status);
+    *found = probe(ompi_mtl_efa_pattern(comm, source, tag), &result, &claimed, status);
     if (!*found) {
         ompi_message_return(handle);
         *message = MPI_MESSAGE_NULL;

@@ -25,7 +25,7 @@ int ompi_mtl_efa_irecv(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, in
 {
     (void)mtl;
     efac_request *core = prepare(mtl_request, convertor);
-    core->envelope = ompi_mtl_efa_envelope(comm, source, tag, 0);
+    core->envelope = ompi_mtl_efa_pattern(comm, source, tag);
     efac_receive(opal_common_efa_endpoint, core);
     return OMPI_SUCCESS;
 }

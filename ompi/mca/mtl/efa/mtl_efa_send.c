@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
-static void describe(efac_request *core, ompi_communicator_t *comm, int tag,
-                     opal_convertor_t *convertor, mca_pml_base_send_mode_t mode, bool waits)
+/* Returns the destination's address. */
+EFAC_INLINE fi_addr_t describe(efac_request *core, ompi_communicator_t *comm, int destination,
+                               int tag, opal_convertor_t *convertor, mca_pml_base_send_mode_t mode,
+                               bool waits)
 {
     /* A buffered send is reported complete at once, so nothing may hold it back. */
     uint32_t flags = waits || mode == MCA_PML_BASE_SEND_BUFFERED ? 0 : EFAC_SEND_MAY_HOLD;
     flags |= mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? EFAC_SEND_SYNC : 0;
-    core->envelope = ompi_mtl_efa_envelope(comm, ompi_comm_rank(comm), tag, flags);
+    ompi_mtl_efa_route route = ompi_mtl_efa_route_to(comm, destination);
+    core->envelope = ompi_mtl_efa_envelope(comm, route, tag, flags);
     core->awaits_match = false;
     opal_common_efa_describe(convertor, core);
+    return route.address;
 }
 
 static bool try_send(fi_addr_t address, const efac_request *core)
@@ -41,8 +45,7 @@ int ompi_mtl_efa_send(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int
 {
     (void)mtl;
     ompi_mtl_efa_blocking request;
-    fi_addr_t address = ompi_mtl_efa_address(comm, destination);
-    describe(&request.core, comm, tag, convertor, mode, true);
+    fi_addr_t address = describe(&request.core, comm, destination, tag, convertor, mode, true);
     return try_send(address, &request.core) ? OMPI_SUCCESS
                                             : ompi_mtl_efa_send_and_wait(address, &request);
 }
@@ -61,9 +64,8 @@ int ompi_mtl_efa_isend(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, in
 {
     (void)mtl;
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
-    fi_addr_t address = ompi_mtl_efa_address(comm, destination);
     ompi_mtl_efa_take_over();
-    describe(core, comm, tag, convertor, mode, blocking);
+    fi_addr_t address = describe(core, comm, destination, tag, convertor, mode, blocking);
     if (try_send(address, core)) {
         core->status = 0;
         send_complete(core);

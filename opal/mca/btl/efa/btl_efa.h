@@ -110,7 +110,7 @@ void opal_btl_efa_handle_ask(const void *body, size_t size);
 void opal_btl_efa_handle_permit(const void *body, size_t size);
 void opal_btl_efa_fragment_landed(const efac_event *event, fi_addr_t source);
 
-/* Active messages are tagged messages on MPI_COMM_NULL's context, which carries nothing else. */
+/* Active messages go on MPI_COMM_NULL's context, whose negative tags are the MTL's. */
 static inline efac_envelope opal_btl_efa_envelope(int32_t rank, int32_t tag)
 {
     return (efac_envelope){.context = OPAL_COMMON_EFA_NULL_CONTEXT, .rank = rank, .tag = tag};

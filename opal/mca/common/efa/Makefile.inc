@@ -14,6 +14,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
     opal/mca/common/efa/common_efa_failure.c \
+    opal/mca/common/efa/common_efa_imports.c \
     opal/mca/common/efa/common_efa_internal.h \
     opal/mca/common/efa/common_efa_log.c \
     opal/mca/common/efa/common_efa_memory.c \

@@ -52,6 +52,7 @@ void opal_common_efa_close(void);
 
 /* Inserts the peer if need be, or stops the job with the reason. */
 fi_addr_t opal_common_efa_address_of(opal_process_name_t name);
+uint64_t opal_common_efa_name_of(opal_process_name_t name);
 /* Our own job's addresses by rank, complemented, so that 0 means not yet inserted. */
 _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
 /* Lets the RDMA of every rank of this job in. */

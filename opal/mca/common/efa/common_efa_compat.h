@@ -17,6 +17,7 @@
 #define OPAL_COMMON_EFA_TYPE(name) OPAL_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
+#define OPAL_COMMON_EFA_MTL_FLAGS 0
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
 #else
 #include "ompi/runtime/ompi_rte.h"
@@ -27,6 +28,7 @@
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
 /* Left false, pml/cm marks device buffers in the convertor, and we copy them through it. */
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , bool *accelerator_support __attribute__((unused))
+#define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #endif
 
@@ -55,6 +57,27 @@ static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *com
     return comm->c_contextid;
 #else
     return comm->c_index;
+#endif
+}
+
+/* True of a communicator made from a group, which only a blocking call makes. */
+static inline bool opal_common_efa_contexts_differ(const ompi_communicator_t *comm)
+{
+#if OMPI_MAJOR_VERSION == 4
+    (void)comm;
+    return false;
+#else
+    return !OMPI_COMM_IS_GLOBAL_INDEX(comm);
+#endif
+}
+
+/* The same on all of a communicator's ranks, even where their contexts differ. */
+static inline uint64_t opal_common_efa_launcher_id_of(const ompi_communicator_t *comm)
+{
+#if OMPI_MAJOR_VERSION == 4
+    return comm->c_contextid;
+#else
+    return ompi_comm_get_extended_cid(comm).cid_base;
 #endif
 }
 

@@ -20,7 +20,6 @@ void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks);
 
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
-uint64_t opal_common_efa_name_of(opal_process_name_t name);
 
 void opal_common_efa_watch_peers(efac_config *config);
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text);
@@ -34,6 +33,10 @@ _Noreturn void opal_common_efa_abort_node(const char *text);
 void opal_common_efa_start_progress_thread(void);
 void opal_common_efa_stop_progress_thread(void);
 
+/* Returns what `wait` returned. */
+int opal_common_efa_serve_during(int (*wait)(const void *arguments), const void *arguments);
+/* Makes the library that holds the address `member` call `function` in place of `name`. */
+bool opal_common_efa_redirect(const void *member, const char *name, void *function);
 void opal_common_efa_wrap_runtime(void);
 void opal_common_efa_unwrap_runtime(void);
 

@@ -4,12 +4,21 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 /* No version in the key: a rank of another release must find the address, to refuse it clearly. */
 #define MODEX_KEY "ompi-efa.address"
 
 /* Addresses in our own job by rank, complemented so that untouched pages read as not inserted. */
 static _Atomic fi_addr_t *job_addresses;
+
+/*
+ * Sessions may close the endpoint and open another, and PMIx may go on answering a key with the
+ * first value. So each later opening has its own key too; a job's ranks open together, in one
+ * fence.
+ */
+static unsigned openings;
+static char own_job_key[sizeof MODEX_KEY + 16];
 
 uint64_t opal_common_efa_name_of(opal_process_name_t name)
 {
@@ -22,6 +31,11 @@ void opal_common_efa_publish_address(void)
     int status;
     OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, MODEX_KEY, address,
                            efac_address_size(address));
+    if (status == OPAL_SUCCESS && openings++ > 0) {
+        snprintf(own_job_key, sizeof own_job_key, MODEX_KEY ".%u", openings);
+        OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, own_job_key, address,
+                               efac_address_size(address));
+    }
     job_addresses = calloc(opal_common_efa_job_size(), sizeof job_addresses[0]);
     if (status != OPAL_SUCCESS || !job_addresses) {
         opal_common_efa_abort("cannot publish this rank's address (Open MPI error %d). Fix: check "
@@ -52,7 +66,8 @@ static fi_addr_t insert(opal_process_name_t name)
     uint8_t *bytes = NULL;
     size_t size = 0;
     int status;
-    OPAL_MODEX_RECV_STRING(status, MODEX_KEY, &name, &bytes, &size);
+    const char *key = openings > 1 && slot_of(name) ? own_job_key : MODEX_KEY;
+    OPAL_MODEX_RECV_STRING(status, key, &name, &bytes, &size);
     efac_error error = {
         "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
