@@ -26,6 +26,14 @@ test_mpi_finalize_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/finalize.tap
 EXTRA_DIST += test/mpi/finalize.tap
 
+check_LTLIBRARIES += test/mpi/libimpostor.la
+test_mpi_libimpostor_la_SOURCES = test/mpi/impostor.c
+test_mpi_libimpostor_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+test_mpi_libimpostor_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+test_mpi_libimpostor_la_LIBADD = -ldl
+TESTS += test/mpi/wrong_ompi.tap
+EXTRA_DIST += test/mpi/wrong_ompi.tap
+
 check_PROGRAMS += test/mpi/mpi4
 test_mpi_mpi4_SOURCES = test/mpi/mpi4.c test/mpi/batch.c test/mpi/check.c test/mpi/message.c \
 	perf/pattern.c

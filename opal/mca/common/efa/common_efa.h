@@ -11,6 +11,8 @@
 #include "opal/mca/mca.h"
 #include "opal/util/proc.h"
 
+#include <string.h>
+
 /* NULL except between opening and closing. */
 extern efac_endpoint *opal_common_efa_endpoint;
 
@@ -28,11 +30,25 @@ void opal_common_efa_register_counter(const mca_base_component_t *component, con
                                       const char *help, mca_base_get_value_fn_t read,
                                       void *context);
 
+/* Is efa in this list, and the list not one of exclusions? Inline, for common_efa_gate.c. */
+static inline bool opal_common_efa_selects_efa(const char *selection)
+{
+    const char *name = selection && *selection != '^' ? selection : "";
+    while (*name) {
+        size_t length = strcspn(name, ",");
+        if (length == strlen("efa") && strncmp(name, "efa", length) == 0) {
+            return true;
+        }
+        name += length + strspn(name + length, ",");
+    }
+    return false;
+}
+
 /* Did the user ask for efa in this framework's selection variable? */
 bool opal_common_efa_is_named(const char *framework);
 /* Makes osc/rdma use the efa BTL alone, unless the user has said which it may use. */
 void opal_common_efa_steer_osc(void);
-/* Is this entry of mca_pml still pml/cm's own, in an Open MPI laid out as our headers say? */
+/* Is this entry of mca_pml still pml/cm's own? */
 bool opal_common_efa_may_replace(const void *pml_entry);
 
 typedef struct opal_common_efa_one_sided {

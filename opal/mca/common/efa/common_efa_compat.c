@@ -2,9 +2,7 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
-#include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/base/base.h"
-#include "ompi/request/request.h"
 #include "opal/mca/patcher/patcher.h"
 
 #if OMPI_MAJOR_VERSION > 4
@@ -56,23 +54,14 @@ char *opal_common_efa_host_of(const opal_proc_t *proc)
     return OMPI_MAJOR_VERSION == 4 && host ? strdup(host) : host;
 }
 
-static bool layout_matches(void)
-{
-    return ompi_communicator_t_class.cls_sizeof == sizeof(ompi_communicator_t) &&
-           ompi_request_t_class.cls_sizeof == sizeof(ompi_request_t) &&
-           ompi_datatype_t_class.cls_sizeof == sizeof(ompi_datatype_t) &&
-           opal_convertor_t_class.cls_sizeof == sizeof(opal_convertor_t);
-}
-
 /* Monitoring and tools wrap the entries too; they must keep seeing every call. */
 bool opal_common_efa_may_replace(const void *pml_entry)
 {
     const mca_pml_base_component_t *pml = &mca_pml_base_selected_component;
     Dl_info entry;
     Dl_info cm;
-    return layout_matches() && strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 &&
-           dladdr(pml_entry, &entry) && dladdr((void *)pml->pmlm_init, &cm) &&
-           entry.dli_fbase == cm.dli_fbase;
+    return strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 && dladdr(pml_entry, &entry) &&
+           dladdr((void *)pml->pmlm_init, &cm) && entry.dli_fbase == cm.dli_fbase;
 }
 
 /* The calls that wait for other ranks inside the launcher's library; see common_efa_runtime.c. */

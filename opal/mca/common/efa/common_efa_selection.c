@@ -3,7 +3,6 @@
 #include "opal/mca/common/efa/common_efa.h"
 
 #include "opal/mca/base/mca_base_var.h"
-#include "opal/util/argv.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,25 +38,14 @@ static char *peek(const char *framework, const char *component, const char *name
     return value;
 }
 
-static bool includes_efa(const char *selection)
-{
-    char **names = selection && *selection != '^' ? opal_argv_split(selection, ',') : NULL;
-    bool included = false;
-    for (char **name = names; name && *name; name++) {
-        included = included || strcmp(*name, "efa") == 0;
-    }
-    opal_argv_free(names);
-    return included;
-}
-
 bool opal_common_efa_is_named(const char *framework)
 {
     text_variable selection = look_up(framework, NULL, NULL);
     if (selection.value) {
-        return includes_efa(*selection.value);
+        return opal_common_efa_selects_efa(*selection.value);
     }
     char *value = peek(framework, NULL, NULL);
-    bool named = includes_efa(value);
+    bool named = opal_common_efa_selects_efa(value);
     free(value);
     return named;
 }

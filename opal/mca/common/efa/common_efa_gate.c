@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The file that Open MPI loads as a component; it is compiled once for each framework. It links
+ * nothing of Open MPI's, so any version can load it and it brings no second one into the process.
+ * In the Open MPI that it was built for, it loads the real component and becomes a copy of it.
+ */
+#include "config.h"
+
+#include "opal/mca/common/efa/common_efa_compat.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/mtl/mtl.h"
+#include "ompi/message/message.h"
+#include "opal/mca/base/mca_base_var.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef GATE_FOR_MTL
+#define FRAMEWORK "mtl"
+#define FRAMEWORK_VERSION MCA_MTL_BASE_VERSION_2_0_0
+#define COMPONENT mca_mtl_efa_component
+#define BASE mtl_version
+OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
+#else
+#define FRAMEWORK "btl"
+#define FRAMEWORK_VERSION OPAL_COMMON_EFA_BTL_VERSION
+#define COMPONENT mca_btl_efa_component
+#define BASE btl_version
+OPAL_DECLSPEC extern mca_btl_base_component_t COMPONENT;
+#endif
+
+#define SECONDS_FOR_FIRST_RANK 2
+#define REBUILD                                                                              \
+    "Fix: rebuild ompi-efa for this Open MPI (./configure --with-ompi=DIR, with "            \
+    "--with-ompi-source=DIR if it has no devel headers; make install), or run the one that " \
+    "it was built for."
+
+static char refusal[PATH_MAX + 512];
+
+/* A program such as Python keeps libmpi out of the global scope. */
+static void *host_symbol(const char *name)
+{
+    void *symbol = dlsym(RTLD_DEFAULT, name);
+    void *libmpi = symbol ? NULL : dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
+    if (libmpi) {
+        symbol = dlsym(libmpi, name);
+        dlclose(libmpi);
+    }
+    return symbol;
+}
+
+#define HOST(function) ((__typeof__(function) *)host_symbol(#function))
+
+/* Even the last number counts: releases have changed what they pass without changing a size. */
+static bool version_matches(void)
+{
+    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "an unknown version";
+    char built[32];
+    int length;
+    if (HOST(PMPI_Get_library_version)) {
+        HOST(PMPI_Get_library_version)(running, &length);
+    }
+    running[strcspn(running, ",")] = '\0';
+    length = snprintf(built, sizeof built, "Open MPI v%d.%d.%d", OMPI_MAJOR_VERSION,
+                      OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
+    if (strncmp(running, built, (size_t)length) == 0 &&
+        (running[length] < '0' || running[length] > '9')) {
+        return true;
+    }
+    snprintf(refusal, sizeof refusal, "it was built for %s, but this is %s. " REBUILD, built,
+             running);
+    return false;
+}
+
+#define CLASS(type) #type, #type "_class", sizeof(type)
+
+/* Debugging, fault tolerance and GPU support each move fields. */
+static bool layout_matches(void)
+{
+    static const struct {
+        const char *type;
+        const char *symbol;
+        size_t size;
+    } classes[] = {{CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},  {CLASS(ompi_datatype_t)},
+                   {CLASS(ompi_group_t)},        {CLASS(ompi_proc_t)},     {CLASS(ompi_message_t)},
+                   {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)}};
+    for (size_t i = 0; i < EFAC_COUNT_OF(classes); i++) {
+        const opal_class_t *running = host_symbol(classes[i].symbol);
+        size_t size = running ? running->cls_sizeof : 0;
+        if (size != classes[i].size) {
+            snprintf(refusal, sizeof refusal,
+                     "it was built for another build of this version of Open MPI, whose %s has %zu "
+                     "bytes, not %zu. " REBUILD,
+                     classes[i].type, classes[i].size, size);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* It lies beside this file, under a name that Open MPI passes over. */
+static const mca_base_component_t *load_real_component(void)
+{
+    Dl_info gate;
+    char directory[PATH_MAX] = ".";
+    char path[PATH_MAX + 32];
+    if (dladdr(refusal, &gate) && realpath(gate.dli_fname, directory)) {
+        *strrchr(directory, '/') = '\0';
+    }
+    snprintf(path, sizeof path, "%s/efa_" FRAMEWORK ".so", directory);
+    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    const void *real = library ? dlsym(library, "mca_" FRAMEWORK "_efa_component") : NULL;
+    if (!real) {
+        snprintf(refusal, sizeof refusal, "%s. " REBUILD, dlerror());
+    }
+    return real;
+}
+
+/* These two functions are the same in every version. */
+static bool is_named(void)
+{
+    char **selection = NULL;
+    if (!HOST(mca_base_var_find) || !HOST(mca_base_var_get_value)) {
+        return false;
+    }
+    int index = HOST(mca_base_var_find)(NULL, FRAMEWORK, NULL, NULL);
+    return index >= 0 && HOST(mca_base_var_get_value)(index, &selection, NULL, NULL) == 0 &&
+           opal_common_efa_selects_efa(*selection);
+}
+
+static bool is_first_on_node(void)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    rank = rank ? rank : getenv("SLURM_LOCALID");
+    return !rank || strcmp(rank, "0") == 0;
+}
+
+static void say_why(void)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    fprintf(stderr, "ompi-efa: on %s: cannot load the efa " FRAMEWORK ": %s\n", host, refusal);
+}
+
+/* Only a job opens components; ompi_info, which a rebuild needs, just registers them. */
+static int stop_job(void)
+{
+    if (!is_first_on_node()) {
+        sleep(SECONDS_FOR_FIRST_RANK);
+        say_why();
+    }
+    exit(EXIT_FAILURE);
+}
+
+static int admit(void)
+{
+    const mca_base_component_t *real =
+        version_matches() && layout_matches() ? load_real_component() : NULL;
+    if (real) {
+        memcpy(&COMPONENT, real, sizeof COMPONENT);
+        return real->mca_register_component_params();
+    }
+    /* A job that did not ask for us is left alone. ompi_info is where a user looks for us. */
+    bool named = is_named();
+    if (named ? is_first_on_node() : strcmp(program_invocation_short_name, "ompi_info") == 0) {
+        say_why();
+    }
+    return named ? OPAL_SUCCESS : OPAL_ERR_NOT_AVAILABLE;
+}
+
+__typeof__(COMPONENT) COMPONENT = {.BASE = {FRAMEWORK_VERSION, .mca_component_name = "efa",
+                                            .mca_component_major_version = OMPI_EFA_MAJOR,
+                                            .mca_component_minor_version = OMPI_EFA_MINOR,
+                                            .mca_component_release_version = OMPI_EFA_RELEASE,
+                                            .mca_open_component = stop_job,
+                                            .mca_register_component_params = admit}};
