@@ -1,23 +1,23 @@
+# Each program links Open MPI itself: through this library, libtool would drop the run path.
 noinst_LTLIBRARIES += perf/libbench.la
 perf_libbench_la_SOURCES = perf/bench.c perf/bench.h perf/options.c perf/options.h \
 	perf/pattern.c perf/pattern.h perf/stream.c
 perf_libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_libbench_la_LIBADD = $(OMPI_LIBS)
 
 # tools/Makefile.inc lists these and put_rate, which are installed for the selftest.
 perf_bandwidth_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_bandwidth_LDADD = perf/libbench.la
+perf_bandwidth_LDADD = perf/libbench.la $(OMPI_LIBS)
 perf_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_latency_LDADD = perf/libbench.la
+perf_latency_LDADD = perf/libbench.la $(OMPI_LIBS)
 perf_message_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_message_rate_LDADD = perf/libbench.la
+perf_message_rate_LDADD = perf/libbench.la $(OMPI_LIBS)
 
 noinst_PROGRAMS += perf/writedata_latency
 perf_put_rate_SOURCES = perf/put_rate.c perf/window.h
 perf_put_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_put_rate_LDADD = perf/libbench.la
+perf_put_rate_LDADD = perf/libbench.la $(OMPI_LIBS)
 perf_writedata_latency_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_writedata_latency_LDADD = perf/libbench.la
+perf_writedata_latency_LDADD = perf/libbench.la $(OMPI_LIBS)
 
 noinst_PROGRAMS += perf/stress
 perf_stress_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
@@ -37,7 +37,7 @@ perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 noinst_PROGRAMS += perf/one_message
 perf_one_message_SOURCES = perf/one_message.c perf/counting.c perf/meeting.c
 perf_one_message_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-perf_one_message_LDADD = perf/libbench.la -ldl -lpthread
+perf_one_message_LDADD = perf/libbench.la $(OMPI_LIBS) -ldl -lpthread
 
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la

@@ -13,7 +13,7 @@ tools_ompi_efa_CPPFLAGS = $(CORE_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='
 	-DOMPI_COMPONENT_DIR='"$(OMPI_COMPONENT_DIR)"' -DBUILT_FOR_OMPI='"$(OMPI_VERSION)"' \
 	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"' -DMPIRUN='"$(MPIRUN)"' -DBIN_DIR='"$(bindir)"' \
 	-DLIBEXEC_DIR='"$(pkglibexecdir)"'
-tools_ompi_efa_LDADD = core/libefacore_objects.la
+tools_ompi_efa_LDADD = core/libefacore_objects.la $(VERBS_LIBS)
 
 # What the command runs as jobs.
 pkglibexec_PROGRAMS = perf/bandwidth perf/latency perf/message_rate perf/put_rate \

@@ -2,7 +2,7 @@ if HAVE_CMOCKA
 check_PROGRAMS += test/unit/core-tests
 endif
 test_unit_core_tests_CPPFLAGS = $(CORE_CPPFLAGS) $(CMOCKA_CFLAGS)
-test_unit_core_tests_LDADD = core/libefacore_objects.la $(CMOCKA_LIBS) -ldl
+test_unit_core_tests_LDADD = core/libefacore_objects.la $(VERBS_LIBS) $(CMOCKA_LIBS) -ldl
 test_unit_core_tests_SOURCES = \
     test/unit/atomics.c \
     test/unit/av.c \
