@@ -10,11 +10,11 @@
 
 bool ompi_mtl_efa_wants_fast_path;
 
-OMPI_DECLSPEC extern mca_mtl_base_component_t mca_mtl_efa_component;
+OMPI_DECLSPEC extern mca_mtl_base_component_t mca_mtl_efa_real_component;
 
 static int register_variables(void)
 {
-    const mca_base_component_t *component = &mca_mtl_efa_component.mtl_version;
+    const mca_base_component_t *component = &mca_mtl_efa_real_component.mtl_version;
     opal_common_efa_register_parameters();
     opal_common_efa_register_counters(component);
     ompi_mtl_efa_wants_fast_path = true;
@@ -44,7 +44,7 @@ static mca_mtl_base_module_t *init(bool progress_threads,
     return &ompi_mtl_efa_module;
 }
 
-mca_mtl_base_component_t mca_mtl_efa_component = {
+mca_mtl_base_component_t mca_mtl_efa_real_component = {
     .mtl_version = {MCA_MTL_BASE_VERSION_2_0_0, .mca_component_name = "efa",
                     .mca_component_major_version = OMPI_EFA_MAJOR,
                     .mca_component_minor_version = OMPI_EFA_MINOR,

@@ -7,7 +7,7 @@ bool opal_btl_efa_put_notify;
 
 static opal_common_efa_one_sided one_sided = {.read_events = opal_btl_efa_read_events};
 
-OPAL_DECLSPEC extern mca_btl_base_component_t mca_btl_efa_component;
+OPAL_DECLSPEC extern mca_btl_base_component_t mca_btl_efa_real_component;
 
 static int register_variables(void)
 {
@@ -16,7 +16,7 @@ static int register_variables(void)
                                         [EFAC_RX_CQ_DATA_OFF] = "off",
                                         NULL};
     static char *mode;
-    const mca_base_component_t *component = &mca_btl_efa_component.btl_version;
+    const mca_base_component_t *component = &mca_btl_efa_real_component.btl_version;
     opal_common_efa_register_parameters();
     opal_common_efa_register_counters(component);
     opal_btl_efa_register_notify_counters(component);
@@ -65,13 +65,13 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
     }
     opal_common_efa_open(mpi_threads);
     opal_common_efa_steer_osc();
-    opal_btl_efa_module.btl_component = &mca_btl_efa_component;
+    opal_btl_efa_module.btl_component = &mca_btl_efa_real_component;
     opal_btl_efa_module_open(sends, mpi_threads);
     modules[(*count)++] = &opal_btl_efa_module;
     return modules;
 }
 
-mca_btl_base_component_t mca_btl_efa_component = {
+mca_btl_base_component_t mca_btl_efa_real_component = {
     .btl_version = {OPAL_COMMON_EFA_BTL_VERSION, .mca_component_name = "efa",
                     .mca_component_major_version = OMPI_EFA_MAJOR,
                     .mca_component_minor_version = OMPI_EFA_MINOR,

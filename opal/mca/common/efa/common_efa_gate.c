@@ -80,7 +80,10 @@ static bool version_matches(void)
 
 #define CLASS(type) #type, #type "_class", sizeof(type)
 
-/* Debugging, fault tolerance and GPU support each move fields. */
+/*
+ * Debugging, fault tolerance and GPU support each move fields. ompi_proc_t is left out: its size
+ * follows the set of components in the build, and we use only the opal_proc_t at its start.
+ */
 static bool layout_matches(void)
 {
     static const struct {
@@ -88,7 +91,7 @@ static bool layout_matches(void)
         const char *symbol;
         size_t size;
     } classes[] = {{CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},  {CLASS(ompi_datatype_t)},
-                   {CLASS(ompi_group_t)},        {CLASS(ompi_proc_t)},     {CLASS(ompi_message_t)},
+                   {CLASS(ompi_group_t)},        {CLASS(opal_proc_t)},     {CLASS(ompi_message_t)},
                    {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)}};
     for (size_t i = 0; i < EFAC_COUNT_OF(classes); i++) {
         const opal_class_t *running = host_symbol(classes[i].symbol);
@@ -115,7 +118,7 @@ static const mca_base_component_t *load_real_component(void)
     }
     snprintf(path, sizeof path, "%s/efa_" FRAMEWORK ".so", directory);
     void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    const void *real = library ? dlsym(library, "mca_" FRAMEWORK "_efa_component") : NULL;
+    const void *real = library ? dlsym(library, "mca_" FRAMEWORK "_efa_real_component") : NULL;
     if (!real) {
         snprintf(refusal, sizeof refusal, "%s. " REBUILD, dlerror());
     }
