@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
-from jobs import Failure
+from jobs import Failure, run_job
 
 OURS = "efa"
 STACKS = {
@@ -21,7 +20,8 @@ def options_of(stack: str, environment: dict[str, str]) -> list[str]:
 
 
 def has_ucx(environment: dict[str, str]) -> bool:
-    return (Path(environment["OMPI_COMPONENT_DIR"]) / "mca_pml_ucx.so").exists()
+    """Open MPI 5 may have it built in, as no file."""
+    return "mca:pml:ucx:" in run_job([environment["OMPI_INFO"], "--parsable"], environment, 60)
 
 
 def require_ours_carried(output: str, messages: int) -> None:
