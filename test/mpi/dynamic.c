@@ -1,5 +1,6 @@
 /* A job that spawns others, parts from them and meets them again; dynamic.tap runs it. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "test/mpi/message.h"
 
@@ -82,7 +83,7 @@ static void be_parent(const char *program, const char *host)
     }
 }
 
-/* The one argument, if any, is the children's host. */
+/* The arguments, if any, are the children's host and how often to spawn there. */
 int main(int argc, char **argv)
 {
     MPI_Comm parent;
@@ -92,7 +93,8 @@ int main(int argc, char **argv)
     if (is_child) {
         be_child(parent);
     }
-    for (int i = 0; i < GENERATIONS && !is_child; i++) {
+    long generations = argc > 2 ? strtol(argv[2], NULL, 10) : GENERATIONS;
+    for (int i = 0; i < generations && !is_child; i++) {
         be_parent(argv[0], argv[1]);
     }
     MPI_Finalize();
