@@ -21,6 +21,7 @@ enum {
     COLLECTION_INTERVAL_NS = 100 * 1000 * 1000,
     /* Clients that took this many steps during a nap need no help. */
     POLLED_ENOUGH_STEPS = 16,
+    SPIN_NS_PER_POLL = 5 * 1000,
 };
 
 static _Atomic bool joined;
@@ -85,12 +86,35 @@ __attribute__((noinline)) bool softefa_engine_run(uint32_t steps)
     return busy;
 }
 
-static void collect_dead_now_and_then(void)
+static uint64_t read_ns(clockid_t clock)
 {
     struct timespec time;
 
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now_ns = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* A client that reads its CQ directly, outside Open MPI's progress, shows only by its CPU time. */
+static void count_spinning_as_polls(void)
+{
+    static uint64_t counted_ns;
+
+    if (!fabric->knobs.hold_burst || fabric->knobs.manual) {
+        return;
+    }
+    uint64_t own_ns = read_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t clients_ns = read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
+    if (clients_ns >= counted_ns + SPIN_NS_PER_POLL && fabric_trylock()) {
+        counted_ns = clients_ns;
+        hold_note_poll();
+        fabric_unlock();
+    }
+}
+
+static void collect_dead_now_and_then(void)
+{
+    uint64_t now_ns = read_ns(CLOCK_MONOTONIC);
+
     if (now_ns >= fabric->next_collection_ns && fabric_trylock()) {
         fabric->next_collection_ns = now_ns + COLLECTION_INTERVAL_NS;
         context_collect_dead();
@@ -124,6 +148,7 @@ static void *softefa_engine_thread(void *unused)
         if (fabric->schedule.now - before < POLLED_ENOUGH_STEPS) {
             catch_up();
         }
+        count_spinning_as_polls();
         collect_dead_now_and_then();
     }
     return NULL;
