@@ -80,3 +80,7 @@ test_mpi_no_rail_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
 test_mpi_no_rail_LDADD = $(OMPI_LIBS) -ldl
 TESTS += test/mpi/failover.tap
 EXTRA_DIST += test/mpi/failover.tap
+
+check_LTLIBRARIES += test/mpi/libdeaf_launcher.la
+test_mpi_libdeaf_launcher_la_SOURCES = test/mpi/deaf_launcher.c
+test_mpi_libdeaf_launcher_la_LDFLAGS = -module -avoid-version -rpath /nowhere

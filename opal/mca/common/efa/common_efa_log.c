@@ -3,11 +3,13 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define SECONDS_FOR_FIRST_RANK 2
+#define SECONDS_FOR_LAUNCHER 5
 
 /* One write, so that lines of different ranks do not mix. Since glibc 2.37 fprintf makes several.
  */
@@ -29,8 +31,11 @@ void opal_common_efa_say(const char *format, ...)
     va_end(arguments);
 }
 
+/* The abort waits for the launcher's answer, and a launcher in trouble never gives one. */
 void opal_common_efa_stop_job(void)
 {
+    signal(SIGALRM, SIG_DFL);
+    alarm(SECONDS_FOR_LAUNCHER);
     ompi_rte_abort(1, NULL);
 }
 
