@@ -9,8 +9,8 @@
 #include "tools/commands.h"
 #include "tools/ompi_info.h"
 
-/* Two spellings of one parameter, the stronger first. Both are set: PMIx overwrites the second
- * in the ranks of Open MPI 5, and the second is the one that users read and extend. */
+/* Two spellings of one parameter, the stronger first. Users read and extend the second, but
+ * under Open MPI 5 PMIx takes it for its own path, and complains of what it finds there. */
 static const char *const path_variables[] = {
     "OMPI_MCA_opal_mca_base_component_path",
     "OMPI_MCA_mca_base_component_path",
@@ -150,8 +150,9 @@ int command_env(int argc, char **argv)
     if (path.missing != NULL) {
         append_once(&path.present, path.missing);
     }
-    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
-        print_export(path_variables[i], path.present);
+    print_export(path_variables[0], path.present);
+    if (BUILT_FOR_OMPI[0] == '4') {
+        print_export(path_variables[1], path.present);
     }
     print_library_path();
     free(path.present);
