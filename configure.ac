@@ -40,6 +40,8 @@ AS_CASE([$enable_sanitizers], [''|no], [SANITIZERS=], [yes], [SANITIZERS=address
     [SANITIZERS=$enable_sanitizers])
 AS_IF([test -n "$SANITIZERS"],
     [CFLAGS="$CFLAGS -fsanitize=$SANITIZERS -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     dnl Checking a volatile bool, GCC 12 loads it only once, and Open MPI's waits spin on one.
+     CFLAGS="$CFLAGS -fno-sanitize=bool"
      LDFLAGS="$LDFLAGS -fsanitize=$SANITIZERS"])
 AC_SUBST([SANITIZERS])
 
