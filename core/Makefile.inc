@@ -56,7 +56,7 @@ CORE_SOURCE_FILES = \
     core/rdm/watchdog.c core/rdm/watchdog.h \
     core/rdm/wire.h \
     core/shm/cma.c core/shm/cma.h \
-    core/shm/ring.c core/shm/ring.h \
+    core/shm/ring.c core/shm/ring.h core/shm/route.h \
     core/shm/segment.c core/shm/segment.h \
     core/srd/barriers.h \
     core/srd/buffers.c core/srd/buffers.h \

@@ -69,6 +69,7 @@ typedef struct efac_config {
     enum fi_av_type av_type;
     bool av_strict;
     size_t rendezvous_size;
+    int32_t cma_start_ns; /* what a slow ring is measured against */
     size_t unexpected_budget;
     size_t stranger_limit;
     unsigned queue_limit; /* on the device's queues, and so on its pools */

@@ -4,6 +4,8 @@
 #include "core/rdm/failure.h"
 #include "core/rdm/outbound.h"
 #include "core/rdm/stripe.h"
+#include "core/shm/cma.h"
+#include "core/util/clock.h"
 
 static efac_request *request_at(efac_list *link)
 {
@@ -98,6 +100,45 @@ static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_outbou
     return true;
 }
 
+static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    return efac_outbound_start_eager(endpoint, peer, request) &&
+           continue_eager(endpoint, peer, request->outbound);
+}
+
+static bool send_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                       efac_offer_reason reason)
+{
+    bool offered = efac_outbound_start_offer(endpoint, peer, request, reason);
+    if (offered) {
+        dequeue_sent(endpoint, peer);
+    }
+    return offered;
+}
+
+static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *peer,
+                             const efac_request *request)
+{
+    return peer->link == EFAC_LINK_SHM && endpoint->config.cma && peer->shm.writer &&
+           !request->packer && !(request->envelope.flags & EFAC_SEND_SYNC);
+}
+
+static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    efac_shm_route *route = &peer->shm.writer->route;
+    if (route->cma_turns > 0 && efac_cma_usable(peer->shm.writer)) {
+        route->cma_turns--;
+        return send_offer(endpoint, peer, request, EFAC_OFFER_SLOW_RING);
+    }
+    size_t size = request->size;
+    int64_t start = efac_now_ns();
+    bool sent = send_in_packets(endpoint, peer, request);
+    if (sent) {
+        efac_shm_route_note(route, size, efac_now_ns() - start, endpoint->config.cma_start_ns);
+    }
+    return sent;
+}
+
 /* Size picks the protocol. Returns false when the link is out of room. */
 static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
 {
@@ -107,18 +148,16 @@ static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
     }
     bool large = request->size >= endpoint->config.rendezvous_size;
     if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
-        bool offered = efac_outbound_start_offer(endpoint, peer, request, !large);
-        if (offered) {
-            dequeue_sent(endpoint, peer);
-        }
-        return offered;
+        return send_offer(endpoint, peer, request, large ? EFAC_OFFER_LARGE : EFAC_OFFER_THROTTLED);
     }
-    if (request->size <= efac_body_max(endpoint, peer) &&
-        !(request->envelope.flags & EFAC_SEND_SYNC)) {
+    size_t whole_max = request->packer && peer->link == EFAC_LINK_SHM
+                           ? EFAC_SHM_SHORT_CHUNK
+                           : efac_body_max(endpoint, peer);
+    if (request->size <= whole_max && !(request->envelope.flags & EFAC_SEND_SYNC)) {
         return send_small(endpoint, peer, request);
     }
-    return efac_outbound_start_eager(endpoint, peer, request) &&
-           continue_eager(endpoint, peer, request->outbound);
+    return may_choose_route(endpoint, peer, request) ? send_by_faster_route(endpoint, peer, request)
+                                                     : send_in_packets(endpoint, peer, request);
 }
 
 static void flush_sends(efac_endpoint *endpoint, efac_peer *peer)

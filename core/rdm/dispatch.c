@@ -5,6 +5,7 @@
 #include "core/rdm/credits.h"
 #include "core/rdm/eviction.h"
 #include "core/rdm/outbound.h"
+#include "core/rdm/rendezvous.h"
 #include "core/rdm/rma.h"
 #include "core/rdm/rma_target.h"
 #include "core/rdm/signals.h"
@@ -101,8 +102,7 @@ static bool handle_first(efac_endpoint *endpoint, efac_peer *peer, const efac_he
     }
     inbound->wants_receipt = first.wants_receipt;
     if (!match_inbound(endpoint, inbound, header)) {
-        inbound->staging = efac_alloc(first.size);
-        efac_budget_charge(endpoint, peer, first.size);
+        efac_inbound_stage(endpoint, inbound);
     }
     return efac_inbound_land(endpoint, inbound, 0, body);
 }
@@ -111,8 +111,10 @@ static bool handle_offer(efac_endpoint *endpoint, efac_peer *peer, const efac_he
                          efac_body body)
 {
     efac_offer offer;
-    bool whole = efac_body_take(&body, &offer, sizeof offer) &&
-                 (!efac_has_paths(peer) || body.size >= sizeof(efac_device_keys));
+    bool whole =
+        efac_body_take(&body, &offer, sizeof offer) &&
+        (!efac_has_paths(peer) || body.size >= sizeof(efac_device_keys)) &&
+        (!offer.eager || (peer->link == EFAC_LINK_SHM && offer.size <= EFAC_RENDEZVOUS_SIZE_MAX));
     efac_inbound *inbound = whole ? start_inbound(endpoint, peer, header, offer.size) : NULL;
     if (!inbound) {
         return false;
@@ -122,7 +124,9 @@ static bool handle_offer(efac_endpoint *endpoint, efac_peer *peer, const efac_he
     if (efac_has_paths(peer)) {
         efac_body_take(&body, &inbound->keys, sizeof inbound->keys);
     }
-    match_inbound(endpoint, inbound, header);
+    if (!match_inbound(endpoint, inbound, header) && offer.eager) {
+        efac_rendezvous_fetch_unmatched(endpoint, inbound);
+    }
     return true;
 }
 

@@ -28,6 +28,7 @@ void efac_config_defaults(efac_config *config)
                             .rails = 1,
                             .av_type = FI_AV_MAP,
                             .rendezvous_size = 128 * EFAC_KIB,
+                            .cma_start_ns = EFAC_CMA_START_NS,
                             .unexpected_budget = 128 * EFAC_MIB,
                             .stranger_limit = 4096,
                             .queue_limit = EFAC_QUEUE_LIMIT_MAX,
@@ -70,9 +71,9 @@ static int open_inbox(efac_endpoint *endpoint, efac_error *error)
 {
     const efac_config *config = &endpoint->config;
     efac_inbox *inbox = &endpoint->inbox;
-    int status =
-        efac_shm_segment_create(endpoint->address.incarnation, config->local_ranks, config->shm,
-                                &inbox->segment, &endpoint->address.shm_segment, error);
+    int status = efac_shm_segment_create(endpoint->address.incarnation, config->local_ranks,
+                                         config->unexpected_budget, config->shm, &inbox->segment,
+                                         &endpoint->address.shm_segment, error);
     if (status) {
         return status;
     }

@@ -24,6 +24,12 @@ efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_
     return inbound;
 }
 
+void efac_inbound_stage(efac_endpoint *endpoint, efac_inbound *inbound)
+{
+    inbound->staging = efac_alloc(inbound->size);
+    efac_budget_charge(endpoint, inbound->peer, inbound->size);
+}
+
 void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int status)
 {
     efac_request *request = inbound->request;

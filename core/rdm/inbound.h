@@ -49,6 +49,8 @@ typedef struct efac_inbound {
 /* NULL if the peer has a message of that id in progress. */
 efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
 efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id);
+/* Gives an unmatched message a buffer of its own, out of the budget. */
+void efac_inbound_stage(efac_endpoint *endpoint, efac_inbound *inbound);
 /* Gives the message its receive, and sets moving whatever waited for that. */
 void efac_inbound_match(efac_endpoint *endpoint, efac_inbound *inbound, efac_request *request);
 /* Puts data in its place, and finishes with the last. Returns false if it has no place. */
@@ -72,6 +74,7 @@ EFAC_INLINE void efac_write_payload(const efac_endpoint *endpoint, const efac_re
     }
     size = efac_min(size, request->size - offset);
     if (EFAC_UNLIKELY(request->packer)) {
+        efac_prefetch(from, size);
         endpoint->config.callbacks.unpack(request->packer, from, size);
     } else {
         efac_copy((uint8_t *)request->buffer + offset, from, size);

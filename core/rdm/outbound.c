@@ -46,6 +46,7 @@ static void read_next(const efac_endpoint *endpoint, efac_outbound *outbound, ui
                       size_t size)
 {
     if (outbound->request->packer) {
+        efac_prefetch(to, size);
         pack_exactly(endpoint, outbound, to, size);
     } else if (size > 0) {
         memcpy(to, (const uint8_t *)outbound->request->buffer + outbound->sent, size);
@@ -106,10 +107,10 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
 bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     efac_first first = {(uint32_t)request->size, (request->envelope.flags & EFAC_SEND_SYNC) != 0};
+    size_t room = peer->link == EFAC_LINK_SHM ? EFAC_SHM_SHORT_CHUNK
+                                              : efac_body_max(endpoint, peer) - sizeof first;
     /* A journal takes the whole message, and cuts it into packets itself. */
-    size_t size = efac_has_paths(peer)
-                      ? request->size
-                      : efac_min(request->size, efac_body_max(endpoint, peer) - sizeof first);
+    size_t size = efac_has_paths(peer) ? request->size : efac_min(request->size, room);
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, sizeof first + size, &outgoing)) {
         return false;
@@ -174,9 +175,9 @@ static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outb
 }
 
 bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                               bool held)
+                               efac_offer_reason reason)
 {
-    efac_offer offer = {.size = request->size};
+    efac_offer offer = {.size = request->size, .eager = reason == EFAC_OFFER_SLOW_RING};
     efac_outgoing outgoing;
     size_t size = sizeof offer + (efac_has_paths(peer) ? sizeof(efac_device_keys) : 0);
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
@@ -192,12 +193,12 @@ bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_re
     efac_header header = efac_envelope_header(EFAC_PACKET_OFFER, request->envelope);
     outbound->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     outbound->offered = true;
-    outbound->held = held;
+    outbound->held = reason == EFAC_OFFER_THROTTLED;
     await_reply(peer, outbound);
-    if (held) {
+    if (outbound->held) {
         efac_budget_send_held(endpoint);
     }
-    endpoint->counters.rendezvous_sends++;
+    endpoint->counters.rendezvous_sends += !offer.eager;
     return true;
 }
 
@@ -215,10 +216,21 @@ static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer,
     return size;
 }
 
+/* In shared memory whole cache lines, which are copied faster. */
+static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
+                         const efac_request *request)
+{
+    if (peer->link != EFAC_LINK_SHM) {
+        return efac_body_max(endpoint, peer);
+    }
+    return request->packer ? EFAC_SHM_SHORT_CHUNK : 2 * EFAC_SHM_SHORT_CHUNK;
+}
+
 static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
                                    efac_outbound *outbound)
 {
-    size_t size = efac_min(outbound->size - outbound->sent, efac_body_max(endpoint, peer));
+    size_t size =
+        efac_min(outbound->size - outbound->sent, chunk_size(endpoint, peer, outbound->request));
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return 0;

@@ -27,8 +27,15 @@ typedef struct efac_outbound {
 
 /* Both return false while the link has no room for the envelope. */
 bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
+/* Why a message is offered rather than sent. */
+typedef enum efac_offer_reason {
+    EFAC_OFFER_LARGE,
+    EFAC_OFFER_THROTTLED,
+    EFAC_OFFER_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
+} efac_offer_reason;
+
 bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                               bool held);
+                               efac_offer_reason reason);
 /* Returns true once the last chunk is out. */
 bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound);
 /* For a send that is in no queue. */
@@ -42,11 +49,15 @@ const efac_request *efac_outbound_offered(const efac_peer *peer, uint32_t id);
 bool efac_outbound_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                                 efac_body body);
 
+/* In shared memory the reader works on one packet while the next is written, so they are short. */
+#define EFAC_SHM_SHORT_CHUNK (4 * EFAC_KIB)
+
 /* Copies all of a send's data. */
 EFAC_INLINE void efac_read_whole(const efac_endpoint *endpoint, const efac_request *request,
                                  void *to)
 {
     if (request->packer) {
+        efac_prefetch(to, request->size);
         endpoint->config.callbacks.pack(request->packer, to, request->size);
     } else {
         efac_copy(to, request->buffer, request->size);

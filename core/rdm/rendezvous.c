@@ -292,3 +292,18 @@ void efac_rendezvous_start(efac_endpoint *endpoint, efac_inbound *inbound)
         pull(endpoint, inbound);
     }
 }
+
+void efac_rendezvous_fetch_unmatched(efac_endpoint *endpoint, efac_inbound *inbound)
+{
+    efac_inbound_stage(endpoint, inbound);
+    efac_shm_writer *sender = inbound->peer->shm.writer;
+    efac_cma_span span = {inbound->staging, inbound->offer.address, inbound->size};
+    if (endpoint->config.cma && sender && efac_cma_usable(sender) &&
+        efac_cma_read(sender, span, &endpoint->counters.cma_bytes)) {
+        inbound->phase = EFAC_INBOUND_CHUNKS;
+        inbound->arrived = inbound->size;
+        efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_READ_DONE, inbound->id, NULL, 0);
+    } else {
+        pull(endpoint, inbound);
+    }
+}

@@ -4,6 +4,9 @@
 #include "core/rdm/outbound.h"
 #include "core/rdm/progress.h"
 
+_Static_assert(sizeof(efac_shm_record) + sizeof(efac_header) == EFAC_SHM_DATA_OFFSET,
+               "a ring aligns the data of eager packets");
+
 EFAC_INLINE void write_eager(efac_endpoint *endpoint, efac_peer *peer, uint8_t *packet,
                              efac_envelope envelope, const void *buffer, size_t size)
 {

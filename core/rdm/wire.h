@@ -159,7 +159,7 @@ typedef struct efac_offer {
     uint64_t size;
     uint64_t address; /* 0 when the data can only be pulled */
     uint32_t key;
-    uint32_t reserved;
+    uint32_t eager; /* in shared memory: fetch it now, matched or not */
 } efac_offer;
 
 typedef struct efac_pull {

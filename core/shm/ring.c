@@ -82,7 +82,7 @@ void efac_shm_queue_consume(efac_shm_reader *reader, size_t size)
     atomic_store_explicit(reader->consumed, reader->position, memory_order_release);
 }
 
-static void visit_rest(efac_shm_reader reader, size_t grain, efac_shm_visitor *visit, void *context)
+static void visit_rest(efac_shm_reader reader, bool is_ring, efac_shm_visitor *visit, void *context)
 {
     reader.position = atomic_load_explicit(reader.consumed, memory_order_acquire);
     uint64_t last = reader.position + reader.mask;
@@ -91,7 +91,8 @@ static void visit_rest(efac_shm_reader reader, size_t grain, efac_shm_visitor *v
     while (reader.position <= last && (size = efac_shm_peek(&reader, &record)) &&
            size <= EFAC_SHM_PACKET_MAX) {
         visit(context, record, size);
-        reader.position += efac_shm_span(size, grain);
+        reader.position = is_ring ? efac_shm_ring_next(reader.position, size)
+                                  : reader.position + efac_shm_span(size, EFAC_SHM_QUEUE_GRAIN);
     }
 }
 
@@ -99,9 +100,9 @@ void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visi
 {
     efac_shm_reader queue;
     efac_shm_reader_init_queue(&queue, writer->segment);
-    visit_rest(queue, EFAC_SHM_QUEUE_GRAIN, visit, context);
+    visit_rest(queue, false, visit, context);
     if (writer->ring) {
         efac_shm_reader ring = {writer->ring, 0, writer->mask, writer->consumed};
-        visit_rest(ring, EFAC_SHM_RING_GRAIN, visit, context);
+        visit_rest(ring, true, visit, context);
     }
 }

@@ -15,8 +15,15 @@
 /* What a node's ranks use together, as long as each still gets its queue and two small rings. */
 #define NODE_BUDGET (30 * EFAC_MIB)
 #define RING_SIZE_MIN (64 * EFAC_KIB)
-#define RING_SIZE_MAX (256 * EFAC_KIB)
+/*
+ * Twice a core's L2. Lines that have left the private caches pass between cores several times as
+ * fast as those that must be snooped out of one.
+ */
+#define RING_SIZE_MAX (2 * EFAC_MIB)
+#define RING_SIZE_USUAL (256 * EFAC_KIB)
 #define RINGS_MIN 2
+#define RINGS_PER_BUDGET 64
+#define PAGE_SIZE_MIN (4 * EFAC_KIB)
 #define PID_NAMESPACE "/proc/self/ns/pid"
 
 typedef struct layout {
@@ -32,6 +39,21 @@ static size_t segment_size(layout shape)
 size_t efac_shm_segment_size(const efac_shm_segment *segment)
 {
     return segment_size((layout){segment->ring_count, segment->ring_size});
+}
+
+/*
+ * Faults on a large ring would slow thousands of messages. Reading maps the pages around a fault
+ * too. With so few ranks the last ring is left for sends to self.
+ */
+static void map_large_rings(efac_shm_segment *segment)
+{
+    for (unsigned ring = 0; segment->ring_size > RING_SIZE_USUAL && ring + 1 < segment->ring_count;
+         ring++) {
+        const volatile uint8_t *bytes = efac_shm_ring_bytes(segment, ring);
+        for (size_t offset = 0; offset < segment->ring_size; offset += PAGE_SIZE_MIN) {
+            (void)bytes[offset];
+        }
+    }
 }
 
 /* The system's System V limits, and what is left of them. */
@@ -67,10 +89,10 @@ static size_t allowed_size(size_t local_ranks)
     return efac_min(pages * page_size(), system.most.shmmax);
 }
 
-static layout choose_layout(size_t local_ranks, size_t allowed)
+static layout choose_layout(size_t local_ranks, size_t ring_size, size_t allowed)
 {
     size_t budget = efac_min(NODE_BUDGET / local_ranks, allowed);
-    layout shape = {(uint32_t)efac_min(local_ranks, EFAC_SHM_RINGS_MAX), RING_SIZE_MAX};
+    layout shape = {(uint32_t)efac_min(local_ranks, EFAC_SHM_RINGS_MAX), (uint32_t)ring_size};
     while (segment_size(shape) > budget && shape.ring_size > RING_SIZE_MIN) {
         shape.ring_size /= 2;
     }
@@ -114,10 +136,22 @@ static void *create_private(size_t size, int32_t *segment_id)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* The queue alone carries everything, so it is the last resort whatever refused the rings. */
-static void *create_largest(unsigned local_ranks, layout *shape, int32_t *segment_id)
+/* What is in a ring when its sender is throttled comes on top of the budget. */
+static size_t largest_ring(unsigned local_ranks, size_t unexpected_budget)
 {
-    *shape = choose_layout(efac_max(local_ranks, RINGS_MIN), allowed_size(local_ranks));
+    size_t size = local_ranks > 1 ? RING_SIZE_MAX : RING_SIZE_USUAL;
+    while (size > RING_SIZE_USUAL && size > unexpected_budget / RINGS_PER_BUDGET) {
+        size /= 2;
+    }
+    return size;
+}
+
+/* The queue alone carries everything, so it is the last resort whatever refused the rings. */
+static void *create_largest(unsigned local_ranks, size_t unexpected_budget, layout *shape,
+                            int32_t *segment_id)
+{
+    *shape = choose_layout(efac_max(local_ranks, RINGS_MIN),
+                           largest_ring(local_ranks, unexpected_budget), allowed_size(local_ranks));
     void *memory = create_shared(segment_size(*shape), segment_id);
     if (!memory && shape->ring_count > 0) {
         shape->ring_count = 0;
@@ -160,12 +194,14 @@ static int report_refusal(size_t size, size_t local_ranks, efac_error *error)
                           size, strerror(refusal));
 }
 
-int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared,
-                            efac_shm_segment **segment, int32_t *segment_id, efac_error *error)
+int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, size_t unexpected_budget,
+                            bool shared, efac_shm_segment **segment, int32_t *segment_id,
+                            efac_error *error)
 {
-    layout shape = choose_layout(1, SIZE_MAX);
-    efac_shm_segment *made = shared ? create_largest(local_ranks, &shape, segment_id)
-                                    : create_private(segment_size(shape), segment_id);
+    layout shape = choose_layout(1, RING_SIZE_USUAL, SIZE_MAX);
+    efac_shm_segment *made =
+        shared ? create_largest(local_ranks, unexpected_budget, &shape, segment_id)
+               : create_private(segment_size(shape), segment_id);
     if (!made && !shared) {
         efac_out_of_memory(segment_size(shape));
     }
@@ -178,6 +214,7 @@ int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared
     made->owner_pid = getpid();
     made->ring_count = shape.ring_count;
     made->ring_size = shape.ring_size;
+    map_large_rings(made);
     *segment = made;
     return 0;
 }
@@ -211,6 +248,7 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
                               strerror(errno));
     }
     if (attached && is_segment_of(attached, segment_id, owner_id)) {
+        map_large_rings(attached);
         *segment = attached;
         return 0;
     }

@@ -53,8 +53,9 @@ typedef struct efac_shm_segment {
 } efac_shm_segment;
 
 /* With `shared` false the segment is private memory, enough for sends to self. */
-int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, bool shared,
-                            efac_shm_segment **segment, int32_t *segment_id, efac_error *error);
+int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, size_t unexpected_budget,
+                            bool shared, efac_shm_segment **segment, int32_t *segment_id,
+                            efac_error *error);
 void efac_shm_segment_destroy(efac_shm_segment *segment, int32_t segment_id);
 size_t efac_shm_segment_size(const efac_shm_segment *segment);
 

@@ -14,4 +14,11 @@ static inline uint64_t efac_now_us(void)
     return (uint64_t)now.tv_sec * EFAC_US_PER_SECOND + (uint64_t)now.tv_nsec / 1000;
 }
 
+static inline int64_t efac_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 * (int64_t)EFAC_US_PER_SECOND + now.tv_nsec;
+}
+
 #endif

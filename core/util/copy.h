@@ -27,6 +27,14 @@ EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t si
     }
 }
 
+/* Before a packer, whose many steps for each line would meet the misses one at a time. */
+static inline void efac_prefetch(const void *bytes, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += EFAC_CACHE_LINE) {
+        __builtin_prefetch((const uint8_t *)bytes + offset);
+    }
+}
+
 /* As memcpy, but the pointers may be null when size is 0. */
 EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
 {

@@ -29,6 +29,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/purge.c \
     test/unit/refusals.c \
     test/unit/ring.c \
+    test/unit/route.c \
     test/unit/rma.c \
     test/unit/rma_failures.c \
     test/unit/sessions.c \

@@ -56,6 +56,8 @@ static void transfer_every_size(const node *from, const node *to, message sent, 
                             8,
                             16,
                             88,
+                            4 * EFAC_KIB,
+                            12 * EFAC_KIB,
                             body - sizeof(efac_first),
                             body,
                             2 * body - sizeof(efac_first),
@@ -166,10 +168,12 @@ TEST(eager_sends_need_no_receive_and_no_reply)
     node *a, *b;
     open_pair(&a, &b);
     size_t body = body_max(a, b);
+    size_t three = peer_of(a, b)->link == EFAC_LINK_SHM ? (4 + 8 + 8) * EFAC_KIB
+                                                        : 3 * body - sizeof(efac_first);
     const struct {
         size_t size;
         uint64_t packets;
-    } cases[] = {{body, 1}, {body + 1, 2}, {3 * body - sizeof(efac_first), 3}};
+    } cases[] = {{body, 1}, {body + 1, 2}, {three, 3}, {three + 1, 4}};
     for (size_t i = 0; i < EFAC_COUNT_OF(cases); i++) {
         uint64_t before = b->counters->receive_completions;
         message shape = {.size = cases[i].size};

@@ -100,7 +100,14 @@ static void fill_and_empty(channel path, size_t grain)
     const size_t sizes[] = {1, 24, 25, 56, 57, 1000, EFAC_SHM_PACKET_MAX, 24};
     size_t capacity = path.writer.mask + 1;
     for (const size_t *size = sizes; size < sizes + EFAC_COUNT_OF(sizes); size++) {
-        size_t span = efac_shm_span(*size, grain);
+        /* A ring aligns large records, which makes each after the first a whole number of lines. */
+        bool aligned = path.writer.ring && *size >= EFAC_SHM_ALIGNED_SIZE;
+        size_t span = efac_shm_span(*size, aligned ? EFAC_CACHE_LINE : grain);
+        if (aligned) {
+            assert_true(write_next(&path, *size));
+            read_next(&path, *size);
+            assert_int_equal((path.writer.position + EFAC_SHM_DATA_OFFSET) % EFAC_CACHE_LINE, 0);
+        }
         while (write_next(&path, *size)) {
             REQUIRE((path.written - path.read) * span <= capacity);
         }
@@ -206,6 +213,22 @@ TEST(switch_to_a_ring_keeps_order)
     assert_true(receiver->counters->reordered_packets > 0);
 }
 
-SUITE("ring", ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
+TEST(rings_are_large_only_with_few_ranks_and_a_large_budget)
+{
+    const struct {
+        unsigned ranks;
+        size_t budget_mib, ring_kib;
+    } cases[] = {{1, 128, 256},  {2, 128, 2048}, {2, 64, 1024}, {2, 0, 256},
+                 {4, 128, 1024}, {8, 128, 256},  {64, 128, 64}};
+    for (size_t i = 0; i < EFAC_COUNT_OF(cases); i++) {
+        fixture.config.local_ranks = cases[i].ranks;
+        fixture.config.unexpected_budget = cases[i].budget_mib * EFAC_MIB;
+        assert_int_equal(node_open()->endpoint->inbox.segment->ring_size,
+                         cases[i].ring_kib * EFAC_KIB);
+    }
+}
+
+SUITE("ring", ON_SHM(rings_are_large_only_with_few_ranks_and_a_large_budget),
+      ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
       ON_SHM(full_queue_refuses_until_read), ON_SHM(full_ring_refuses_until_read),
       ON_SHM(queue_keeps_the_order_of_each_producer), ON_SHM(switch_to_a_ring_keeps_order))

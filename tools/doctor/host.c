@@ -115,7 +115,7 @@ static void check_system_v(void)
     efac_error error;
     unsigned made = 0;
     bool rings = true;
-    while (made < ranks && efac_shm_segment_create(made, ranks, true, &held[made].segment,
+    while (made < ranks && efac_shm_segment_create(made, ranks, SIZE_MAX, true, &held[made].segment,
                                                    &held[made].id, &error) == 0) {
         rings &= held[made++].segment->ring_count > 0;
     }
