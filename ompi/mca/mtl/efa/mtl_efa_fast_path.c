@@ -16,10 +16,13 @@ typedef struct ompi_mtl_efa_fast_t {
     ompi_request_t super;
     efac_request core;
     int32_t holders; /* the user and the core; either may let go first */
+    struct ompi_mtl_efa_fast_t *next_spare;
 } ompi_mtl_efa_fast_t;
 
 static mca_pml_base_module_t cm;
 static opal_free_list_t requests;
+/* Without threads, requests are reused from here, which costs a third of the free list. */
+static ompi_mtl_efa_fast_t *spares;
 static bool installed;
 
 EFAC_NOINLINE static void recycle(ompi_mtl_efa_fast_t *request)
@@ -41,11 +44,27 @@ EFAC_INLINE void let_go(ompi_mtl_efa_fast_t *request)
     }
 }
 
+EFAC_NOINLINE static int release_slowly(ompi_mtl_efa_fast_t *request)
+{
+    let_go(request);
+    return OMPI_SUCCESS;
+}
+
+/* Mostly the request is complete, has no Fortran handle, and its communicator lives on. */
 static int release(ompi_request_t **handle)
 {
     ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)*handle;
+    opal_object_t *comm = (opal_object_t *)request->super.req_mpi_object.comm;
     *handle = MPI_REQUEST_NULL;
-    let_go(request);
+    if (EFAC_UNLIKELY(opal_using_threads() || request->holders > 1 ||
+                      request->super.req_f_to_c_index != MPI_UNDEFINED ||
+                      comm->obj_reference_count == 1)) {
+        return release_slowly(request);
+    }
+    comm->obj_reference_count--;
+    request->super.req_state = OMPI_REQUEST_INVALID;
+    request->next_spare = spares;
+    spares = request;
     return OMPI_SUCCESS;
 }
 
@@ -77,15 +96,26 @@ static void construct(ompi_mtl_efa_fast_t *request)
 
 static OBJ_CLASS_INSTANCE(ompi_mtl_efa_fast_t, ompi_request_t, construct, NULL);
 
+EFAC_NOINLINE static ompi_mtl_efa_fast_t *take_from_free_list(ompi_communicator_t *comm)
+{
+    ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)opal_free_list_get(&requests);
+    if (request) {
+        ompi_mtl_efa_take_over();
+        OBJ_RETAIN(comm);
+    }
+    return request;
+}
+
 EFAC_INLINE ompi_mtl_efa_fast_t *new_request(ompi_communicator_t *comm, efac_envelope envelope,
                                              void *buffer, size_t size)
 {
-    ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)opal_free_list_get(&requests);
-    if (EFAC_UNLIKELY(!request)) {
+    ompi_mtl_efa_fast_t *request = spares;
+    if (EFAC_LIKELY(request && !opal_using_threads())) {
+        spares = request->next_spare;
+        ((opal_object_t *)comm)->obj_reference_count++;
+    } else if (!(request = take_from_free_list(comm))) {
         return NULL;
     }
-    ompi_mtl_efa_take_over();
-    OBJ_RETAIN(comm);
     request->super.req_mpi_object.comm = comm;
     request->super.req_complete = REQUEST_PENDING;
     request->super.req_complete_cb = NULL;
@@ -248,6 +278,9 @@ void ompi_mtl_efa_fast_path_remove(void)
         mca_pml.pml_isend = cm.pml_isend;
         mca_pml.pml_recv = cm.pml_recv;
         mca_pml.pml_irecv = cm.pml_irecv;
+        for (; spares; spares = spares->next_spare) {
+            opal_free_list_return(&requests, &spares->super.super);
+        }
         OBJ_DESTRUCT(&requests);
     }
 }
