@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define EFAC_COPY_TINY_MAX 16
+#define EFAC_COPY_PIECE (2 * EFAC_KIB)
+#define EFAC_PREFETCH_MAX (4 * EFAC_KIB)
 
 /* Two moves that may overlap cover every size in a range without a loop or a call. */
 EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t size)
@@ -27,13 +29,20 @@ EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t si
     }
 }
 
-/* Before a packer, whose many steps for each line would meet the misses one at a time. */
+/*
+ * Before a packer, whose many steps for each line would meet the misses one at a time. More than
+ * this is part of a stream, which the processor follows better by itself.
+ */
 static inline void efac_prefetch(const void *bytes, size_t size)
 {
-    for (size_t offset = 0; offset < size; offset += EFAC_CACHE_LINE) {
+    for (size_t offset = 0; size <= EFAC_PREFETCH_MAX && offset < size; offset += EFAC_CACHE_LINE) {
         __builtin_prefetch((const uint8_t *)bytes + offset);
     }
 }
+
+/* For more than a piece glibc uses "rep movsb", which is a fifth slower on lines from another core.
+ */
+void efac_copy_in_pieces(void *destination, const void *source, size_t size);
 
 /* As memcpy, but the pointers may be null when size is 0. */
 EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
@@ -41,7 +50,7 @@ EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
     if (size <= EFAC_COPY_TINY_MAX) {
         efac_copy_tiny(destination, source, size);
     } else {
-        memcpy(destination, source, size);
+        efac_copy_in_pieces(destination, source, size);
     }
 }
 
