@@ -120,7 +120,8 @@ static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *pee
                              const efac_request *request)
 {
     return peer->link == EFAC_LINK_SHM && endpoint->config.cma && peer->shm.writer &&
-           !request->packer && !(request->envelope.flags & EFAC_SEND_SYNC);
+           !peer->shm.writer->route.pulled && !request->packer &&
+           !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 
 static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)

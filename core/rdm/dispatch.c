@@ -124,8 +124,9 @@ static bool handle_offer(efac_endpoint *endpoint, efac_peer *peer, const efac_he
     if (efac_has_paths(peer)) {
         efac_body_take(&body, &inbound->keys, sizeof inbound->keys);
     }
-    if (!match_inbound(endpoint, inbound, header) && offer.eager) {
-        efac_rendezvous_fetch_unmatched(endpoint, inbound);
+    /* Offers take no room in a ring, so nothing else bounds what a throttled sender has queued. */
+    if (!match_inbound(endpoint, inbound, header) && offer.eager && !peer->told_to_throttle) {
+        efac_rendezvous_stage(endpoint, inbound);
     }
     return true;
 }

@@ -49,7 +49,7 @@ static void read_next(const efac_endpoint *endpoint, efac_outbound *outbound, ui
         efac_prefetch(to, size);
         pack_exactly(endpoint, outbound, to, size);
     } else if (size > 0) {
-        memcpy(to, (const uint8_t *)outbound->request->buffer + outbound->sent, size);
+        efac_copy(to, (const uint8_t *)outbound->request->buffer + outbound->sent, size);
     }
 }
 
@@ -193,6 +193,7 @@ bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_re
     efac_header header = efac_envelope_header(EFAC_PACKET_OFFER, request->envelope);
     outbound->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     outbound->offered = true;
+    outbound->eager = offer.eager;
     outbound->held = reason == EFAC_OFFER_THROTTLED;
     await_reply(peer, outbound);
     if (outbound->held) {
@@ -223,7 +224,8 @@ static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
     if (peer->link != EFAC_LINK_SHM) {
         return efac_body_max(endpoint, peer);
     }
-    return request->packer ? EFAC_SHM_SHORT_CHUNK : 2 * EFAC_SHM_SHORT_CHUNK;
+    bool few_and_slow = request->packer && request->size <= 4 * EFAC_SHM_SHORT_CHUNK;
+    return few_and_slow ? EFAC_SHM_SHORT_CHUNK : 2 * EFAC_SHM_SHORT_CHUNK;
 }
 
 static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
@@ -286,6 +288,9 @@ static bool handle_pull(efac_endpoint *endpoint, efac_peer *peer, efac_outbound 
         return false;
     }
     release_registration(endpoint, outbound);
+    if (outbound->eager) {
+        peer->shm.writer->route.pulled = true;
+    }
     outbound->awaits_reply = false;
     outbound->size = pull.size;
     outbound->stream = pull.stream;

@@ -19,6 +19,7 @@ typedef struct efac_outbound {
     efac_transfer transfer;
     bool mapped; /* in the peer's `outbound` */
     bool offered;
+    bool eager; /* offered only because the ring is slow */
     bool awaits_reply;
     bool held;       /* offered only because of the receiver's budget */
     uint8_t carried; /* bytes packed ahead, because a chunk ended inside an element */

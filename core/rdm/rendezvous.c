@@ -240,10 +240,15 @@ static bool start_shared_copy(efac_endpoint *endpoint, efac_inbound *inbound)
     return true;
 }
 
+static bool may_copy_from(const efac_endpoint *endpoint, efac_shm_writer *sender)
+{
+    return endpoint->config.cma && sender && efac_cma_usable(sender);
+}
+
 static bool start_copy(efac_endpoint *endpoint, efac_inbound *inbound)
 {
     efac_shm_writer *sender = inbound->peer->shm.writer;
-    if (!endpoint->config.cma || !sender || !efac_cma_usable(sender)) {
+    if (!may_copy_from(endpoint, sender)) {
         return false;
     }
     if (inbound->expected >= SHARED_COPY_SIZE_MIN && start_shared_copy(endpoint, inbound)) {
@@ -283,27 +288,32 @@ static bool fetch(efac_endpoint *endpoint, efac_inbound *inbound)
     }
 }
 
+/* If the copy fails, packets fill the same buffer. */
+void efac_rendezvous_stage(efac_endpoint *endpoint, efac_inbound *inbound)
+{
+    efac_inbound_stage(endpoint, inbound);
+    efac_shm_writer *sender = inbound->peer->shm.writer;
+    efac_cma_span span = {inbound->staging, inbound->offer.address, inbound->expected};
+    if (!may_copy_from(endpoint, sender) ||
+        !efac_cma_read(sender, span, &endpoint->counters.cma_bytes)) {
+        pull(endpoint, inbound);
+    } else if (inbound->request) {
+        finish_fetch(endpoint, inbound);
+    } else {
+        inbound->phase = EFAC_INBOUND_CHUNKS;
+        inbound->arrived = inbound->size;
+        efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_READ_DONE, inbound->id, NULL, 0);
+    }
+}
+
 void efac_rendezvous_start(efac_endpoint *endpoint, efac_inbound *inbound)
 {
     inbound->expected = efac_min(inbound->size, inbound->request->size);
     if (inbound->expected == 0) {
         finish_fetch(endpoint, inbound);
+    } else if (inbound->offer.eager && inbound->request->packer) {
+        efac_rendezvous_stage(endpoint, inbound); /* a pull would wait for the sender's next call */
     } else if (!fetch(endpoint, inbound)) {
-        pull(endpoint, inbound);
-    }
-}
-
-void efac_rendezvous_fetch_unmatched(efac_endpoint *endpoint, efac_inbound *inbound)
-{
-    efac_inbound_stage(endpoint, inbound);
-    efac_shm_writer *sender = inbound->peer->shm.writer;
-    efac_cma_span span = {inbound->staging, inbound->offer.address, inbound->size};
-    if (endpoint->config.cma && sender && efac_cma_usable(sender) &&
-        efac_cma_read(sender, span, &endpoint->counters.cma_bytes)) {
-        inbound->phase = EFAC_INBOUND_CHUNKS;
-        inbound->arrived = inbound->size;
-        efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_READ_DONE, inbound->id, NULL, 0);
-    } else {
         pull(endpoint, inbound);
     }
 }

@@ -10,7 +10,7 @@ void efac_rendezvous_start(efac_endpoint *endpoint, efac_inbound *inbound);
 void efac_rendezvous_release(efac_endpoint *endpoint, efac_inbound *inbound, int status);
 /* Returns false for a malformed packet. */
 bool efac_rendezvous_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet);
-/* For an eager offer: afterwards it is like any eager message that began as unexpected. */
-void efac_rendezvous_fetch_unmatched(efac_endpoint *endpoint, efac_inbound *inbound);
+/* Fetches an eager offer into a buffer of its own, like a message that began as unexpected. */
+void efac_rendezvous_stage(efac_endpoint *endpoint, efac_inbound *inbound);
 
 #endif

@@ -67,7 +67,24 @@ TEST(nor_if_the_receiver_cannot_use_cma)
     node *a, *b;
     open_slow_ring(&a, &b, false);
     complete_before_the_receive(a, b);
+    transfer(a, b, MEDIUM);
     assert_int_equal(a->counters->streamed_bytes, MEDIUM.size);
+}
+
+TEST(a_receive_with_a_packer_does_not_wait_for_the_sender)
+{
+    node *a, *b;
+    open_slow_ring(&a, &b, true);
+    const size_t sizes[] = {MEDIUM.size, MEDIUM.size / 2};
+    for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+        const operation *receive = post_receive(b, a, MESSAGE(.size = sizes[i], .element = 8));
+        const operation *send = post_send(a, b, MEDIUM);
+        a->asleep = true;
+        RUN_UNTIL(receive->done);
+        a->asleep = false;
+        expect_delivery(send, receive);
+    }
+    assert_int_equal(b->counters->cma_bytes, sizes[0] + sizes[1]);
 }
 
 TEST(a_synchronous_send_still_needs_one)
@@ -88,8 +105,9 @@ TEST(what_is_fetched_unmatched_counts_against_the_budget)
     const operation *sends[8];
     for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
         sends[i] = post_send(a, b, MEDIUM);
-        run_a_while();
     }
+    run_a_while();
+    assert_in_range(b->counters->cma_bytes, MEDIUM.size, 4 * MEDIUM.size);
     assert_true(sends[0]->done);
     assert_false(sends[EFAC_COUNT_OF(sends) - 1]->done);
     for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
@@ -100,5 +118,6 @@ TEST(what_is_fetched_unmatched_counts_against_the_budget)
 SUITE("route", cmocka_unit_test(only_two_slow_writes_in_a_row_leave_the_ring),
       ON_SHM(a_slow_ring_is_left_for_a_while_and_tried_again),
       ON_SHM(by_cma_a_send_still_needs_no_receive), ON_SHM(nor_if_the_receiver_cannot_use_cma),
+      ON_SHM(a_receive_with_a_packer_does_not_wait_for_the_sender),
       ON_SHM(a_synchronous_send_still_needs_one),
       ON_SHM(what_is_fetched_unmatched_counts_against_the_budget))
