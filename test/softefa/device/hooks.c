@@ -3,6 +3,9 @@
  * The libc functions that the library replaces. Each is defined under a name of its own and
  * exported under libc's, which keeps clear of the macros and inline wrappers in libc's headers.
  */
+/* Fortified headers define some of these functions inline. Distributions turn that on. */
+#undef _FORTIFY_SOURCE
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
