@@ -1,4 +1,5 @@
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/docs debian/rules \
+	debian/postinst debian/postrm \
 	debian/source/format debian/source/options rpm/ompi-efa.spec test/packages/job
 
 # make distcheck compiles every test but runs few; its make installcheck runs the main job.
