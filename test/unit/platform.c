@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What differs among processors and kernels. scripts/check-arm64 runs this with 64 KiB pages too. */
+/* What differs among processors and kernels. scripts/check-arm64 adds 64 KiB pages. */
 #include "test/unit/fixture.h"
 
 #include <stdio.h>
