@@ -75,6 +75,8 @@ capture() {
     local limit=${TEST_TIMEOUT:-120} status=0
     echo "\$ $*"
     timeout --kill-after=5 "$limit" "$@" >"$output" 2>&1 || status=$?
+    # Open MPI 5's launcher may print a NUL, for which grep would take the output as binary.
+    sed -i 's/\x00//g' "$output"
     cat "$output"
     ((status != 124 && status != 137)) || fail "killed, or still running after $limit seconds"
     return "$status"
