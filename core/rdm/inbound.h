@@ -49,7 +49,7 @@ typedef struct efac_inbound {
 /* NULL if the peer has a message of that id in progress. */
 efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
 efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id);
-/* Gives an unmatched message a buffer of its own, out of the budget. */
+/* Gives a message a buffer of its own, out of the budget. */
 void efac_inbound_stage(efac_endpoint *endpoint, efac_inbound *inbound);
 /* Gives the message its receive, and sets moving whatever waited for that. */
 void efac_inbound_match(efac_endpoint *endpoint, efac_inbound *inbound, efac_request *request);

@@ -26,8 +26,6 @@ typedef struct efac_outbound {
     uint8_t carry[EFAC_ELEMENT_SIZE_MAX];
 } efac_outbound;
 
-/* Both return false while the link has no room for the envelope. */
-bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
 /* Why a message is offered rather than sent. */
 typedef enum efac_offer_reason {
     EFAC_OFFER_LARGE,
@@ -35,6 +33,8 @@ typedef enum efac_offer_reason {
     EFAC_OFFER_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
 } efac_offer_reason;
 
+/* Both return false while the link has no room for the envelope. */
+bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
 bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                                efac_offer_reason reason);
 /* Returns true once the last chunk is out. */

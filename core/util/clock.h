@@ -7,18 +7,16 @@
 
 #define EFAC_US_PER_SECOND UINT64_C(1000000)
 
-static inline uint64_t efac_now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * EFAC_US_PER_SECOND + (uint64_t)now.tv_nsec / 1000;
-}
-
 static inline int64_t efac_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000 * (int64_t)EFAC_US_PER_SECOND + now.tv_nsec;
+}
+
+static inline uint64_t efac_now_us(void)
+{
+    return (uint64_t)efac_now_ns() / 1000;
 }
 
 #endif

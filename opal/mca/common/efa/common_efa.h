@@ -30,6 +30,9 @@ void opal_common_efa_register_counter(const mca_base_component_t *component, con
                                       const char *help, mca_base_get_value_fn_t read,
                                       void *context);
 
+/* How long the other ranks leave it to the first to report a fault that they share. */
+#define OPAL_COMMON_EFA_FIRST_RANK_SECONDS 2
+
 /* Is efa in this list, and the list not one of exclusions? Inline, for common_efa_gate.c. */
 static inline bool opal_common_efa_selects_efa(const char *selection)
 {

@@ -35,7 +35,6 @@ OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
 OPAL_DECLSPEC extern mca_btl_base_component_t COMPONENT;
 #endif
 
-#define SECONDS_FOR_FIRST_RANK 2
 #define REBUILD                                                                              \
     "Fix: rebuild ompi-efa for this Open MPI (./configure --with-ompi=DIR, with "            \
     "--with-ompi-source=DIR if it has no devel headers; make install), or run the one that " \
@@ -155,7 +154,7 @@ static void say_why(void)
 static int stop_job(void)
 {
     if (!is_first_on_node()) {
-        sleep(SECONDS_FOR_FIRST_RANK);
+        sleep(OPAL_COMMON_EFA_FIRST_RANK_SECONDS);
         say_why();
     }
     exit(EXIT_FAILURE);

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define SECONDS_FOR_FIRST_RANK 2
 #define SECONDS_FOR_LAUNCHER 5
 
 /* One write, so that lines of different ranks do not mix. Since glibc 2.37 fprintf makes several.
@@ -53,7 +52,7 @@ void opal_common_efa_abort(const char *format, ...)
 void opal_common_efa_abort_node(const char *text)
 {
     if (opal_process_info.my_local_rank != 0) {
-        sleep(SECONDS_FOR_FIRST_RANK);
+        sleep(OPAL_COMMON_EFA_FIRST_RANK_SECONDS);
     }
     opal_common_efa_abort("%s", text);
 }
