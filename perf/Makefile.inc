@@ -45,6 +45,11 @@ test_perf_corrupt_la_SOURCES = test/perf/corrupt.c
 test_perf_corrupt_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_perf_corrupt_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 test_perf_corrupt_la_LIBADD = $(OMPI_LIBS)
+check_LTLIBRARIES += test/perf/slow.la
+test_perf_slow_la_SOURCES = test/perf/slow.c
+test_perf_slow_la_CPPFLAGS = $(test_perf_corrupt_la_CPPFLAGS)
+test_perf_slow_la_LDFLAGS = $(test_perf_corrupt_la_LDFLAGS)
+test_perf_slow_la_LIBADD = $(OMPI_LIBS)
 
 TESTS += test/perf/benchmarks.tap test/perf/counts.tap
 EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/load perf/peers \

@@ -1,11 +1,9 @@
 /* One-way bandwidth of one pair. */
-#include <stdio.h>
-
 #include "perf/bench.h"
 
 static void print_bandwidth(const struct bench *bench, double seconds)
 {
-    printf("%20.2f", bench_messages_per_second(bench, seconds) * (double)bench->size / 1e6);
+    bench_print_figure(bench_messages_per_second(bench, seconds) * (double)bench->size / 1e6);
 }
 
 int main(int argc, char **argv)

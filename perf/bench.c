@@ -11,6 +11,7 @@
 
 enum {
     LARGEST_SMALL_SIZE = 8192,
+    DECIMALS_MAX = 12,
     EXIT_USAGE = 2
 };
 
@@ -41,15 +42,27 @@ void bench_verify(const struct bench *bench, int iteration)
     }
 }
 
+void bench_print_figure(double figure)
+{
+    int decimals = 2;
+    double least = 10;
+    while (figure > 0 && figure < least && decimals < DECIMALS_MAX) {
+        decimals++;
+        least /= 10;
+    }
+    printf("%20.*f", decimals, figure);
+}
+
 static void print_latency(const struct bench *bench, double seconds)
 {
-    printf("%20.3f", seconds * 1e6 / (2.0 * bench->iterations));
+    bench_print_figure(seconds * 1e6 / (2.0 * bench->iterations));
 }
 
 static void print_rates(const struct bench *bench, double seconds)
 {
     double rate = bench_messages_per_second(bench, seconds);
-    printf("%20.2f%20.2f", rate * (double)bench->size / 1e6, rate);
+    bench_print_figure(rate * (double)bench->size / 1e6);
+    bench_print_figure(rate);
 }
 
 /* Page-aligned and touched, so that no page fault is timed. */
