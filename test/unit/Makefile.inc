@@ -9,8 +9,10 @@ test_unit_core_tests_SOURCES = \
     test/unit/close.c \
     test/unit/cma.c \
     test/unit/device_memory.c \
-    test/unit/failover.c \
     test/unit/direct.c \
+    test/unit/failover.c \
+    test/unit/failover_exchanges.c \
+    test/unit/failover_probes.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
     test/unit/lost_peers.c \
@@ -27,6 +29,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/pool.c \
     test/unit/protocols.c \
     test/unit/purge.c \
+    test/unit/rails.c test/unit/rails.h \
     test/unit/refusals.c \
     test/unit/ring.c \
     test/unit/route.c \

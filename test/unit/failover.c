@@ -1,157 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Paths and NICs that are lost under traffic. Each host needs three NICs. */
-#include "test/unit/one_sided.h"
+/* A path that fails under traffic: fences, tokens, keys and replay. */
+#include "test/unit/rails.h"
 
 #include "core/rdm/arrival.h"
 #include "core/rdm/failover.h"
 #include "core/rdm/paths.h"
 
 #include <sched.h>
-#include <stdio.h>
-
-#define SMALL 8
-#define BULK (5 * EFAC_KIB) /* one packet, which takes the paths in turn */
-#define CHUNKED (20 * EFAC_KIB)
-#define LARGE (64 * EFAC_KIB) /* a rendezvous, and split over the paths */
-#define MIXED_SEEDS 24
-
-static node *a;
-static node *b;
-static unsigned warnings;
-static bool has_waited_long;
-
-static void count_notice(const char *text)
-{
-    assert_non_null(strstr(text, "efa_"));
-    warnings++;
-}
-
-static void count_notice_about(const char *what, uint64_t name, const char *text)
-{
-    (void)what;
-    (void)name;
-    count_notice(text);
-}
-
-static node *open_with_rails(unsigned rails)
-{
-    fixture.config.rails = rails;
-    fixture.config.queue_limit = 32;
-    fixture.config.rendezvous_size = LARGE;
-    fixture.config.callbacks.notice = count_notice;
-    fixture.config.callbacks.notice_about = count_notice_about;
-    warnings = 0;
-    return node_open();
-}
-
-static bool is_quiet(const node *from, const node *to)
-{
-    const efac_peer *peer = peer_of(from, to);
-    return peer->in_flight == 0 && efac_peer_is_idle(peer);
-}
-
-static void await_quiet(void)
-{
-    RUN_UNTIL(is_quiet(a, b) && is_quiet(b, a));
-}
-
-static void connect_with_rails(unsigned of_a, unsigned of_b)
-{
-    a = open_with_rails(of_a);
-    b = open_with_rails(of_b);
-    shake_hands(a, b);
-    efac_admit(a->endpoint, address_of(a, b));
-    efac_admit(b->endpoint, address_of(b, a));
-    await_quiet();
-    a->endpoint->counters = b->endpoint->counters = (efac_counters){0};
-    softefa()->reset_counts();
-}
-
-static void start_afresh(void **state)
-{
-    assert_int_equal(fixture_teardown(state), 0);
-    one_sided_setup(state);
-}
-
-/* ---- Faults ---- */
-
-static uint32_t nic_of(const node *owner, unsigned rail)
-{
-    return (uint32_t)strtoul(owner->endpoint->rail[rail].device.name + strlen("efa_"), NULL, 10);
-}
-
-/* It strikes when that NIC is next used, from either end. */
-static void arm(enum softefa_fault_kind kind, const node *victim, unsigned rail)
-{
-    struct softefa_knobs knobs = softefa()->knobs();
-    struct softefa_fault *fault = &knobs.faults[kind];
-    *fault = (struct softefa_fault){.armed = true, .nic = nic_of(victim, rail)};
-    snprintf(fault->host, sizeof fault->host, "%s", victim->host);
-    softefa()->set_knobs(knobs);
-}
-
-/* Makes what `from` sends on a path vanish, reported delivered. A second call mends that. */
-static void toggle_black_hole(const node *from, const node *to, unsigned path)
-{
-    struct softefa_knobs knobs = softefa()->knobs();
-    knobs.qkey_status = SOFTEFA_SWALLOW;
-    softefa()->set_knobs(knobs);
-    peer_of(from, to)->paths->path[path].to.qkey ^= 1;
-}
-
-static uint64_t vanished(const node *sender)
-{
-    return device_counts(sender).wrong_qkeys;
-}
-
-static void fail_path(const node *from, const node *to, unsigned path)
-{
-    efac_path_fail(from->endpoint, peer_of(from, to), path, EFAC_SRD_UNRESPONSIVE);
-}
-
-static int take_error(const node *at)
-{
-    efac_error_event event;
-    return (int)efac_events_read_error(at->endpoint, &event, NULL);
-}
-
-static void expect_nothing_more(void)
-{
-    await_quiet();
-    const node *both[] = {a, b};
-    for (size_t i = 0; i < EFAC_COUNT_OF(both); i++) {
-        assert_int_equal(both[i]->counters->unexpected_messages, 0);
-        assert_int_equal(take_error(both[i]), -FI_EAGAIN);
-        expect_no_event(both[i]);
-    }
-}
-
-/* ---- Bursts: messages from a to b with one tag, so that any change of order shows ---- */
-
-typedef struct burst {
-    size_t count;
-    operation **sends;
-    operation **receives;
-} burst;
-
-static burst post_burst(size_t count, size_t size)
-{
-    burst made = {count, fixture_alloc(count * sizeof(void *)),
-                  fixture_alloc(count * sizeof(void *))};
-    for (size_t i = 0; i < count; i++) {
-        made.receives[i] = post_receive(b, a, MESSAGE(.size = size));
-        made.sends[i] = post_send(a, b, MESSAGE(.size = size));
-    }
-    return made;
-}
-
-static void expect_burst(burst posted)
-{
-    for (size_t i = 0; i < posted.count; i++) {
-        expect_delivery(posted.sends[i], posted.receives[i]);
-    }
-    expect_nothing_more();
-}
 
 /* The receiver polls rail 0 first, so the FENCE overtakes all that waits on rail 1. */
 static void fence_ahead_of_half_a_burst(void)
@@ -328,132 +183,6 @@ TEST(keys_are_revoked_before_a_write_is_replayed)
     assert_int_equal(window_between(a, b, LARGE, ALL_ACCESS).key.device.rails, 1);
 }
 
-/* ---- Exchanges of each kind ---- */
-
-typedef struct kind {
-    message shape; /* of a one-sided operation, only the size */
-    bool one_sided;
-    efac_rma_operation what;
-} kind;
-
-typedef struct exchange {
-    const kind *kind;
-    operation *send;
-    operation *receive;
-    window in;
-    rma *access;
-} exchange;
-
-static const kind kinds[] = {
-    {.shape = {.size = SMALL}},
-    {.shape = {.size = CHUNKED}},
-    {.shape = {.size = SMALL, .flags = EFAC_SEND_SYNC}},
-    {.shape = {.size = LARGE}},
-    {.shape = {.size = LARGE, .element = 4}},
-    {{.size = LARGE}, true, EFAC_PUT},
-    {{.size = LARGE}, true, EFAC_GET},
-    {{.size = SMALL}, true, EFAC_WRITEDATA},
-    {{.size = sizeof(uint64_t)}, true, EFAC_ATOMIC_ADD},
-};
-
-static exchange begin_exchange(const kind *of, node *from, node *to)
-{
-    exchange made = {.kind = of};
-    if (!of->one_sided) {
-        made.receive = post_receive(to, from, of->shape);
-        made.send = post_send(from, to, of->shape);
-        return made;
-    }
-    made.in = window_between(from, to, of->shape.size, ALL_ACCESS);
-    made.access = prepare_rma(&made.in, of->what, 0, of->shape.size);
-    if (of->what == EFAC_GET) {
-        pattern_fill(made.in.bytes, of->shape.size, made.access->serial);
-    }
-    start_rma(&made.in, made.access);
-    return made;
-}
-
-static void expect_exactly_once(const exchange *begun)
-{
-    if (!begun->access) {
-        expect_delivery(begun->send, begun->receive);
-        return;
-    }
-    efac_rma_operation what = begun->kind->what;
-    assert_int_equal(await_rma(begun->access), 0);
-    if (what == EFAC_WRITEDATA) {
-        assert_int_equal(await_writedata(begun->in.target, NULL).data, begun->access->serial);
-    }
-    if (what == EFAC_ATOMIC_ADD) {
-        await_quiet();
-        assert_memory_equal(begun->in.bytes, &(uint64_t){1}, sizeof(uint64_t));
-    } else {
-        assert_pattern(what == EFAC_GET ? begun->access->bytes : begun->in.bytes,
-                       begun->kind->shape.size, begun->access->serial);
-    }
-}
-
-/* Returns false if the exchange was over before that many turns. */
-static bool kill_nic_during(const kind *of, bool at_origin, unsigned rail, unsigned turns)
-{
-    connect_with_rails(2, 2);
-    exchange begun = begin_exchange(of, a, b);
-    while (turns-- > 0) {
-        turn();
-    }
-    bool under_way = !is_quiet(a, b) || !is_quiet(b, a);
-    arm(SOFTEFA_FAIL_NIC, at_origin ? a : b, rail);
-    expect_exactly_once(&begun);
-    expect_burst(post_burst(2, BULK)); /* one for each path, in case the NIC was not yet used */
-    assert_int_equal(softefa()->counts(NULL).nic_deaths, 1);
-    RUN_UNTIL(a->counters->failovers == 1 && b->counters->failovers == 1 && warnings > 0);
-    expect_nothing_more();
-    assert_int_equal(warnings, 1);
-    return under_way;
-}
-
-TEST(a_nic_dies_at_each_moment_of_each_kind_of_exchange)
-{
-    for (const kind *each = kinds; each < kinds + EFAC_COUNT_OF(kinds); each++) {
-        for (unsigned victim = 0; victim < 4; victim++) {
-            bool under_way = true;
-            for (unsigned turns = 0; under_way; turns++) {
-                under_way = kill_nic_during(each, victim / 2, victim % 2, turns);
-                start_afresh(state);
-            }
-        }
-    }
-}
-
-/* Two faults of different kinds, so that one of the three paths is left. */
-TEST(two_faults_strike_mixed_traffic_in_disorder)
-{
-    uint64_t failovers = 0;
-    for (uint64_t round = 1; round <= MIXED_SEEDS; round++) {
-        uint64_t seed = round;
-        connect_with_rails(3, 3);
-        set_disorder(seed, 5);
-        exchange begun[2 * EFAC_COUNT_OF(kinds)];
-        for (size_t i = 0; i < EFAC_COUNT_OF(begun); i++) {
-            begun[i] = begin_exchange(&kinds[i / 2], i % 2 ? a : b, i % 2 ? b : a);
-        }
-        for (uint64_t fault = round; fault < round + 2; fault++) {
-            for (uint32_t turns = random_below(&seed, 100); turns > 0; turns--) {
-                turn();
-            }
-            const node *victim = random_below(&seed, 2) ? a : b;
-            arm(fault % SOFTEFA_FAULT_KINDS, victim, random_below(&seed, 3));
-        }
-        for (size_t i = 0; i < EFAC_COUNT_OF(begun); i++) {
-            expect_exactly_once(&begun[i]);
-        }
-        expect_nothing_more();
-        failovers += a->counters->failovers;
-        start_afresh(state);
-    }
-    assert_true(failovers >= MIXED_SEEDS);
-}
-
 /* ---- Unequal ends ---- */
 
 TEST(two_ranks_use_the_rails_that_both_have)
@@ -557,110 +286,7 @@ TEST(closing_replays_what_a_dying_nic_swallowed)
     }
 }
 
-/* ---- No path left ---- */
-
-static uint64_t name_of_source(uint32_t context, int32_t rank)
-{
-    (void)context;
-    return (uint64_t)rank;
-}
-
-static void note_long_wait(uint64_t name)
-{
-    assert_int_equal(name, a->rank);
-    has_waited_long = true;
-}
-
-static void connect_watched(unsigned rails)
-{
-    fixture.config.probe_interval_ms = 5;
-    fixture.config.callbacks.name_of_source = name_of_source;
-    fixture.config.callbacks.waited_long = note_long_wait;
-    has_waited_long = false;
-    connect_with_rails(rails, rails);
-}
-
-/* As the MTL does it, outside the callback. */
-static void heed_watchdog(void)
-{
-    if (has_waited_long) {
-        has_waited_long = false;
-        efac_check_on(b->endpoint, address_of(b, a));
-    }
-}
-
-static int await_watched(const operation *receive)
-{
-    RUN_UNTIL((heed_watchdog(), receive->done));
-    return receive->request.status;
-}
-
-TEST(a_peer_that_only_computes_passes_its_probes)
-{
-    for (unsigned rails = 1; rails <= 2; rails++) {
-        connect_watched(rails);
-        a->asleep = true;
-        operation *receive = post_receive(b, a, MESSAGE(.size = SMALL));
-        RUN_UNTIL((heed_watchdog(), b->counters->probes >= 4));
-        a->asleep = false;
-        expect_delivery(post_send(a, b, MESSAGE(.size = SMALL)), receive);
-        expect_nothing_more();
-        start_afresh(state);
-    }
-}
-
-TEST(a_receive_from_a_silent_peer_fails_but_a_wildcard_waits)
-{
-    connect_watched(2);
-    operation *named = post_receive(b, a, MESSAGE(.size = SMALL));
-    operation *wildcard = post_receive(b, NULL, MESSAGE(.size = SMALL));
-    a->asleep = true;
-    arm(SOFTEFA_UNREACHABLE, a, 0);
-    arm(SOFTEFA_FAIL_NIC, a, 1);
-    assert_int_not_equal(await_watched(named), 0);
-    assert_false(wildcard->done);
-    assert_int_equal(take_error(b), 1);
-    assert_int_equal(take_error(b), -FI_EAGAIN);
-}
-
-TEST(a_rank_that_has_given_up_says_so_when_probed)
-{
-    for (unsigned rails = 1; rails <= 2; rails++) {
-        connect_watched(rails);
-        if (rails == 2) {
-            fail_path(a, b, 1);
-        }
-        arm(SOFTEFA_FALSE_FAILURE, a, 0);
-        post_send(a, b, MESSAGE(.size = SMALL, .tag = 1));
-        RUN_UNTIL(efac_peer_failed(peer_of(a, b)));
-        operation *receive = post_receive(b, a, MESSAGE(.size = SMALL));
-        assert_int_equal(await_watched(receive), -FI_ECONNABORTED);
-        start_afresh(state);
-    }
-}
-
-TEST(every_kind_of_exchange_ends_when_no_path_is_left)
-{
-    connect_with_rails(2, 2);
-    arm(SOFTEFA_UNREACHABLE, b, 0);
-    arm(SOFTEFA_FAIL_NIC, a, 1);
-    exchange begun[EFAC_COUNT_OF(kinds)];
-    for (size_t i = 0; i < EFAC_COUNT_OF(kinds); i++) {
-        begun[i] = begin_exchange(&kinds[i], a, b);
-    }
-    RUN_UNTIL(a->endpoint->unfinished_sends == 0);
-    for (size_t i = 0; i < EFAC_COUNT_OF(kinds); i++) {
-        const message *shape = &kinds[i].shape;
-        if (kinds[i].one_sided && kinds[i].what != EFAC_WRITEDATA) {
-            assert_int_not_equal(await_rma(begun[i].access), 0);
-        } else if (shape->size == LARGE || shape->flags) {
-            assert_int_not_equal(begun[i].send->request.status, 0);
-        }
-    }
-    assert_int_equal(take_error(a), 1);
-}
-
-#define ON_RAILS(test) VIA(test, "p5en")
+/* ---- Offers ---- */
 
 /* Starting the read sends an ACK, while the packets behind the offer are still being acted on. */
 TEST(packets_that_overtook_an_offer_are_acknowledged_unasked)
@@ -701,9 +327,7 @@ TEST(the_buffer_of_a_failed_send_cannot_be_read)
     }
 }
 
-SUITE("failover", ON_RAILS(packets_that_overtook_an_offer_are_acknowledged_unasked),
-      ON_RAILS(the_buffer_of_a_failed_send_cannot_be_read),
-      ON_RAILS(late_arrivals_are_dropped_and_replayed),
+SUITE("failover", ON_RAILS(late_arrivals_are_dropped_and_replayed),
       ON_RAILS(sequence_numbers_wrap_around_in_a_failover),
       ON_RAILS(what_a_token_has_beyond_a_hole_is_not_replayed),
       ON_RAILS(a_probe_makes_up_for_lost_acknowledgements),
@@ -711,16 +335,11 @@ SUITE("failover", ON_RAILS(packets_that_overtook_an_offer_are_acknowledged_unask
       ON_RAILS(a_lost_token_is_asked_for_again), ON_RAILS(the_first_packets_of_a_session_are_lost),
       ON_RAILS(no_packet_goes_further_ahead_than_a_token_reaches),
       ON_RAILS(keys_are_revoked_before_a_write_is_replayed),
-      ON_RAILS(a_nic_dies_at_each_moment_of_each_kind_of_exchange),
-      ON_RAILS(two_faults_strike_mixed_traffic_in_disorder),
-      VIA(two_faults_strike_mixed_traffic_in_disorder, "c5n"),
       ON_RAILS(two_ranks_use_the_rails_that_both_have),
       ON_RAILS(a_peer_with_one_rail_is_lost_with_the_first),
+      ON_RAILS(a_packet_on_a_rail_that_its_sender_lacks_is_malformed),
+      ON_RAILS(a_packet_of_no_type_takes_no_sequence_number),
       ON_RAILS(closing_counts_what_was_never_acknowledged),
       ON_RAILS(closing_replays_what_a_dying_nic_swallowed),
-      ON_RAILS(a_peer_that_only_computes_passes_its_probes),
-      ON_RAILS(a_receive_from_a_silent_peer_fails_but_a_wildcard_waits),
-      ON_RAILS(a_rank_that_has_given_up_says_so_when_probed),
-      ON_RAILS(every_kind_of_exchange_ends_when_no_path_is_left),
-      ON_RAILS(a_packet_of_no_type_takes_no_sequence_number),
-      ON_RAILS(a_packet_on_a_rail_that_its_sender_lacks_is_malformed))
+      ON_RAILS(packets_that_overtook_an_offer_are_acknowledged_unasked),
+      ON_RAILS(the_buffer_of_a_failed_send_cannot_be_read))
