@@ -14,6 +14,11 @@ static efac_outbound *create(efac_endpoint *endpoint, efac_request *request)
     return outbound;
 }
 
+static bool was_offered(const efac_outbound *outbound)
+{
+    return outbound->reason != EFAC_NOT_OFFERED;
+}
+
 static size_t take_carried(efac_outbound *outbound, uint8_t *to, size_t size)
 {
     size = efac_min(size, outbound->carried);
@@ -92,7 +97,7 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
     if (outbound->mapped) {
         efac_map_remove(&peer->work->outbound, &outbound->node);
     }
-    if (outbound->held) {
+    if (outbound->reason == EFAC_OFFER_THROTTLED) {
         efac_budget_send_released(endpoint);
     }
     if (EFAC_UNLIKELY(status != 0)) {
@@ -192,11 +197,9 @@ bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_re
     memcpy(outgoing.bytes, &offer, sizeof offer);
     efac_header header = efac_envelope_header(EFAC_PACKET_OFFER, request->envelope);
     outbound->id = efac_commit_packet(endpoint, peer, &outgoing, header);
-    outbound->offered = true;
-    outbound->eager = offer.eager;
-    outbound->held = reason == EFAC_OFFER_THROTTLED;
+    outbound->reason = reason;
     await_reply(peer, outbound);
-    if (outbound->held) {
+    if (outbound->reason == EFAC_OFFER_THROTTLED) {
         efac_budget_send_held(endpoint);
     }
     endpoint->counters.rendezvous_sends += !offer.eager;
@@ -245,7 +248,7 @@ static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer,
 
 bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound)
 {
-    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !outbound->offered) {
+    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !was_offered(outbound)) {
         bool posted = outbound->size == 0 || efac_journal_is_posted(&peer->paths->journal);
         outbound->sent = posted ? outbound->size : 0;
         return posted;
@@ -257,7 +260,7 @@ bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_ou
             return false;
         }
         outbound->sent += size;
-        endpoint->counters.streamed_bytes += outbound->offered ? size : 0;
+        endpoint->counters.streamed_bytes += was_offered(outbound) ? size : 0;
     }
     return true;
 }
@@ -288,7 +291,7 @@ static bool handle_pull(efac_endpoint *endpoint, efac_peer *peer, efac_outbound 
         return false;
     }
     release_registration(endpoint, outbound);
-    if (outbound->eager) {
+    if (outbound->reason == EFAC_OFFER_SLOW_RING) {
         peer->shm.writer->route.pulled = true;
     }
     outbound->awaits_reply = false;
@@ -325,7 +328,7 @@ static efac_outbound *find_awaiting(const efac_peer *peer, uint32_t id)
 const efac_request *efac_outbound_offered(const efac_peer *peer, uint32_t id)
 {
     const efac_outbound *outbound = find_awaiting(peer, id);
-    return outbound && outbound->offered ? outbound->request : NULL;
+    return outbound && was_offered(outbound) ? outbound->request : NULL;
 }
 
 bool efac_outbound_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
@@ -338,7 +341,7 @@ bool efac_outbound_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const 
         endpoint->counters.duplicate_packets += type != EFAC_PACKET_ASSIST;
         return true;
     }
-    if (outbound->offered == (type == EFAC_PACKET_RECEIPT)) {
+    if (was_offered(outbound) == (type == EFAC_PACKET_RECEIPT)) {
         return false;
     }
     if (type == EFAC_PACKET_PULL) {

@@ -7,6 +7,14 @@
 #include "core/rdm/transmit.h"
 #include "core/util/copy.h"
 
+/* Why a message is offered rather than sent. */
+typedef enum efac_offer_reason {
+    EFAC_NOT_OFFERED,
+    EFAC_OFFER_LARGE,
+    EFAC_OFFER_THROTTLED, /* by the receiver's budget */
+    EFAC_OFFER_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
+} efac_offer_reason;
+
 typedef struct efac_outbound {
     efac_map_node node;
     uint32_t id;
@@ -17,21 +25,12 @@ typedef struct efac_outbound {
     efac_mr *mr;
     efac_exposure *exposure; /* in its place, over several rails */
     efac_transfer transfer;
+    efac_offer_reason reason;
     bool mapped; /* in the peer's `outbound` */
-    bool offered;
-    bool eager; /* offered only because the ring is slow */
     bool awaits_reply;
-    bool held;       /* offered only because of the receiver's budget */
     uint8_t carried; /* bytes packed ahead, because a chunk ended inside an element */
     uint8_t carry[EFAC_ELEMENT_SIZE_MAX];
 } efac_outbound;
-
-/* Why a message is offered rather than sent. */
-typedef enum efac_offer_reason {
-    EFAC_OFFER_LARGE,
-    EFAC_OFFER_THROTTLED,
-    EFAC_OFFER_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
-} efac_offer_reason;
 
 /* Both return false while the link has no room for the envelope. */
 bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
