@@ -10,6 +10,7 @@
 
 #define LARGE (128 * EFAC_KIB)
 #define SHORT_TIMEOUT_MS 30
+#define LONGER_THAN_A_STALL_MS 500
 
 static const struct {
     efac_packet_type type;
@@ -320,7 +321,7 @@ TEST(an_owed_hello_does_not_hold_the_close)
 
 static void *accept_after_some_timeouts(void *unused)
 {
-    usleep(5 * SHORT_TIMEOUT_MS * 1000);
+    usleep(5 * LONGER_THAN_A_STALL_MS * 1000);
     softefa()->set_knobs((struct softefa_knobs){0});
     return unused;
 }
@@ -330,6 +331,7 @@ TEST(a_hello_in_front_of_a_delivered_message_is_waited_for)
     node *a;
     node *b;
     owe_hello(&a, &b);
+    b->endpoint->config.close_timeout_ms = LONGER_THAN_A_STALL_MS;
     const operation *send = post_send(b, a, MESSAGE(.size = 8));
     assert_true(softefa()->drain());
     assert_int_equal(device_counts(a).receives, 1);
