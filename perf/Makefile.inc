@@ -1,7 +1,7 @@
 # Each program links Open MPI itself: through this library, libtool would drop the run path.
 noinst_LTLIBRARIES += perf/libbench.la
 perf_libbench_la_SOURCES = perf/bench.c perf/bench.h perf/options.c perf/options.h \
-	perf/pattern.c perf/pattern.h perf/stream.c
+	perf/figure.h perf/pattern.c perf/pattern.h perf/stream.c
 perf_libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 
 # tools/Makefile.inc lists these and put_rate, which are installed for the selftest.

@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "perf/figure.h"
 #include "perf/options.h"
 #include "perf/pattern.h"
 
 enum {
     LARGEST_SMALL_SIZE = 8192,
-    DECIMALS_MAX = 12,
     EXIT_USAGE = 2
 };
 
@@ -44,13 +44,7 @@ void bench_verify(const struct bench *bench, int iteration)
 
 void bench_print_figure(double figure)
 {
-    int decimals = 2;
-    double least = 10;
-    while (figure > 0 && figure < least && decimals < DECIMALS_MAX) {
-        decimals++;
-        least /= 10;
-    }
-    printf("%20.*f", decimals, figure);
+    printf("%20.*f", figure_decimals(figure), figure);
 }
 
 static void print_latency(const struct bench *bench, double seconds)

@@ -53,7 +53,6 @@ struct bench_program {
 
 int bench_main(int argc, char **argv, const struct bench_program *program);
 
-/* One column, to four digits at least, so that a slow run is not shown as 0. */
 void bench_print_figure(double figure);
 
 /* A window's messages share one buffer, unless they are checked or rewritten. */

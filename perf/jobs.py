@@ -11,6 +11,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+SECONDS_TO_END_RANKS = 10
+
 
 class Failure(Exception):
     """A cause and its fix, for the user."""
@@ -32,13 +34,21 @@ def load_environment(build: Path) -> dict[str, str]:
     return {name: value for name, _, value in entries}
 
 
+def stop(job: subprocess.Popen[str]) -> None:
+    job.terminate()  # unlike a kill, this lets mpirun end its ranks
+    try:
+        job.wait(SECONDS_TO_END_RANKS)
+    except subprocess.TimeoutExpired:
+        job.kill()
+
+
 def run_job(command: list[str], environment: dict[str, str], seconds: int) -> str:
     with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
         try:
             output, _ = job.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
-            job.terminate()  # unlike a kill, this lets mpirun end its ranks
+            stop(job)
             raise Timeout(f"no result in {seconds} s from: {shlex.join(command)}") from None
     if job.returncode != 0:
         raise Failure(f"this failed: {shlex.join(command)}\n{output}")

@@ -130,8 +130,9 @@ enum parse_result options_parse(int argc, char **argv, const struct bench_progra
     if (speak && option == 'h') {
         print_help(program);
     } else if (speak) {
+        const char letter[] = {'-', (char)optopt, '\0'};
         fprintf(stderr, "%s: bad argument '%s'. Fix: see %s -h.\n", program->name,
-                argv[option == -1 ? optind : optind - 1], program->name);
+                option == -1 ? argv[optind] : letter, program->name);
     }
     return option == 'h' ? PARSE_HELP : PARSE_ERROR;
 }

@@ -138,5 +138,5 @@ def print_heading(title: str, peers: list[str], *more: str) -> None:
 def print_result(result: Result, *more: str) -> None:
     ratios = [result.ratio(peer) for peer in result.samples if peer != OURS]
     print_line(f"{result.benchmark.name} {result.size} B ({result.benchmark.unit})",
-               [*(f"{result.median(stack):.3f}" for stack in result.samples),
+               [*(f"{result.median(stack):.4g}" for stack in result.samples),
                 *(f"{ratio:.2f}x" for ratio in [*ratios, result.against_best()]), *more])
