@@ -8,6 +8,7 @@
 
 #include "tools/commands.h"
 #include "tools/ompi_info.h"
+#include "tools/text.h"
 
 /* Two spellings of one parameter, the stronger first. Users read and extend the second, but
  * under Open MPI 5 PMIx takes it for its own path, and complains of what it finds there. */
@@ -42,11 +43,7 @@ static void append_once(char **list, const char *entry)
     if (path_holds(old, entry, strlen(entry))) {
         return;
     }
-    char *longer;
-    if (asprintf(&longer, "%s%s%s", old, *old != '\0' ? ":" : "", entry) < 0) {
-        fputs("ompi-efa env: out of memory\n", stderr);
-        exit(EXIT_FAILURE);
-    }
+    char *longer = text_format("%s%s%s", old, *old != '\0' ? ":" : "", entry);
     free(*list);
     *list = longer;
 }

@@ -23,6 +23,30 @@ enum {
     OUTPUT_MAX = 16 << 20
 };
 
+static const int interrupts[] = {SIGHUP, SIGINT, SIGTERM};
+static volatile sig_atomic_t interrupt;
+static void (*last_words)(const char *output);
+
+void process_on_interrupt(void (*handler)(const char *output))
+{
+    last_words = handler;
+}
+
+static void note_interrupt(int number)
+{
+    interrupt = number;
+}
+
+/* One that is ignored, as under nohup, stays so. */
+static void handle_interrupts(void (*handler)(int))
+{
+    for (size_t i = 0; i < EFAC_COUNT_OF(interrupts); i++) {
+        if (signal(interrupts[i], handler) == SIG_IGN) {
+            signal(interrupts[i], SIG_IGN);
+        }
+    }
+}
+
 static _Noreturn void become(const char *const argv[], int output)
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -34,11 +58,11 @@ static _Noreturn void become(const char *const argv[], int output)
     _exit(STATUS_CANNOT_RUN);
 }
 
-static bool ends_within(pid_t pid, unsigned seconds, int *status)
+static bool ends_within(pid_t pid, unsigned seconds, bool interruptible, int *status)
 {
     uint64_t deadline = efac_now_us() + seconds * EFAC_US_PER_SECOND;
     while (waitpid(pid, status, WNOHANG) == 0) {
-        if (efac_now_us() > deadline) {
+        if (efac_now_us() > deadline || (interruptible && interrupt != 0)) {
             return false;
         }
         usleep(NAP_US);
@@ -46,13 +70,41 @@ static bool ends_within(pid_t pid, unsigned seconds, int *status)
     return true;
 }
 
-/* Unlike a kill, the first signal lets mpirun end its ranks. */
+/*
+ * Unlike a kill, the first signal lets mpirun end its ranks. A second does not, and Ctrl-C has
+ * reached it already.
+ */
 static void stop(pid_t pid, int *status)
 {
+    if (interrupt == SIGINT && ends_within(pid, SECONDS_TO_END_RANKS, false, status)) {
+        return;
+    }
     kill(pid, SIGTERM);
-    if (!ends_within(pid, SECONDS_TO_END_RANKS, status)) {
+    if (!ends_within(pid, SECONDS_TO_END_RANKS, false, status)) {
         kill(pid, SIGKILL);
-        ends_within(pid, SECONDS_TO_END_RANKS, status);
+        ends_within(pid, SECONDS_TO_END_RANKS, false, status);
+    }
+}
+
+/* Returns false if it had to be stopped. */
+static bool await(pid_t pid, unsigned timeout_seconds, int *status)
+{
+    handle_interrupts(note_interrupt);
+    bool ended = ends_within(pid, timeout_seconds, true, status);
+    if (!ended) {
+        stop(pid, status);
+    }
+    handle_interrupts(SIG_DFL);
+    return ended;
+}
+
+static void end_if_interrupted(const char *output)
+{
+    if (interrupt != 0) {
+        if (last_words != NULL) {
+            last_words(output);
+        }
+        raise(interrupt);
     }
 }
 
@@ -84,13 +136,11 @@ struct outcome process_run(const char *const argv[], unsigned timeout_seconds)
         outcome.output = text_format("cannot run %s: %s\n", argv[0], strerror(errno));
     } else {
         int status = SIGKILL;
-        outcome.timed_out = !ends_within(pid, timeout_seconds, &status);
-        if (outcome.timed_out) {
-            stop(pid, &status);
-        }
+        outcome.timed_out = !await(pid, timeout_seconds, &status);
         outcome.status =
             WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
         outcome.output = read_text(output);
+        end_if_interrupted(outcome.output);
     }
     if (output >= 0) {
         close(output);
@@ -123,10 +173,11 @@ char *program_self(void)
 char *program_of_ours(const char *in_build_tree)
 {
     char *self = program_self();
-    const char *tools = strstr(self, "/tools/ompi-efa");
+    const char *place = "/tools/ompi-efa";
+    int tree = (int)strlen(self) - (int)strlen(place);
     char *path = NULL;
-    if (tools != NULL && strcmp(tools, "/tools/ompi-efa") == 0) {
-        path = text_format("%.*s/%s", (int)(tools - self), self, in_build_tree);
+    if (tree >= 0 && strcmp(self + tree, place) == 0) {
+        path = text_format("%.*s/%s", tree, self, in_build_tree);
     }
     free(self);
     if (path != NULL && access(path, X_OK) == 0) {

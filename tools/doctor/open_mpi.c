@@ -75,14 +75,14 @@ static bool check_version(const char *mpirun)
 static void report_job(const struct outcome *job)
 {
     uint64_t sends = stats_total(job->output, "shm_sends") + stats_total(job->output, "srd_sends");
-    const char *complaint = line_starting(job->output, "ompi-efa: ");
+    const char *complaint = our_complaint(job->output);
     bool ended_well = job->status == 0 && !job->timed_out;
     fact_number("messages", (int64_t)sends);
     if (ended_well && sends > 0) {
         finding("plugin", VERDICT_OK,
                 "it carried the %" PRIu64 " messages of a job of two ranks under --mca mtl efa.",
                 sends);
-    } else if (complaint != NULL && strstr(complaint, " Fix: ") != NULL) {
+    } else if (complaint != NULL) {
         finding("plugin", VERDICT_FAILURE, "a job of two ranks said: %.*s", line_length(complaint),
                 complaint);
     } else if (ended_well || strstr(job->output, "component was not found") != NULL) {

@@ -1,6 +1,7 @@
 /* The benchmarks of perf/ between the first two nodes, on ompi-efa and on mtl/ofi in turn. */
 #include <stdlib.h>
 
+#include "perf/figure.h"
 #include "tools/selftest/proof.h"
 #include "tools/selftest/report.h"
 #include "tools/text.h"
@@ -152,7 +153,7 @@ static double median(struct figures *figures, unsigned size_index, unsigned roun
 static void print_cell(double figure)
 {
     if (figure > 0) {
-        report_say(" %14.2f", figure);
+        report_say(" %14.*f", figure_decimals(figure), figure);
     } else {
         report_say(" %14s", "-");
     }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tools/selftest/report.h"
+#include "tools/stats.h"
 #include "tools/text.h"
 
 #define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=:,./"
@@ -114,17 +115,6 @@ void job_blame(struct job *job, const char *format, ...)
     }
 }
 
-static const char *our_complaint(const char *output)
-{
-    for (const char *line = output; (line = line_starting(line, "ompi-efa: "));
-         line = line_after(line)) {
-        if (line_holds(line, " Fix: ")) {
-            return line;
-        }
-    }
-    return NULL;
-}
-
 static void explain_failure(const struct selftest *test, struct job *job)
 {
     const char *output = job->outcome.output;
@@ -141,6 +131,9 @@ static void explain_failure(const struct selftest *test, struct job *job)
     } else if (job->transport == TRANSPORT_NONE) {
         job_blame(job, "mpirun failed. Fix: see that 'mpirun hostname' works with the same "
                        "arguments.");
+    } else if (complaint != NULL && failed_check != NULL) {
+        job_blame(job, "%.*s\n        %.*s", line_length(failed_check), failed_check,
+                  line_length(complaint), complaint);
     } else if (complaint != NULL) {
         job_blame(job, "%.*s", line_length(complaint), complaint);
     } else if (strstr(output, "component was not found") != NULL ||
@@ -153,17 +146,27 @@ static void explain_failure(const struct selftest *test, struct job *job)
     }
 }
 
+static void close_report_early(const char *output)
+{
+    report_say("\nINTERRUPTED. The report has the jobs so far.\n");
+    report_append("%s", output);
+    report_close();
+}
+
 void job_run(struct selftest *test, struct job *job)
 {
     report_say("[%2u/%u] %-38s ", ++test->steps_begun, test->steps, job->title);
     struct command command = compose(test, job);
-    job->outcome = process_run((const char *const *)command.words, test->timeout_seconds);
     report_append("\n-- Step %u: %s\n$", test->steps_begun, job->title);
     for (size_t i = 0; i < command.count; i++) {
         append_word(command.words[i]);
-        free(command.words[i]);
     }
     report_append("\n");
+    process_on_interrupt(close_report_early);
+    job->outcome = process_run((const char *const *)command.words, test->timeout_seconds);
+    for (size_t i = 0; i < command.count; i++) {
+        free(command.words[i]);
+    }
     free(command.words);
     if (job->outcome.status != 0 || job->outcome.timed_out) {
         explain_failure(test, job);
@@ -173,7 +176,12 @@ void job_run(struct selftest *test, struct job *job)
 bool job_end(struct selftest *test, struct job *job)
 {
     bool passed = job->problem == NULL;
-    if (passed) {
+    const char *complaint = our_complaint(job->outcome.output);
+    if (passed && complaint != NULL) {
+        test->warnings++;
+        report_say("warning %5.1f s  %s\n        %.*s\n", job->outcome.seconds, job->proof,
+                   line_length(complaint), complaint);
+    } else if (passed) {
         report_say("ok      %5.1f s  %s\n", job->outcome.seconds, job->proof);
     } else {
         /* A fault of mtl/ofi is not ours. */
@@ -183,7 +191,7 @@ bool job_end(struct selftest *test, struct job *job)
         report_say("%s %5.1f s\n        %s\n        The report's appendix has its output.\n",
                    ours ? "FAILED " : "warning", job->outcome.seconds, job->problem);
     }
-    if (!passed || job->detailed) {
+    if (!passed || complaint != NULL || job->detailed) {
         report_append("%s", job->outcome.output);
     }
     free(job->outcome.output);

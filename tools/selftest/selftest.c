@@ -41,7 +41,7 @@ static void describe_device(const struct selftest *test)
     } else if (test->hardware_nodes == test->nodes) {
         report_say("Device: EFA hardware on every node.\n");
     } else {
-        report_say("Device: no EFA device was found on %u of %u nodes.\n",
+        report_say("Device: no working EFA device was found on %u of %u nodes.\n",
                    test->nodes - test->hardware_nodes, test->nodes);
     }
     if (test->nodes == 1) {
