@@ -51,7 +51,7 @@ static void read_next(const efac_endpoint *endpoint, efac_outbound *outbound, ui
                       size_t size)
 {
     if (outbound->request->packer) {
-        efac_prefetch(to, size);
+        efac_claim_lines(to, size);
         pack_exactly(endpoint, outbound, to, size);
     } else if (size > 0) {
         efac_copy(to, (const uint8_t *)outbound->request->buffer + outbound->sent, size);

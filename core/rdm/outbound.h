@@ -57,7 +57,7 @@ EFAC_INLINE void efac_read_whole(const efac_endpoint *endpoint, const efac_reque
                                  void *to)
 {
     if (request->packer) {
-        efac_prefetch(to, request->size);
+        efac_claim_lines(to, request->size);
         endpoint->config.callbacks.pack(request->packer, to, request->size);
     } else {
         efac_copy(to, request->buffer, request->size);

@@ -30,7 +30,7 @@ EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t si
 }
 
 /*
- * Before a packer, whose many steps for each line would meet the misses one at a time. More than
+ * Before unpacking, whose many steps for each line would meet the misses one at a time. More than
  * this is part of a stream, which the processor follows better by itself.
  */
 static inline void efac_prefetch(const void *bytes, size_t size)
@@ -40,12 +40,41 @@ static inline void efac_prefetch(const void *bytes, size_t size)
     }
 }
 
-/* For more than a piece glibc uses "rep movsb", which is a fifth slower on lines from another core.
- */
-void efac_copy_in_pieces(void *destination, const void *source, size_t size);
+/* Starts taking a line from whichever cache has it. Stores would wait for lines one by one. */
+EFAC_INLINE void efac_claim_line(const void *line)
+{
+#ifdef __x86_64__
+    /* Without -mprfchw the builtin only fetches a shared copy. */
+    __asm__ volatile("prefetchw %a0" : : "p"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+static inline void efac_claim_lines(const void *bytes, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += EFAC_CACHE_LINE) {
+        efac_claim_line((const uint8_t *)bytes + offset);
+    }
+}
 
 /* As memcpy, but the pointers may be null when size is 0. */
 EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
+{
+    if (size <= EFAC_COPY_TINY_MAX) {
+        efac_copy_tiny(destination, source, size);
+    } else {
+        memcpy(destination, source, size);
+    }
+}
+
+void efac_copy_in_pieces(void *destination, const void *source, size_t size);
+
+/*
+ * As efac_copy, out of a packet. For more than a piece glibc uses "rep movsb", which is up to three
+ * times faster into lines of another core, since it does not fetch them, but slower out of them.
+ */
+EFAC_INLINE void efac_copy_arrived(void *destination, const void *source, size_t size)
 {
     if (size <= EFAC_COPY_TINY_MAX) {
         efac_copy_tiny(destination, source, size);
