@@ -25,6 +25,7 @@ EFAC_INLINE bool finish_shm(efac_endpoint *endpoint, efac_peer *peer, efac_shm_r
     }
     write_eager(endpoint, peer, record->bytes, envelope, buffer, size);
     efac_shm_commit(record, peer->remote_handle, sizeof(efac_header) + size);
+    efac_shm_claim_ahead(peer->shm.writer, sizeof(efac_header) + size);
     return true;
 }
 

@@ -140,6 +140,7 @@ void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoi
 {
     if (peer->link != EFAC_LINK_SRD) {
         efac_shm_commit(outgoing->slot, immediate, outgoing->size);
+        efac_shm_claim_ahead(peer->shm.writer, outgoing->size);
         return;
     }
     efac_srd_tx *tx = outgoing->slot;

@@ -10,12 +10,15 @@
 
 #include "core/shm/route.h"
 #include "core/shm/segment.h"
+#include "core/util/copy.h"
 
-#define EFAC_SHM_RING_GRAIN 16
+/* Half a line, so that the smallest records never lie across two. */
+#define EFAC_SHM_RING_GRAIN 32
 /* From this size the next record is placed so that the data after its packet header starts a line.
  */
 #define EFAC_SHM_ALIGNED_SIZE 256
 #define EFAC_SHM_DATA_OFFSET 24
+#define EFAC_SHM_CLAIM_AHEAD (3 * (uint64_t)EFAC_CACHE_LINE)
 #define EFAC_SHM_QUEUE_GRAIN EFAC_CACHE_LINE
 
 typedef struct efac_shm_record {
@@ -66,9 +69,9 @@ EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
 /* A message tends to be like the last, and one that is copied line for line is a fifth faster. */
 EFAC_INLINE uint64_t efac_shm_ring_next(uint64_t position, size_t size)
 {
-    uint64_t end = position + efac_shm_span(size, EFAC_SHM_RING_GRAIN);
+    uint64_t end = position + sizeof(efac_shm_record) + size;
     return EFAC_LIKELY(size < EFAC_SHM_ALIGNED_SIZE)
-               ? end
+               ? efac_align_up(end, EFAC_SHM_RING_GRAIN)
                : efac_align_up(end + EFAC_SHM_DATA_OFFSET, EFAC_CACHE_LINE) - EFAC_SHM_DATA_OFFSET;
 }
 
@@ -95,6 +98,19 @@ EFAC_INLINE void efac_shm_commit(efac_shm_record *record, uint32_t immediate, si
 {
     record->immediate = immediate;
     atomic_store_explicit(&record->size, (uint32_t)size, memory_order_release);
+}
+
+/*
+ * After a commit, claims the lines of a later record of that size, so that a stream does not wait
+ * for each. Nearer lines the reader's prefetcher takes back. A long copy needs no claim.
+ */
+EFAC_INLINE void efac_shm_claim_ahead(const efac_shm_writer *writer, size_t size)
+{
+    if (!writer->ring || size > EFAC_COPY_PIECE + EFAC_CACHE_LINE) {
+        return;
+    }
+    uint64_t start = writer->position + size + EFAC_SHM_CLAIM_AHEAD;
+    efac_claim_lines(writer->ring + (start & writer->mask), sizeof(efac_shm_record) + size);
 }
 
 /* The size of the next record, 0 while there is none. */

@@ -132,6 +132,22 @@ TEST(full_ring_refuses_until_read)
     fill_and_empty(open_ring(), EFAC_SHM_RING_GRAIN);
 }
 
+TEST(smallest_records_never_lie_across_two_lines)
+{
+    channel path = open_ring();
+    const size_t smallest = EFAC_SHM_RING_GRAIN - sizeof(efac_shm_record);
+    for (size_t before = 1; before < 2 * (size_t)EFAC_SHM_ALIGNED_SIZE; before++) {
+        /* The first after a large one lies where another large one would. */
+        const size_t sizes[] = {before, smallest};
+        for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+            assert_true(write_next(&path, sizes[i]));
+            read_next(&path, sizes[i]);
+        }
+        assert_true(path.writer.position % EFAC_CACHE_LINE + EFAC_SHM_RING_GRAIN <=
+                    EFAC_CACHE_LINE);
+    }
+}
+
 enum {
     PRODUCERS = 4,
     RECORDS_EACH = 5000
@@ -231,4 +247,5 @@ TEST(rings_are_large_only_with_few_ranks_and_a_large_budget)
 SUITE("ring", ON_SHM(rings_are_large_only_with_few_ranks_and_a_large_budget),
       ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
       ON_SHM(full_queue_refuses_until_read), ON_SHM(full_ring_refuses_until_read),
+      ON_SHM(smallest_records_never_lie_across_two_lines),
       ON_SHM(queue_keeps_the_order_of_each_producer), ON_SHM(switch_to_a_ring_keeps_order))
