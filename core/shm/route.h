@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Whether a message of several packets goes through the ring or by CMA. Between cores that share a
- * cache the ring is several times faster, and between others several times slower. Topology does
+ * cache the ring is several times faster, and between others slower. Topology does
  * not tell which, for ranks may be unbound and a hypervisor moves them, so the ring is timed.
  */
 #ifndef EFAC_SHM_ROUTE_H
@@ -12,8 +12,8 @@
 #include <stdint.h>
 
 /* What a CMA transfer takes: a round trip and a system call, then both cores copying. */
-#define EFAC_CMA_START_NS 1500
-#define EFAC_CMA_BYTES_PER_NS 16
+#define EFAC_CMA_START_NS 2000
+#define EFAC_CMA_BYTES_PER_NS 28
 #define EFAC_CMA_TURNS 255
 
 typedef struct efac_shm_route {
