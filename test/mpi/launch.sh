@@ -25,7 +25,7 @@ prepare_launch() {
     (($# == 0)) || launch+=("$BUILD_DIR/test/softefa/softefa-run" "$@")
     # Yielding keeps the tests quick on a machine that has other work, or few cores.
     launch+=("$MPIRUN" "${ranks[@]}" --oversubscribe --bind-to none
-        --mca mpi_yield_when_idle 1)
+        --mca mpi_yield_when_idle "${YIELD:-1}")
 }
 
 # Called when a job that should have used cross-memory attach has passed without it.

@@ -42,6 +42,22 @@ static void nonblocking_sends(const struct test *test)
     batch_wait(&batch);
 }
 
+/* Duplicating takes several steps on each rank, which only Open MPI's own progress makes. */
+static void blocking_receive_advances_others(const struct test *test)
+{
+    MPI_Comm duplicate;
+    MPI_Request request;
+    MPI_Comm_idup(MPI_COMM_WORLD, &duplicate, &request);
+    if (test->receiver) {
+        recv_seeded(SMALL, 1, test->peer, 1, MPI_COMM_WORLD);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+    if (test->sender) {
+        send_seeded(SMALL, 1, test->peer, 1, MPI_COMM_WORLD);
+    }
+    MPI_Comm_free(&duplicate);
+}
+
 /* A message counts once, however many packets it takes. Meeting through files keeps this pair's
  * other messages out of the count; other ranks' may be in it only when there are other ranks. */
 static void counters_count_messages(const struct test *test)
@@ -74,6 +90,7 @@ static void counters_count_messages(const struct test *test)
 const struct test_case progress_cases[] = {
     {"sleeping-sender/send", SCOPE_PAIR, blocking_sends},
     {"sleeping-sender/isend", SCOPE_PAIR, nonblocking_sends},
+    {"blocking/advances-others", SCOPE_PAIR, blocking_receive_advances_others},
     {"counters/messages", SCOPE_PAIR, counters_count_messages},
     {0},
 };

@@ -8,6 +8,7 @@
 #include "ompi/mca/mtl/efa/mtl_efa_threads.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/message/message.h"
+#include "opal/runtime/opal_progress.h"
 
 #include <stdatomic.h>
 
@@ -92,8 +93,29 @@ EFAC_INLINE void ompi_mtl_efa_blocking_init(ompi_mtl_efa_blocking *request)
     request->waited_on.req_status.MPI_ERROR = MPI_SUCCESS;
 }
 
+/* Counted across waits, so that a run of short ones cannot starve the other components. */
+extern unsigned ompi_mtl_efa_polls;
+#define OMPI_MTL_EFA_POLLS_PER_PROGRESS 32
+
+/* Only our endpoint can complete the request, and a round of all components is several polls long.
+ */
+EFAC_INLINE void ompi_mtl_efa_poll_until_complete(const ompi_request_t *request)
+{
+    while (!REQUEST_COMPLETE(request)) {
+        if (++ompi_mtl_efa_polls % OMPI_MTL_EFA_POLLS_PER_PROGRESS == 0) {
+            opal_progress();
+        } else {
+            efac_progress(opal_common_efa_endpoint);
+        }
+    }
+}
+
 EFAC_INLINE void ompi_mtl_efa_blocking_wait(ompi_mtl_efa_blocking *request)
 {
+    if (EFAC_LIKELY(!opal_using_threads() && !opal_progress_yield_when_idle)) {
+        ompi_mtl_efa_poll_until_complete(&request->waited_on);
+        return;
+    }
     ompi_request_wait_completion(&request->waited_on);
     ompi_mtl_efa_take_over();
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
+unsigned ompi_mtl_efa_polls;
+
 /* Returns the destination's address. */
 EFAC_INLINE fi_addr_t describe(efac_request *core, ompi_communicator_t *comm, int destination,
                                int tag, opal_convertor_t *convertor, mca_pml_base_send_mode_t mode,
