@@ -90,7 +90,7 @@ static void counters_count_messages(const struct test *test)
 const struct test_case progress_cases[] = {
     {"sleeping-sender/send", SCOPE_PAIR, blocking_sends},
     {"sleeping-sender/isend", SCOPE_PAIR, nonblocking_sends},
-    {"blocking/advances-others", SCOPE_PAIR, blocking_receive_advances_others},
+    {"blocking/advances-others", SCOPE_WORLD, blocking_receive_advances_others},
     {"counters/messages", SCOPE_PAIR, counters_count_messages},
     {0},
 };
