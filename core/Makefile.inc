@@ -76,7 +76,7 @@ CORE_SOURCE_FILES = \
     core/srd/status.c core/srd/status.h \
     core/util/clock.h \
     core/util/compiler.h \
-    core/util/copy.c core/util/copy.h \
+    core/util/copy.h \
     core/util/counters.h \
     core/util/error.c core/util/error.h \
     core/util/list.h \

@@ -34,7 +34,7 @@ static void keep_early(efac_endpoint *endpoint, efac_peer *peer, const efac_head
     } else {
         parcel = efac_parcel_new(sizeof *header + body.size);
         memcpy(parcel->bytes, header, sizeof *header);
-        efac_copy_arrived(parcel->bytes + sizeof *header, body.bytes, body.size);
+        efac_copy(parcel->bytes + sizeof *header, body.bytes, body.size);
     }
     parcel->sequence = header->sequence;
     efac_map_add(&efac_peer_work_of(endpoint, peer)->early, &parcel->node, &parcel->sequence,

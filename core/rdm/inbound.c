@@ -68,7 +68,7 @@ bool efac_inbound_land(efac_endpoint *endpoint, efac_inbound *inbound, uint64_t 
         return false;
     }
     if (inbound->staging) {
-        efac_copy_arrived(inbound->staging + offset, data.bytes, data.size);
+        efac_copy(inbound->staging + offset, data.bytes, data.size);
     } else {
         efac_write_payload(endpoint, inbound->request, offset, data.bytes, data.size);
     }

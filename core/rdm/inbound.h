@@ -77,7 +77,7 @@ EFAC_INLINE void efac_write_payload(const efac_endpoint *endpoint, const efac_re
         efac_prefetch(from, size);
         endpoint->config.callbacks.unpack(request->packer, from, size);
     } else {
-        efac_copy_arrived((uint8_t *)request->buffer + offset, from, size);
+        efac_copy((uint8_t *)request->buffer + offset, from, size);
     }
 }
 

@@ -84,7 +84,7 @@ static bool handle_get_data(efac_endpoint *endpoint, efac_peer *peer, efac_initi
         data.size > request->size - offset) {
         return false;
     }
-    efac_copy_arrived((uint8_t *)request->buffer + offset, data.bytes, data.size);
+    efac_copy((uint8_t *)request->buffer + offset, data.bytes, data.size);
     initiated->moved += data.size;
     if (initiated->moved == request->size) {
         efac_rma_finish(endpoint, peer, initiated, 0);

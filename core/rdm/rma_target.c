@@ -64,8 +64,7 @@ bool efac_serve_put(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_
     }
     bool allowed = efac_regions_allow(&endpoint->regions, &put.target);
     if (allowed) {
-        efac_copy_arrived((void *)(uintptr_t)(put.target.address + put.offset), body.bytes,
-                          body.size);
+        efac_copy((void *)(uintptr_t)(put.target.address + put.offset), body.bytes, body.size);
     }
     if (put.offset + body.size < put.target.size) {
         return true;

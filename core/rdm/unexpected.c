@@ -44,7 +44,7 @@ static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queu
     message->stranger = efac_av_is_stranger(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
     message->size = (uint16_t)data.size;
     message->whole = whole;
-    efac_copy_arrived(message->bytes, data.bytes, data.size);
+    efac_copy(message->bytes, data.bytes, data.size);
     efac_match_add_unexpected(&endpoint->matcher, queue, message);
     endpoint->counters.unexpected_messages++;
     efac_budget_charge(endpoint, peer, cost_of(message));

@@ -19,6 +19,7 @@
 #define EFAC_SHM_ALIGNED_SIZE 256
 #define EFAC_SHM_DATA_OFFSET 24
 #define EFAC_SHM_CLAIM_AHEAD (3 * (uint64_t)EFAC_CACHE_LINE)
+#define EFAC_SHM_CLAIMED_SIZE_MAX (2 * EFAC_KIB + EFAC_CACHE_LINE)
 #define EFAC_SHM_QUEUE_GRAIN EFAC_CACHE_LINE
 
 typedef struct efac_shm_record {
@@ -106,7 +107,7 @@ EFAC_INLINE void efac_shm_commit(efac_shm_record *record, uint32_t immediate, si
  */
 EFAC_INLINE void efac_shm_claim_ahead(const efac_shm_writer *writer, size_t size)
 {
-    if (!writer->ring || size > EFAC_COPY_PIECE + EFAC_CACHE_LINE) {
+    if (!writer->ring || size > EFAC_SHM_CLAIMED_SIZE_MAX) {
         return;
     }
     uint64_t start = writer->position + size + EFAC_SHM_CLAIM_AHEAD;

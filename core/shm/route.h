@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Whether a message of several packets goes through the ring or by CMA. Between cores that share a
- * cache the ring is several times faster, and between others slower. Topology does
- * not tell which, for ranks may be unbound and a hypervisor moves them, so the ring is timed.
+ * cache the ring is several times faster, and between others slower. Topology does not tell which,
+ * for ranks may be unbound and a hypervisor moves them, so the ring is timed.
  */
 #ifndef EFAC_SHM_ROUTE_H
 #define EFAC_SHM_ROUTE_H

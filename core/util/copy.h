@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define EFAC_COPY_TINY_MAX 16
-#define EFAC_COPY_PIECE (2 * EFAC_KIB)
 #define EFAC_PREFETCH_MAX (4 * EFAC_KIB)
 
 /* Two moves that may overlap cover every size in a range without a loop or a call. */
@@ -58,28 +57,16 @@ static inline void efac_claim_lines(const void *bytes, size_t size)
     }
 }
 
-/* As memcpy, but the pointers may be null when size is 0. */
+/*
+ * As memcpy, but the pointers may be null when size is 0. A long copy must stay one call: glibc
+ * then uses "rep movsb", which overwrites another core's lines without fetching them.
+ */
 EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
 {
     if (size <= EFAC_COPY_TINY_MAX) {
         efac_copy_tiny(destination, source, size);
     } else {
         memcpy(destination, source, size);
-    }
-}
-
-void efac_copy_in_pieces(void *destination, const void *source, size_t size);
-
-/*
- * As efac_copy, out of a packet. For more than a piece glibc uses "rep movsb", which is up to three
- * times faster into lines of another core, since it does not fetch them, but slower out of them.
- */
-EFAC_INLINE void efac_copy_arrived(void *destination, const void *source, size_t size)
-{
-    if (size <= EFAC_COPY_TINY_MAX) {
-        efac_copy_tiny(destination, source, size);
-    } else {
-        efac_copy_in_pieces(destination, source, size);
     }
 }
 

@@ -97,8 +97,7 @@ EFAC_INLINE void ompi_mtl_efa_blocking_init(ompi_mtl_efa_blocking *request)
 extern unsigned ompi_mtl_efa_polls;
 #define OMPI_MTL_EFA_POLLS_PER_PROGRESS 32
 
-/* Only our endpoint can complete the request, and a round of all components is several polls long.
- */
+/* Only our endpoint can complete it, and a round of all components is several polls long. */
 EFAC_INLINE void ompi_mtl_efa_poll_until_complete(const ompi_request_t *request)
 {
     while (!REQUEST_COMPLETE(request)) {
