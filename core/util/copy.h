@@ -44,7 +44,7 @@ EFAC_INLINE void efac_claim_line(const void *line)
 {
 #ifdef __x86_64__
     /* Without -mprfchw the builtin only fetches a shared copy. */
-    __asm__ volatile("prefetchw %a0" : : "p"(line));
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
 #else
     __builtin_prefetch(line, 1);
 #endif
