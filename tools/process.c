@@ -49,6 +49,7 @@ static void handle_interrupts(void (*handler)(int))
 
 static _Noreturn void become(const char *const argv[], int output)
 {
+    handle_interrupts(SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
@@ -94,18 +95,24 @@ static bool await(pid_t pid, unsigned timeout_seconds, int *status)
     if (!ended) {
         stop(pid, status);
     }
-    handle_interrupts(SIG_DFL);
     return ended;
 }
 
+/* Neither a further signal nor the end of whoever reads our output may cut the last words short. */
 static void end_if_interrupted(const char *output)
 {
-    if (interrupt != 0) {
-        if (last_words != NULL) {
-            last_words(output);
-        }
-        raise(interrupt);
+    if (last_words == NULL) {
+        handle_interrupts(SIG_DFL);
     }
+    if (interrupt == 0) {
+        return;
+    }
+    if (last_words != NULL) {
+        signal(SIGPIPE, SIG_IGN);
+        last_words(output);
+        handle_interrupts(SIG_DFL);
+    }
+    raise(interrupt);
 }
 
 static char *read_text(int file)
@@ -126,6 +133,7 @@ struct outcome process_run(const char *const argv[], unsigned timeout_seconds)
 {
     struct outcome outcome = {.status = STATUS_CANNOT_RUN};
     uint64_t start = efac_now_us();
+    end_if_interrupted("");
     signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, there would be no status */
     int output = memfd_create("output", MFD_CLOEXEC);
     pid_t pid = output >= 0 && fcntl(output, F_SETFL, O_APPEND) == 0 ? fork() : -1;

@@ -13,7 +13,10 @@ struct outcome {
 
 /* `argv[0]` is a path. */
 struct outcome process_run(const char *const argv[], unsigned timeout_seconds);
-/* A signal to end that comes during a run stops that program, is told of here, and then ends us. */
+/*
+ * A signal to end that comes during a run stops that program, is told of here, and then ends us.
+ * One that comes between runs waits for the next.
+ */
 void process_on_interrupt(void (*handler)(const char *output));
 
 /* Each of these gives a path that the caller frees. The first gives NULL if there is none. */
