@@ -60,7 +60,7 @@ def require_library(library: str, measurement: Measurement) -> None:
                           "Fix: build or install that stack, and unset OMPI_MCA_pml.")
 
 
-def require_ours_carried(output: str, link: str, messages: int) -> Counter[str]:
+def require_link_carried(output: str, link: str, messages: int) -> Counter[str]:
     """Returns the sums of both ranks' counters."""
     counters: Counter[str] = Counter()
     for line in re.findall(r"^ompi-efa stats: .*", output, re.MULTILINE):
@@ -95,4 +95,4 @@ def measure(stack: Stack, link: str, labels: list[str], rounds: int, build: Path
     if stack.library != OURS:
         return Result(measurements, None)
     messages = sum(measurement.counts["messages"] for measurement in measurements.values())
-    return Result(measurements, require_ours_carried(output, link, messages)["av_translations"])
+    return Result(measurements, require_link_carried(output, link, messages)["av_translations"])

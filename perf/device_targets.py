@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from callgrind import Counts, Measurement, parse_counts
-from counts import OURS, STACKS, TIMEOUT_SECONDS, launcher_for, measure, require_ours_carried
+from counts import OURS, STACKS, TIMEOUT_SECONDS, launcher_for, measure, require_link_carried
 from jobs import Failure, load_environment, run_job
 from timing import KIB, MIB
 
@@ -50,7 +50,7 @@ def move_messages(name: str, build: Path) -> Messages:
     messages = {(kind, int(size)): parse_counts(counts) for kind, size, counts
                 in re.findall(r"^measured (\w+):(\d+) (.*)", output, re.MULTILINE)}
     if STACKS[name].library == OURS:
-        require_ours_carried(output, "device", len(messages))
+        require_link_carried(output, "device", len(messages))
     if len(messages) != 2 * len(sizes) or any(counts["bytes"] < size
                                               for (_, size), counts in messages.items()):
         raise Failure(f"the device did not carry {name}'s messages. "
