@@ -11,6 +11,7 @@ pkglib_LTLIBRARIES =
 mca_LTLIBRARIES =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_SCRIPTS =
 TESTS =
 CLEANFILES =
 EXTRA_DIST = CONTRIBUTING.md LICENSE README.md autogen.sh config/ompi-source config/ompi5-headers docs scripts \

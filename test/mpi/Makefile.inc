@@ -84,3 +84,14 @@ EXTRA_DIST += test/mpi/failover.tap
 check_LTLIBRARIES += test/mpi/libdeaf_launcher.la
 test_mpi_libdeaf_launcher_la_SOURCES = test/mpi/deaf_launcher.c
 test_mpi_libdeaf_launcher_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+
+# Preloaded into mpirun, which cannot take a sanitizer's runtime.
+check_SCRIPTS += test/mpi/spare_info.so
+spare_info_OBJECTS = test/mpi/spare_info.pic.o
+CLEANFILES += test/mpi/spare_info.so $(spare_info_OBJECTS)
+EXTRA_DIST += test/mpi/spare_info.c
+test/mpi/spare_info.pic.o: test/mpi/spare_info.c
+	@$(MKDIR_P) $(@D)
+	$(AM_V_CC)$(COMPILE) -fno-sanitize=all -fPIC -c -o $@ $(srcdir)/test/mpi/spare_info.c
+test/mpi/spare_info.so: $(spare_info_OBJECTS)
+	$(AM_V_CCLD)$(CC) $(LDFLAGS) -fno-sanitize=all -shared -o $@ $(spare_info_OBJECTS) -ldl
