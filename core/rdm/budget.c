@@ -29,7 +29,7 @@ void efac_budget_throttle(efac_endpoint *endpoint, efac_peer *peer)
     tell(endpoint, peer, true);
 }
 
-static void resume_all(efac_endpoint *endpoint)
+void efac_budget_resume_all(efac_endpoint *endpoint)
 {
     efac_budget *budget = &endpoint->budget;
     while (budget->throttled_count > 0) {
@@ -60,9 +60,7 @@ static void notice_if_held_long(efac_endpoint *endpoint)
 
 void efac_budget_review(efac_endpoint *endpoint)
 {
-    if (endpoint->budget.used <= endpoint->config.unexpected_budget / 2) {
-        resume_all(endpoint);
-    }
+    efac_budget_resume_if_room(endpoint);
     notice_if_held_long(endpoint);
 }
 

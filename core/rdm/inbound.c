@@ -33,6 +33,7 @@ void efac_inbound_stage(efac_endpoint *endpoint, efac_inbound *inbound)
 void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int status)
 {
     efac_request *request = inbound->request;
+    bool makes_room = inbound->staging && status == 0;
     if (request && status == 0) {
         if (inbound->staging) {
             efac_write_payload(endpoint, request, 0, inbound->staging, inbound->size);
@@ -50,6 +51,9 @@ void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int sta
     efac_list_remove(&inbound->transfer.link);
     efac_map_remove(&inbound->peer->work->inbound, &inbound->node);
     efac_pool_put(&endpoint->inbounds, inbound);
+    if (makes_room) {
+        efac_budget_resume_if_room(endpoint);
+    }
 }
 
 static void finish_if_whole(efac_endpoint *endpoint, efac_inbound *inbound)

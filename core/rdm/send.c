@@ -104,11 +104,18 @@ static bool hold(const efac_endpoint *endpoint, efac_peer *peer, const efac_requ
     return true;
 }
 
+/* Until a poll, an idle device may look busy, and a receiver that has room again may look full. */
+static bool may_be_held_needlessly(const efac_endpoint *endpoint, const efac_peer *peer)
+{
+    bool looks_busy = peer->link == EFAC_LINK_SRD &&
+                      peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->peer_window);
+    return !(peer->obstacles & EFAC_OBSTACLE_BACKLOG) &&
+           (looks_busy || peer->obstacles & EFAC_OBSTACLE_THROTTLED);
+}
+
 static void enqueue(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
-    /* Completions that nobody has collected would make an idle device look busy. */
-    if (peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->peer_window) &&
-        peer->link == EFAC_LINK_SRD && !(peer->obstacles & EFAC_OBSTACLE_BACKLOG)) {
+    if (may_be_held_needlessly(endpoint, peer)) {
         efac_poll_links(endpoint);
     }
     request->awaits_match = false;

@@ -114,6 +114,7 @@ void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efa
         efac_flush_peer(endpoint, peer);
     }
     discard(endpoint, message);
+    efac_budget_resume_if_room(endpoint);
 }
 
 void efac_unexpected_clear(efac_endpoint *endpoint)

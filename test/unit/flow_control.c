@@ -177,6 +177,56 @@ TEST(spent_budget_throttles_until_half_is_free)
     assert_int_equal(b->endpoint->budget.used + a->endpoint->budget.held_sends, 0);
 }
 
+/* Leaves `a` throttled, with all of the burst unexpected at `b`. */
+static const burst *spend_budget(node **a, node **b)
+{
+    fixture.config.unexpected_budget = 1000;
+    open_pair(a, b);
+    const burst *sent = send_burst(*a, *b, 4, MESSAGE(.size = 500));
+    settle();
+    assert_true(is_throttled(*a, *b));
+    return sent;
+}
+
+TEST(receiver_that_makes_room_and_leaves_resumes_its_senders)
+{
+    node *a, *b;
+    const burst *sent = spend_budget(&a, &b);
+    b->asleep = true;
+    receive_burst(sent);
+    RUN_UNTIL(!is_throttled(a, b));
+}
+
+TEST(room_made_by_the_last_chunk_resumes_senders)
+{
+    node *a, *b;
+    fixture.config.unexpected_budget = 1000;
+    fixture.config.queue_limit = 4;
+    open_pair(&a, &b);
+    message shape = {.size = 120000, .element = 8};
+    const operation *send = post_send(a, b, shape);
+    RUN_UNTIL(b->counters->throttled_peers > 0);
+    const operation *receive = post_receive(b, a, shape);
+    assert_false(receive->done);
+    RUN_UNTIL(receive->done);
+    assert_false(peer_of(b, a)->told_to_throttle);
+    expect_delivery(send, receive);
+}
+
+TEST(sender_that_was_away_notices_that_it_may_resume)
+{
+    node *a, *b;
+    const burst *sent = spend_budget(&a, &b);
+    a->asleep = true;
+    receive_burst(sent);
+    run_a_while();
+    assert_true(is_throttled(a, b));
+    const burst *later = send_burst(a, b, 1, MESSAGE(.size = 8));
+    assert_true(last_is_done(later));
+    a->asleep = false;
+    receive_burst(later);
+}
+
 TEST(sends_to_self_are_never_throttled)
 {
     fixture.config.unexpected_budget = 1;
@@ -219,5 +269,8 @@ SUITE("flow-control", ON_EVERY_PATH(sleeping_receiver_loses_nothing_and_blocks_n
       ON_SRD(finished_packets_do_not_count_as_in_flight),
       ON_SRD(blocking_or_larger_send_is_never_held), ON_SRD(no_more_than_a_packet_is_held),
       ON_EVERY_PATH(spent_budget_throttles_until_half_is_free),
+      ON_BOTH_LINKS(receiver_that_makes_room_and_leaves_resumes_its_senders),
+      ON_SRD(room_made_by_the_last_chunk_resumes_senders),
+      ON_BOTH_LINKS(sender_that_was_away_notices_that_it_may_resume),
       ON_SHM(sends_to_self_are_never_throttled),
       ON_SHM(poll_inside_a_send_rings_the_doorbell_first))
