@@ -26,6 +26,12 @@ test_mpi_finalize_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/finalize.tap
 EXTRA_DIST += test/mpi/finalize.tap
 
+check_PROGRAMS += test/mpi/stream
+test_mpi_stream_SOURCES = test/mpi/stream.c test/mpi/batch.c test/mpi/check.c test/mpi/meet.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_stream_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_stream_LDADD = $(OMPI_LIBS)
+
 check_LTLIBRARIES += test/mpi/libimpostor.la
 test_mpi_libimpostor_la_SOURCES = test/mpi/impostor.c
 test_mpi_libimpostor_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
