@@ -107,6 +107,15 @@ static uint64_t arrivals_once_quiet(const struct test *test)
     return arrivals;
 }
 
+/* Silence alone could also mean that the sender has not run yet. */
+static void let_budget_fill(const struct test *test, uint64_t throttled_before, uint64_t limit)
+{
+    while (counter("throttled_peers") == throttled_before) {
+        CHECK_THAT(link_counter(test->link, "recvs") <= limit, "the sender was never throttled");
+        progress_rounds(1);
+    }
+}
+
 /* The receiver stops now and then until nothing more comes, and counts what it holds. */
 static void blocking_flood_levels_off(const struct test *test)
 {
@@ -119,7 +128,11 @@ static void blocking_flood_levels_off(const struct test *test)
     uint64_t most = setting("OMPI_MCA_mtl_efa_unexpected_budget", 128 * MIB) / COST + UNDER_WAY;
     CHECK_THAT(count > 2 * most, "the flood fits. Fix: lower mtl_efa_unexpected_budget.");
     uint64_t before = link_counter(test->link, "recvs");
+    uint64_t throttled = counter("throttled_peers");
     (test->sender ? signal_wait : signal_send)(test);
+    if (test->receiver && counters_are_open()) {
+        let_budget_fill(test, throttled, before + most);
+    }
     for (uint64_t i = 0; i < count; i++) {
         if (test->sender) {
             MPI_Send(&i, 1, MPI_UINT64_T, test->peer, TAG, MPI_COMM_WORLD);
