@@ -88,15 +88,24 @@ static void *help_on_a_thread(void *self)
     return NULL;
 }
 
+static void restart_copy(copy *self)
+{
+    memset(self->in.local, 0, self->in.size);
+    self->by_receiver = self->by_sender = 0;
+    efac_cma_job_start(&self->job, self->job.shared, SERIAL, self->in.size);
+}
+
+/* A round counts only if the scheduler let both ends copy. */
 TEST(both_ends_at_once_copy_each_byte_once)
 {
-    for (int round = 0; round < 4; round++) {
-        copy *self = start_copy(4 * SIZE);
+    copy *self = start_copy(4 * SIZE);
+    for (int shared_rounds = 0; shared_rounds < 4; restart_copy(self)) {
         pthread_t sender;
         assert_int_equal(pthread_create(&sender, NULL, help_on_a_thread, self), 0);
         advance(self);
         pthread_join(sender, NULL);
         expect_done(self);
+        shared_rounds += self->by_receiver > 0 && self->by_sender > 0;
     }
 }
 
