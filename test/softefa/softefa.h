@@ -92,6 +92,7 @@ struct softefa_knobs {
     /* For the rest, 0 is the default. */
     uint32_t max_qps, max_ahs, max_mrs, max_pages; /* per NIC */
     uint32_t rnr_delay;                            /* steps before the first retry */
+    uint32_t gone_status;                          /* for a QP that does not exist */
     uint32_t qkey_status;                          /* for a wrong QKEY */
     uint32_t mismatch_status;                      /* for mismatched unsolicited flags */
     uint32_t false_status;                         /* for SOFTEFA_FALSE_FAILURE */

@@ -16,6 +16,7 @@
     X(max_mrs, "max-mrs", "N", 1, NIC_MAX_MRS, "memory regions per NIC")                        \
     X(max_pages, "max-pages", "N", 1, UINT32_MAX, "registered pages per NIC")                   \
     X(rnr_delay, "rnr-delay", "STEPS", 1, FABRIC_LONGEST_WAIT, "the first wait after RNR (4)")  \
+    X(gone_status, "gone-status", "N", 1, UINT8_MAX, "status for a QP that is gone (9)")        \
     X(qkey_status, "qkey-status", "N", 1, SOFTEFA_SWALLOW,                                      \
       "status for a wrong QKEY (9); 256 drops it and succeeds")                                 \
     X(mismatch_status, "mismatch-status", "N", 1, SOFTEFA_SWALLOW,                              \

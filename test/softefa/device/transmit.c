@@ -99,7 +99,7 @@ static enum status route(struct packet *packet, const struct request *request)
     }
     struct qp *responder = qp_with_number(&fabric->nics[ah->remote_nic], wqe->dest_qpn);
     if (!responder || !qp_can_receive(responder)) {
-        return STATUS_BAD_DEST_QP;
+        return (enum status)knob_or(fabric->knobs.gone_status, STATUS_BAD_DEST_QP);
     }
     if (responder->qkey != wqe->qkey) {
         nic->counts.wrong_qkeys++;
