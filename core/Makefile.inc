@@ -25,6 +25,7 @@ CORE_SOURCE_FILES = \
     core/rdm/close.c core/rdm/close.h \
     core/rdm/completion.c core/rdm/completion.h \
     core/rdm/credits.c core/rdm/credits.h \
+    core/rdm/departures.c core/rdm/departures.h \
     core/rdm/dispatch.c core/rdm/dispatch.h \
     core/rdm/endpoint.c core/rdm/endpoint.h \
     core/rdm/events.c core/rdm/events.h \
@@ -69,6 +70,7 @@ CORE_SOURCE_FILES = \
     core/srd/mr_cache.c core/srd/mr_cache.h \
     core/srd/negotiation.h \
     core/srd/nics.c core/srd/nics.h \
+    core/srd/pages.c core/srd/pages.h \
     core/srd/rail.c core/srd/rail.h \
     core/srd/receive.c core/srd/receive.h \
     core/srd/send.c core/srd/send.h \

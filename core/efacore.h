@@ -24,20 +24,28 @@ typedef struct efac_endpoint efac_endpoint;
 #define EFAC_QUEUE_LIMIT_MAX 1024
 #define EFAC_ELEMENT_SIZE_MAX 32
 
+#define EFAC_NO_NAME UINT64_MAX
+
 typedef struct efac_callbacks {
     /*
-     * Move the next `size` bytes of a buffer that has a packer. pack returns how many it moved: it
-     * may stop before an element that does not fit, of at most EFAC_ELEMENT_SIZE_MAX bytes.
+     * Move the next `size` bytes of a buffer that has a packer, and return how many they moved.
+     * Both may stop before an element that is cut, of at most EFAC_ELEMENT_SIZE_MAX bytes. unpack
+     * takes all of the `last` bytes of a message.
      */
     size_t (*pack)(void *packer, void *to, size_t size);
-    void (*unpack)(void *packer, const void *from, size_t size);
+    size_t (*unpack)(void *packer, const void *from, size_t size, bool last);
+    /*
+     * Asked before each look-up in the registration cache: has efac_memory_released heard of every
+     * release so far? It may be called from here. After a no, nothing is cached again.
+     */
+    bool (*releases_are_known)(void);
     /* The event queue has something to read. */
     void (*events_ready)(efac_endpoint *endpoint);
     /* Something that the user should know, and that the job survives. Must not call back in. */
     void (*notice)(const char *text);
     /* The same of a peer, to be read as "`what` PEER: `text`". */
     void (*notice_about)(const char *what, uint64_t name, const char *text);
-    /* The name of the peer that a posted receive waits for. Must not call back in. */
+    /* Whom a posted receive waits for, or EFAC_NO_NAME. Must not call back in. */
     uint64_t (*name_of_source)(uint32_t context, int32_t rank);
     /* A receive has waited long for this peer: insert it, and call efac_check_on. */
     void (*waited_long)(uint64_t name);
@@ -52,6 +60,14 @@ typedef enum efac_rx_cq_data {
     EFAC_RX_CQ_DATA_OFF,
 } efac_rx_cq_data;
 
+/* What a user may turn off. */
+enum efac_feature {
+    EFAC_FEATURE_RDMA_READ = 1 << 0,
+    EFAC_FEATURE_RDMA_WRITE = 1 << 1,
+    EFAC_FEATURE_WIDE_WQE = 1 << 2,
+    EFAC_FEATURE_MR_CACHE = 1 << 3,
+};
+
 typedef struct efac_config {
     efac_callbacks callbacks;
     uint64_t name; /* goes into the address; means nothing to the core */
@@ -59,6 +75,9 @@ typedef struct efac_config {
     unsigned local_ranks;
     bool expect_remote_peers; /* otherwise the device is rarely polled until a peer uses it */
     bool threaded;
+    /* Otherwise, if set, a flag that turns true before a second thread makes its first call. */
+    const bool *threads_started;
+    unsigned disabled; /* efac_feature */
     bool shm;
     bool cma;
     bool direct_queues;
@@ -87,6 +106,8 @@ typedef struct efac_info {
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;
+    bool wide_wqes;
+    bool registers_buffers;  /* false where the kernel would hide them from a forked child */
     size_t packet_payload;   /* the largest message that is one packet of the device */
     size_t cq_data_size;     /* always 4: it says nothing of what the device can do */
     size_t registered_bytes; /* in packet pools */
@@ -134,10 +155,23 @@ EFAC_EXPORT int efac_av_insert(efac_endpoint *endpoint, const void *address, siz
 EFAC_EXPORT int efac_av_remove(efac_endpoint *endpoint, fi_addr_t address);
 EFAC_EXPORT int efac_av_name(efac_endpoint *endpoint, fi_addr_t address, uint64_t *name);
 /*
+ * Says whether the peers named `first` to `last` are still needed. One that is not is forgotten as
+ * soon as it has ended, and its fi_addr_t is then invalid. Runs no callback.
+ */
+EFAC_EXPORT void efac_av_set_needed(efac_endpoint *endpoint, uint64_t first, uint64_t last,
+                                    bool needed);
+/*
  * Probes a peer. If it has failed, ends the receives that have waited long for it instead, and
  * returns its failure.
  */
 EFAC_EXPORT int efac_check_on(efac_endpoint *endpoint, fi_addr_t address);
+/* Does this failure of a peer prove that it has ended? After most others it may have. */
+static inline bool efac_failure_is_an_end(int code)
+{
+    return code == -FI_ECONNRESET || code == -FI_ENOENT;
+}
+/* Queues the error event of a failed peer, unless it has had one. */
+EFAC_EXPORT void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address);
 
 /* ---- Matched messages ---- */
 
@@ -199,6 +233,8 @@ EFAC_EXPORT bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern,
                             efac_probe_result *result, efac_message **claimed);
 EFAC_EXPORT void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed,
                                       efac_request *request);
+/* Receives a context's unexpected messages into nowhere, so that their sends complete. */
+EFAC_EXPORT void efac_discard_unexpected(efac_endpoint *endpoint, uint32_t context);
 /* Frees a context's queues if they are empty. */
 EFAC_EXPORT void efac_release_context(efac_endpoint *endpoint, uint32_t context);
 

@@ -26,8 +26,8 @@ typedef struct closing {
  */
 bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigned status)
 {
-    bool awaited = type == EFAC_PACKET_RECEIPT || type == EFAC_PACKET_READ_DONE ||
-                   type == EFAC_PACKET_HEADERLESS || efac_is_sequenced(type);
+    bool awaited =
+        type == EFAC_PACKET_RECEIPT || type == EFAC_PACKET_HEADERLESS || efac_is_sequenced(type);
     return awaited && resource_management && status == EFAC_SRD_RNR;
 }
 

@@ -49,7 +49,8 @@ static uint64_t draw_incarnation(void)
 static void init_state(efac_endpoint *endpoint, const efac_config *config)
 {
     endpoint->config = *config;
-    endpoint->threaded = config->threaded;
+    endpoint->threaded = config->threaded || !config->threads_started ? &endpoint->config.threaded
+                                                                      : config->threads_started;
     endpoint->completed_end = &endpoint->completed;
     endpoint->address = (efac_address){.version = EFAC_WIRE_VERSION,
                                        .incarnation = draw_incarnation(),
@@ -65,6 +66,7 @@ static void init_state(efac_endpoint *endpoint, const efac_config *config)
     efac_pool_init(&endpoint->inbounds, sizeof(efac_inbound));
     efac_pool_init(&endpoint->outbounds, sizeof(efac_outbound));
     efac_pool_init(&endpoint->initiated, sizeof(efac_initiated));
+    efac_pool_init(&endpoint->discards, sizeof(efac_discard));
 }
 
 static int open_inbox(efac_endpoint *endpoint, efac_error *error)
@@ -82,7 +84,7 @@ static int open_inbox(efac_endpoint *endpoint, efac_error *error)
     for (unsigned ring = 0; ring < inbox->ring_count; ring++) {
         efac_shm_reader_init_ring(&inbox->rings[ring], inbox->segment, ring);
     }
-    if (config->shm && config->cma) {
+    if (config->shm && config->cma && config->local_ranks > 1) {
         efac_cma_allow_peers();
     }
     return 0;
@@ -128,10 +130,12 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     efac_pool_clear(&endpoint->inbounds);
     efac_pool_clear(&endpoint->outbounds);
     efac_pool_clear(&endpoint->initiated);
+    efac_pool_clear(&endpoint->discards);
     free(endpoint->regions.slots);
     efac_events_clear(&endpoint->events);
     free(endpoint->budget.throttled);
     free(endpoint->watchdog.awaited);
+    free(endpoint->departures.incarnations);
     pthread_mutex_destroy(&endpoint->lock);
     free(endpoint);
 }
@@ -161,6 +165,8 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
     EFAC_FOREACH_RAIL (rail, endpoint) {
         info->rails[rail - endpoint->rail] = rail->device.name;
         info->direct_queues = rail->direct;
+        info->wide_wqes = rail->inline_size > EFAC_WQE_INLINE;
+        info->registers_buffers = !rail->device.hides_pages_from_fork;
         info->inline_payload =
             efac_max(rail->inline_size, sizeof(efac_header)) - sizeof(efac_header);
         info->packet_payload = address->mtu - sizeof(efac_header);

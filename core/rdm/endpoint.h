@@ -44,6 +44,15 @@ typedef struct efac_watchdog {
     size_t capacity;
 } efac_watchdog;
 
+/* The peers that are no longer needed, until they have ended. */
+typedef struct efac_departures {
+    uint64_t *incarnations;
+    size_t count;
+    size_t capacity;
+    uint64_t review_at_us;
+    uint64_t interval_us;
+} efac_departures;
+
 enum efac_announcement {
     EFAC_ANNOUNCE_EVENTS = 1 << 0,
     EFAC_ANNOUNCE_WAITS = 1 << 1,
@@ -54,9 +63,10 @@ enum {
 };
 
 struct efac_endpoint {
-    bool threaded;
-    uint8_t unannounced; /* efac_announcement */
-    bool poll_due;       /* a sender that never waits must still hear from its peers now and then */
+    const bool *threaded; /* may turn true at any time */
+    bool locked;          /* by efac_lock, so that a call ends as it began */
+    uint8_t unannounced;  /* efac_announcement */
+    bool poll_due; /* a sender that never waits must still hear from its peers now and then */
     uint8_t calls_until_chores;
     efac_list *completed; /* requests whose callbacks are due, linked through link.next */
     efac_list **completed_end;
@@ -82,6 +92,7 @@ struct efac_endpoint {
     efac_pool inbounds;
     efac_pool outbounds;
     efac_pool initiated;
+    efac_pool discards; /* the receives of efac_discard_unexpected */
     efac_regions regions;
     uint32_t next_rma_id;
     uint32_t credits_out; /* granted, and not yet seen used */
@@ -89,6 +100,7 @@ struct efac_endpoint {
     efac_streams streams;
     efac_event_queue events;
     efac_watchdog watchdog;
+    efac_departures departures;
     efac_config config;
     efac_address address;
     efac_rail_address more_rails[EFAC_RAILS_MAX - 1]; /* the rest of `address` */
@@ -103,14 +115,27 @@ void efac_announce(efac_endpoint *endpoint, unsigned announcements);
 
 EFAC_INLINE void efac_lock(efac_endpoint *endpoint)
 {
-    if (EFAC_UNLIKELY(endpoint->threaded)) {
+    if (EFAC_UNLIKELY(*endpoint->threaded)) {
         pthread_mutex_lock(&endpoint->lock);
+        endpoint->locked = true;
     }
+}
+
+EFAC_INLINE bool efac_try_lock(efac_endpoint *endpoint)
+{
+    if (EFAC_UNLIKELY(*endpoint->threaded)) {
+        if (pthread_mutex_trylock(&endpoint->lock) != 0) {
+            return false;
+        }
+        endpoint->locked = true;
+    }
+    return true;
 }
 
 EFAC_INLINE void efac_unlock(efac_endpoint *endpoint)
 {
-    if (EFAC_UNLIKELY(endpoint->threaded)) {
+    if (EFAC_UNLIKELY(endpoint->locked)) {
+        endpoint->locked = false;
         pthread_mutex_unlock(&endpoint->lock);
     }
 }

@@ -10,11 +10,6 @@ static efac_peer *stranger_at(efac_list *link)
     return efac_peer_of(EFAC_CONTAINER(link, efac_peer_entry, link));
 }
 
-static bool is_quiet(const efac_peer *peer)
-{
-    return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
-}
-
 /* Over several rails a RESET could be lost, and nothing would send it again. */
 static bool can_reset(const efac_peer *peer)
 {
@@ -79,7 +74,7 @@ void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agre
     }
 }
 
-static void evict(efac_endpoint *endpoint, efac_peer *peer)
+void efac_evict_stranger(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_peer_release(endpoint, peer);
     efac_av_evict_stranger(&endpoint->av, &peer->entry);
@@ -101,8 +96,8 @@ void efac_evict_strangers(efac_endpoint *endpoint)
         if (efac_peer_has_session(peer) && !over) {
             return;
         }
-        if (is_quiet(peer) && (!efac_peer_has_session(peer) || efac_peer_failed(peer))) {
-            evict(endpoint, peer);
+        if (efac_peer_is_quiet(peer) && (!efac_peer_has_session(peer) || efac_peer_failed(peer))) {
+            efac_evict_stranger(endpoint, peer);
             continue;
         }
         if (!over) {
@@ -110,7 +105,7 @@ void efac_evict_strangers(efac_endpoint *endpoint)
         }
         /* First, since a reset that cannot be sent fails the peer, and the report promotes it. */
         efac_av_touch_stranger(&endpoint->av, &peer->entry);
-        if (is_quiet(peer) && can_reset(peer)) {
+        if (efac_peer_is_quiet(peer) && can_reset(peer)) {
             start_reset(endpoint, peer);
         }
     }
@@ -126,7 +121,7 @@ static bool start_reset_for_address_handle(efac_endpoint *endpoint)
 {
     EFAC_LIST_FOREACH (link, &endpoint->av.strangers) {
         efac_peer *peer = stranger_at(link);
-        if (alone_holds_address_handle(peer) && is_quiet(peer) && can_reset(peer)) {
+        if (alone_holds_address_handle(peer) && efac_peer_is_quiet(peer) && can_reset(peer)) {
             start_reset(endpoint, peer);
             return true;
         }

@@ -16,4 +16,7 @@ bool efac_free_an_address_handle(efac_endpoint *endpoint);
 void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header);
 void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agreed);
 
+/* For one that has no operation under way. */
+void efac_evict_stranger(efac_endpoint *endpoint, efac_peer *peer);
+
 #endif

@@ -62,6 +62,7 @@ void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
         invalidate(endpoint, peer, path, EFAC_SRD_OK);
     }
     efac_peer_fail(endpoint, peer, -FI_ECONNABORTED, &given_up);
+    efac_peer_report_failure(endpoint, peer);
 }
 
 /* ---- The receiver ---- */

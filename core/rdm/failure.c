@@ -15,9 +15,11 @@
 static const efac_error ended = {"it has ended. Fix: find out why; a rank must complete its sends "
                                  "and receives before MPI_Finalize."};
 
-static bool ended_by_itself(int code)
+/* The device may report a peer that has finalized as gone, reset, silent or unreachable. */
+static bool may_have_ended(int code)
 {
-    return code == -FI_ECONNRESET || code == -FI_ENOENT;
+    return efac_failure_is_an_end(code) || code == -FI_ECONNABORTED || code == -FI_ETIMEDOUT ||
+           code == -FI_EHOSTUNREACH;
 }
 
 void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error)
@@ -31,7 +33,7 @@ void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const ef
     efac_schedule(endpoint, peer);
     peer->work->unreported = efac_alloc(sizeof *error);
     *peer->work->unreported = *error;
-    if (!ended_by_itself(code)) {
+    if (!may_have_ended(code)) {
         efac_peer_report_failure(endpoint, peer);
     }
 }
@@ -46,6 +48,22 @@ void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
         peer->work && peer->work->unreported ? peer->work->unreported : &ended;
     efac_peer_promote(endpoint, peer); /* so that the report has a source */
     efac_events_push_error(endpoint, peer->entry.index, peer->failure, error);
+}
+
+void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
+{
+    efac_lock(endpoint);
+    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
+    if (peer && efac_peer_failed(peer)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+    efac_leave(endpoint);
+}
+
+bool efac_peer_holds_cause(const efac_peer *peer)
+{
+    return efac_peer_failed(peer) && !peer->failure_reported &&
+           !efac_failure_is_an_end(peer->failure);
 }
 
 /* Does the send behind this FIRST still wait, or has it failed, for a receipt or for room? */
@@ -208,7 +226,7 @@ void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
         efac_watchdog_fail_receives(endpoint, peer);
     }
     bool may_say_more =
-        peer->link == EFAC_LINK_SRD && ended_by_itself(peer->failure) && !peer->work->heard_out;
+        peer->link == EFAC_LINK_SRD && may_have_ended(peer->failure) && !peer->work->heard_out;
     if (efac_peer_failed(peer) && !may_say_more) {
         efac_peer_fail_queued(endpoint, peer);
         if (efac_has_paths(peer) && peer->in_flight == 0) {

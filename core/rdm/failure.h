@@ -25,4 +25,7 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer);
 void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet);
 void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
 
+/* Does its work hold a cause of failure that has yet to be reported, and cannot be guessed? */
+bool efac_peer_holds_cause(const efac_peer *peer);
+
 #endif

@@ -11,9 +11,25 @@ efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id)
     return node ? EFAC_CONTAINER(node, efac_inbound, node) : NULL;
 }
 
+/*
+ * Ids wrap, and a sender reuses that of a send which is complete. Such a message may still wait
+ * here for its receive. No packet will name it again, so it is filed under its buffer's address.
+ */
+static bool vacate_id(efac_inbound *holder)
+{
+    if (!holder->staging || holder->arrived < holder->expected) {
+        return false;
+    }
+    efac_map *map = &holder->peer->work->inbound;
+    efac_map_remove(map, &holder->node);
+    efac_map_add(map, &holder->node, &holder->staging, sizeof holder->staging);
+    return true;
+}
+
 efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size)
 {
-    if (efac_inbound_find(peer, id)) {
+    efac_inbound *holder = efac_inbound_find(peer, id);
+    if (holder && !vacate_id(holder)) {
         return NULL;
     }
     efac_inbound *inbound = efac_pool_get(&endpoint->inbounds);
@@ -36,7 +52,7 @@ void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int sta
     bool makes_room = inbound->staging && status == 0;
     if (request && status == 0) {
         if (inbound->staging) {
-            efac_write_payload(endpoint, request, 0, inbound->staging, inbound->size);
+            efac_write_whole(endpoint, request, inbound->staging, inbound->size);
         }
         efac_complete_receive(endpoint, request, inbound->size);
     } else if (request) {
@@ -63,6 +79,53 @@ static void finish_if_whole(efac_endpoint *endpoint, efac_inbound *inbound)
     }
 }
 
+/* Completes the element that the last packet cut, if `data` has the rest. Returns what is left. */
+static efac_body unpack_carried(const efac_endpoint *endpoint, efac_inbound *inbound,
+                                efac_body data, bool last)
+{
+    size_t carried = inbound->carried;
+    size_t added = efac_min(data.size, sizeof inbound->carry - carried);
+    memcpy(inbound->carry + carried, data.bytes, added);
+    size_t used = endpoint->config.callbacks.unpack(inbound->request->packer, inbound->carry,
+                                                    carried + added, last && added == data.size);
+    inbound->carried = (uint8_t)(used ? 0 : carried + added);
+    size_t taken = used ? used - carried : added;
+    return (efac_body){data.bytes + taken, data.size - taken};
+}
+
+/* A packer gets whole elements only, wherever the packets end. */
+static void unpack_piece(const efac_endpoint *endpoint, efac_inbound *inbound, efac_body data,
+                         bool last)
+{
+    efac_prefetch(data.bytes, data.size);
+    if (inbound->carried) {
+        data = unpack_carried(endpoint, inbound, data, last);
+    }
+    if (data.size > 0) {
+        size_t used = endpoint->config.callbacks.unpack(inbound->request->packer, data.bytes,
+                                                        data.size, last);
+        inbound->carried = (uint8_t)(data.size - used);
+        memcpy(inbound->carry, data.bytes + used, inbound->carried);
+    }
+}
+
+/* Copies data into the receive's buffer, as much as fits. */
+static void write_piece(const efac_endpoint *endpoint, efac_inbound *inbound, size_t offset,
+                        efac_body data)
+{
+    const efac_request *request = inbound->request;
+    size_t end = efac_min(inbound->expected, request->size);
+    if (EFAC_UNLIKELY(offset >= end)) {
+        return;
+    }
+    data.size = efac_min(data.size, end - offset);
+    if (EFAC_UNLIKELY(request->packer)) {
+        unpack_piece(endpoint, inbound, data, offset + data.size == end);
+    } else {
+        efac_copy((uint8_t *)request->buffer + offset, data.bytes, data.size);
+    }
+}
+
 bool efac_inbound_land(efac_endpoint *endpoint, efac_inbound *inbound, uint64_t offset,
                        efac_body data)
 {
@@ -74,7 +137,7 @@ bool efac_inbound_land(efac_endpoint *endpoint, efac_inbound *inbound, uint64_t 
     if (inbound->staging) {
         efac_copy(inbound->staging + offset, data.bytes, data.size);
     } else {
-        efac_write_payload(endpoint, inbound->request, offset, data.bytes, data.size);
+        write_piece(endpoint, inbound, offset, data);
     }
     inbound->arrived += data.size;
     finish_if_whole(endpoint, inbound);

@@ -22,6 +22,7 @@ typedef struct efac_inbound {
     uint32_t id;
     uint8_t phase; /* efac_inbound_phase */
     bool wants_receipt;
+    uint8_t carried; /* bytes in `carry` */
     efac_peer *peer;
     efac_request *request; /* NULL until matched */
     size_t size;           /* the message's */
@@ -42,7 +43,8 @@ typedef struct efac_inbound {
             uint8_t *seen; /* a bit for each chunk */
         } stream;
         efac_cma_job copy;
-        efac_device_keys keys; /* of an offer over several rails */
+        efac_device_keys keys;                /* of an offer over several rails */
+        uint8_t carry[EFAC_ELEMENT_SIZE_MAX]; /* for a packer: the start of an element */
     };
 } efac_inbound;
 
@@ -65,19 +67,19 @@ static inline bool efac_inbound_takes_any_order(const efac_inbound *inbound)
     return inbound->staging || (inbound->request && !inbound->request->packer);
 }
 
-/* Copies data into a receive's buffer, as much as fits. */
-EFAC_INLINE void efac_write_payload(const efac_endpoint *endpoint, const efac_request *request,
-                                    size_t offset, const void *from, size_t size)
+/* Copies a whole message into a receive's buffer, as much as fits. */
+EFAC_INLINE void efac_write_whole(const efac_endpoint *endpoint, const efac_request *request,
+                                  const void *from, size_t size)
 {
-    if (EFAC_UNLIKELY(offset >= request->size)) {
+    if (EFAC_UNLIKELY(request->size == 0)) {
         return;
     }
-    size = efac_min(size, request->size - offset);
+    size = efac_min(size, request->size);
     if (EFAC_UNLIKELY(request->packer)) {
         efac_prefetch(from, size);
-        endpoint->config.callbacks.unpack(request->packer, from, size);
+        endpoint->config.callbacks.unpack(request->packer, from, size, true);
     } else {
-        efac_copy((uint8_t *)request->buffer + offset, from, size);
+        efac_copy(request->buffer, from, size);
     }
 }
 
@@ -95,7 +97,7 @@ EFAC_INLINE void efac_deliver_whole(efac_endpoint *endpoint, efac_request *reque
     request->envelope.rank = rank;
     request->envelope.tag = tag;
     efac_complete_receive(endpoint, request, data.size);
-    efac_write_payload(endpoint, request, 0, data.bytes, data.size);
+    efac_write_whole(endpoint, request, data.bytes, data.size);
 }
 
 #endif

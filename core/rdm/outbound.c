@@ -109,8 +109,23 @@ void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outboun
     efac_pool_put(&endpoint->outbounds, outbound);
 }
 
+static efac_outbound *find(const efac_peer *peer, uint32_t id)
+{
+    efac_map_node *node = peer->work ? efac_map_find(&peer->work->outbound, &id, sizeof id) : NULL;
+    return node ? EFAC_CONTAINER(node, efac_outbound, node) : NULL;
+}
+
+/* A message's id is its sequence number, which wraps. A HELLO uses up one that is still taken. */
+static void skip_ids_in_use(efac_endpoint *endpoint, efac_peer *peer)
+{
+    while (EFAC_UNLIKELY(find(peer, peer->send_sequence))) {
+        efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HELLO}, NULL, 0);
+    }
+}
+
 bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
+    skip_ids_in_use(endpoint, peer);
     efac_first first = {(uint32_t)request->size, (request->envelope.flags & EFAC_SEND_SYNC) != 0};
     size_t room = peer->link == EFAC_LINK_SHM ? EFAC_SHM_SHORT_CHUNK
                                               : efac_body_max(endpoint, peer) - sizeof first;
@@ -182,6 +197,7 @@ static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outb
 bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                                efac_offer_reason reason)
 {
+    skip_ids_in_use(endpoint, peer);
     efac_offer offer = {.size = request->size, .eager = reason == EFAC_OFFER_SLOW_RING};
     efac_outgoing outgoing;
     size_t size = sizeof offer + (efac_has_paths(peer) ? sizeof(efac_device_keys) : 0);
@@ -320,8 +336,7 @@ static bool handle_assist(efac_endpoint *endpoint, efac_peer *peer, const efac_r
 
 static efac_outbound *find_awaiting(const efac_peer *peer, uint32_t id)
 {
-    efac_map_node *node = peer->work ? efac_map_find(&peer->work->outbound, &id, sizeof id) : NULL;
-    efac_outbound *outbound = node ? EFAC_CONTAINER(node, efac_outbound, node) : NULL;
+    efac_outbound *outbound = find(peer, id);
     return outbound && outbound->awaits_reply ? outbound : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "core/rdm/paths.h"
 #include "core/rdm/progress.h"
 #include "core/rdm/rails.h"
+#include "core/shm/cma.h"
 
 /* Leaves room for payload after an introduction, a header and the largest fixed part. */
 #define MTU_MIN 512
@@ -19,19 +20,43 @@ static efac_link choose_link(const efac_endpoint *endpoint, const efac_address *
     return both_share && address->node == own->node ? EFAC_LINK_SHM : EFAC_LINK_SRD;
 }
 
+static bool has_device(const efac_address *address)
+{
+    return address->capabilities & EFAC_SRD_PRESENT && address->mtu >= MTU_MIN;
+}
+
+/* For a rank of this host that shared memory does not reach. */
+static int explain_separation(const efac_address *own, const efac_address *address,
+                              efac_error *error)
+{
+    if (own->node != address->node) {
+        return efac_error_set(
+            error, -FI_EHOSTUNREACH,
+            "it is on this host, but in another IPC namespace, so the two share no memory, and "
+            "they do not both have an EFA device. Fix: start the host's ranks in one IPC "
+            "namespace (docker run --ipc=host; apptainer without --ipc or --containall).");
+    }
+    return efac_error_set(error, -FI_EHOSTUNREACH,
+                          "it is on this host, but one of the two has mtl_efa_shm 0, and they do "
+                          "not both have an EFA device. Fix: set mtl_efa_shm to 1 in both.");
+}
+
 static int check_devices(const efac_endpoint *endpoint, const efac_address *address,
                          efac_error *error)
 {
+    if (endpoint->rail && has_device(address)) {
+        return 0;
+    }
+    if (efac_shm_same_host(endpoint->address.node, address->node)) {
+        return explain_separation(&endpoint->address, address, error);
+    }
     if (!endpoint->rail) {
         *error = endpoint->why_no_device;
         return -FI_EHOSTUNREACH;
     }
-    if (!(address->capabilities & EFAC_SRD_PRESENT) || address->mtu < MTU_MIN) {
-        return efac_error_set(error, -FI_EHOSTUNREACH,
-                              "it has no EFA device in use. Fix: give every node of the job one; "
-                              "--mca mtl_efa_verbose 1 makes each rank say what it found.");
-    }
-    return 0;
+    return efac_error_set(error, -FI_EHOSTUNREACH,
+                          "it has no EFA device in use. Fix: give every node of the job one; "
+                          "--mca mtl_efa_verbose 1 makes each rank say what it found.");
 }
 
 /* RDMA needs both ends to have it, and the first generation works only with itself. */
@@ -83,6 +108,10 @@ static efac_peer *create(efac_endpoint *endpoint, const efac_address *address, e
         peer->shm.segment = address->shm_segment;
         peer->packet_max = EFAC_SHM_PACKET_MAX;
         peer->obstacles |= EFAC_OBSTACLE_UNATTACHED;
+    }
+    /* A rank that started alone on its node has not yet let anyone into its memory. */
+    if (link == EFAC_LINK_SHM && endpoint->config.cma && endpoint->config.local_ranks == 1) {
+        efac_cma_allow_peers();
     }
     return peer;
 }
@@ -159,6 +188,7 @@ void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
         return;
     }
     if (peer->link == EFAC_LINK_SHM && peer->shm.writer) {
+        efac_shm_give_back_ring(peer->shm.writer);
         efac_shm_segment_detach(peer->shm.writer->segment);
     }
     free(peer->shm.writer);

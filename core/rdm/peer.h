@@ -173,4 +173,9 @@ static inline bool efac_peer_is_awaited(const efac_peer *peer)
            (efac_peer_failed(peer) && peer->work && !peer->work->heard_out);
 }
 
+static inline bool efac_peer_is_quiet(const efac_peer *peer)
+{
+    return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
+}
+
 #endif

@@ -5,6 +5,7 @@
 #include "core/rdm/backlog.h"
 #include "core/rdm/budget.h"
 #include "core/rdm/completion.h"
+#include "core/rdm/departures.h"
 #include "core/rdm/eviction.h"
 #include "core/rdm/failover.h"
 #include "core/rdm/failure.h"
@@ -154,7 +155,7 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
         efac_peer *peer = EFAC_CONTAINER(working->next, efac_peer_work, all)->peer;
         done = working->next == last;
         efac_list_move_to_end(working, working->next);
-        if (peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer)) {
+        if (efac_peer_is_quiet(peer) && !efac_peer_holds_cause(peer)) {
             efac_peer_end_work(peer);
             continue;
         }
@@ -180,6 +181,7 @@ EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint, bool links_are_empt
     }
     efac_budget_review(endpoint);
     efac_evict_strangers(endpoint);
+    efac_departures_review(endpoint);
     review_busy_peers(endpoint, links_are_empty);
 }
 
@@ -202,7 +204,7 @@ int efac_progress_locked(efac_endpoint *endpoint)
 
 bool efac_progress_quietly(efac_endpoint *endpoint)
 {
-    if (pthread_mutex_trylock(&endpoint->lock) != 0) {
+    if (!efac_try_lock(endpoint)) {
         return false;
     }
     uint64_t received = endpoint->counters.receive_completions;
@@ -211,14 +213,14 @@ bool efac_progress_quietly(efac_endpoint *endpoint)
         efac_srd_ring_doorbell(endpoint->rail);
     }
     bool busy = endpoint->counters.receive_completions != received;
-    pthread_mutex_unlock(&endpoint->lock);
+    efac_unlock(endpoint);
     return busy;
 }
 
 int efac_progress(efac_endpoint *endpoint)
 {
     /* Whoever holds the lock is either making progress or about to leave. */
-    if (EFAC_UNLIKELY(endpoint->threaded) && pthread_mutex_trylock(&endpoint->lock) != 0) {
+    if (!efac_try_lock(endpoint)) {
         return 0;
     }
     int count = progress(endpoint);

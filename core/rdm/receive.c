@@ -28,7 +28,7 @@ void efac_receive(efac_endpoint *endpoint, efac_request *request)
 {
     size_t number = efac_match_queue_number(request->envelope.context, request->envelope.tag);
     efac_match_queue *queue =
-        endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->matcher, number);
+        *endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->matcher, number);
     if (EFAC_LIKELY(queue && efac_list_empty(&queue->unexpected))) {
         efac_match_add_posted(queue, request);
     } else {
@@ -72,6 +72,34 @@ void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed, efac_r
     efac_lock(endpoint);
     request->awaits_match = false;
     efac_unexpected_deliver(endpoint, claimed, request);
+    efac_leave(endpoint);
+}
+
+static void free_discard(efac_request *request)
+{
+    efac_endpoint *endpoint = EFAC_CONTAINER(request, efac_discard, request)->endpoint;
+    efac_lock(endpoint);
+    efac_pool_put(&endpoint->discards, request);
+    efac_unlock(endpoint);
+}
+
+static void discard_all(efac_endpoint *endpoint, efac_match_queue *queue)
+{
+    while (queue && !efac_list_empty(&queue->unexpected)) {
+        efac_message *message = EFAC_CONTAINER(queue->unexpected.next, efac_message, link);
+        efac_discard *discard = efac_pool_get(&endpoint->discards);
+        *discard = (efac_discard){.request.complete = free_discard, .endpoint = endpoint};
+        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
+        efac_unexpected_deliver(endpoint, message, &discard->request);
+    }
+}
+
+void efac_discard_unexpected(efac_endpoint *endpoint, uint32_t context)
+{
+    efac_lock(endpoint);
+    size_t first = efac_match_queue_number(context, 0);
+    discard_all(endpoint, efac_match_existing_queue(&endpoint->matcher, first));
+    discard_all(endpoint, efac_match_existing_queue(&endpoint->matcher, first + 1));
     efac_leave(endpoint);
 }
 

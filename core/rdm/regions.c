@@ -50,7 +50,7 @@ static void offer_to_device(efac_endpoint *endpoint, efac_region *region)
     unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
     access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
     key->device = efac_expose(endpoint, &region->exposure, UINT_MAX, (void *)(uintptr_t)key->base,
-                              key->size, access);
+                              key->size, access | EFAC_MR_FOR_WINDOW);
     key->device_access = key->device.rails ? served : 0;
 }
 

@@ -25,6 +25,9 @@ void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *i
     if (initiated->mr) {
         efac_mr_release(&endpoint->rail->registrations, initiated->mr);
     }
+    if (EFAC_UNLIKELY(status != 0) && efac_peer_failed(peer)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
     efac_list_remove(&initiated->transfer.link);
     efac_complete_send(endpoint, &initiated->rma->request, status);
     efac_pool_put(&endpoint->initiated, initiated);

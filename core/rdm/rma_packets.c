@@ -69,7 +69,9 @@ void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_in
     static const efac_transfer_methods request = {.advance = advance_request,
                                                   .fail = efac_rma_fail};
     const efac_rma *rma = initiated->rma;
-    initiated->id = endpoint->next_rma_id++;
+    do { /* ids wrap, and this peer may have left one unanswered since the last time round */
+        initiated->id = endpoint->next_rma_id++;
+    } while (peer->work && efac_map_find(&peer->work->rma, &initiated->id, sizeof initiated->id));
     initiated->moved = initiated->data_is_there ? rma->request.size : 0;
     endpoint->counters.rma_in_packets += rma->operation <= EFAC_GET && !initiated->data_is_there;
     efac_start_transfer(endpoint, peer, &initiated->transfer,

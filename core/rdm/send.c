@@ -79,7 +79,7 @@ EFAC_NOINLINE static bool try_send_checked(efac_endpoint *endpoint, fi_addr_t de
 bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination, efac_envelope envelope,
                    const void *buffer, size_t size)
 {
-    if (EFAC_UNLIKELY(endpoint->threaded || endpoint->av.mode == EFAC_AV_STRICT)) {
+    if (EFAC_UNLIKELY(*endpoint->threaded || endpoint->av.mode == EFAC_AV_STRICT)) {
         return try_send_checked(endpoint, destination, envelope, buffer, size);
     }
     efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, destination));

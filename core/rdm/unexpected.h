@@ -5,6 +5,12 @@
 
 #include "core/rdm/inbound.h"
 
+/* A receive with no room, which frees itself. */
+typedef struct efac_discard {
+    efac_request request;
+    efac_endpoint *endpoint;
+} efac_discard;
+
 void efac_unexpected_init(efac_endpoint *endpoint);
 void efac_unexpected_clear(efac_endpoint *endpoint);
 

@@ -36,7 +36,8 @@ static void age(void *context, efac_request *receive)
         return;
     }
     uint64_t name = source_of(endpoint, receive);
-    if (watchdog->count > 0 && watchdog->awaited[watchdog->count - 1] == name) {
+    if (name == EFAC_NO_NAME ||
+        (watchdog->count > 0 && watchdog->awaited[watchdog->count - 1] == name)) {
         return;
     }
     if (watchdog->count == watchdog->capacity) {

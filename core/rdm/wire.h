@@ -37,10 +37,10 @@ typedef enum efac_packet_type {
     EFAC_PACKET_RMA_DONE = 12,
     EFAC_PACKET_CREDIT_REQUEST = 13,
     EFAC_PACKET_CREDIT = 14,
+    EFAC_PACKET_READ_DONE = 15, /* frees a buffered send's space before a later reply is seen */
 
     /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
     EFAC_PACKET_RECEIPT = 32,
-    EFAC_PACKET_READ_DONE = 33,
     EFAC_PACKET_PULL = 34,
     EFAC_PACKET_ASSIST = 35,
     EFAC_PACKET_RESET = 36,

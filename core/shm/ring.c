@@ -32,19 +32,47 @@ void efac_shm_refresh(efac_shm_writer *writer)
 }
 
 /* Packets still in the queue may be overtaken; sequence numbers restore their order. */
+static void move_to_ring(efac_shm_writer *writer, uint32_t ring, uint64_t position)
+{
+    efac_shm_segment *segment = writer->segment;
+    writer->ring = efac_shm_ring_bytes(segment, ring);
+    writer->ring_number = (uint8_t)ring;
+    writer->position = position;
+    writer->mask = segment->ring_size - 1;
+    writer->consumed = &segment->ring_consumed[ring].bytes;
+    efac_shm_refresh(writer);
+}
+
+static void claim_left_ring(efac_shm_writer *writer)
+{
+    for (uint32_t ring = 0; ring < writer->segment->ring_count && !writer->ring; ring++) {
+        _Atomic uint64_t *left_at = &writer->segment->ring_left_at[ring];
+        uint64_t seen = atomic_load_explicit(left_at, memory_order_relaxed);
+        if (seen && atomic_compare_exchange_weak(left_at, &seen, 0)) {
+            move_to_ring(writer, ring, seen - 1);
+        }
+    }
+}
+
 static void claim_ring(efac_shm_writer *writer)
 {
     efac_shm_segment *segment = writer->segment;
     uint32_t ring = atomic_load_explicit(&segment->rings_claimed, memory_order_relaxed);
     do {
         if (ring >= segment->ring_count) {
+            claim_left_ring(writer);
             return;
         }
     } while (!atomic_compare_exchange_weak(&segment->rings_claimed, &ring, ring + 1));
-    writer->ring = efac_shm_ring_bytes(segment, ring);
-    writer->mask = segment->ring_size - 1;
-    writer->consumed = &segment->ring_consumed[ring].bytes;
-    efac_shm_refresh(writer);
+    move_to_ring(writer, ring, 0);
+}
+
+void efac_shm_give_back_ring(const efac_shm_writer *writer)
+{
+    if (writer->ring) {
+        atomic_store_explicit(&writer->segment->ring_left_at[writer->ring_number],
+                              writer->position + 1, memory_order_release);
+    }
 }
 
 static efac_shm_record *queue_reserve(efac_shm_writer *writer, size_t size)
@@ -63,7 +91,7 @@ static efac_shm_record *queue_reserve(efac_shm_writer *writer, size_t size)
 
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size)
 {
-    if (!writer->ring && ++writer->queued_packets == PACKETS_BEFORE_RING) {
+    if (!writer->ring && ++writer->queued_packets % PACKETS_BEFORE_RING == 0) {
         claim_ring(writer);
     }
     return writer->ring ? efac_shm_ring_reserve(writer, size) : queue_reserve(writer, size);

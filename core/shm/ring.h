@@ -37,6 +37,7 @@ typedef struct efac_shm_writer {
     _Atomic uint64_t *consumed;
     efac_shm_segment *segment;
     uint32_t queued_packets;
+    uint8_t ring_number;
     uint8_t cma_state;
     efac_shm_route route;
 } efac_shm_writer;
@@ -51,6 +52,8 @@ typedef struct efac_shm_reader {
 void efac_shm_writer_init(efac_shm_writer *writer, efac_shm_segment *segment);
 void efac_shm_reader_init_queue(efac_shm_reader *reader, efac_shm_segment *segment);
 void efac_shm_reader_init_ring(efac_shm_reader *reader, efac_shm_segment *segment, unsigned ring);
+/* Leaves the writer's private ring, if it has one, to a later writer. It must write no more. */
+void efac_shm_give_back_ring(const efac_shm_writer *writer);
 
 /* Room for a packet in the ring or the queue, or NULL. Commit it before reserving again. */
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size);

@@ -292,15 +292,15 @@ static void read_prefix(const char *path, char *text, size_t size)
 uint64_t efac_shm_node_id(void)
 {
     struct {
-        uint64_t ipc_namespace;
         char host[72];
         char boot[40];
         uint64_t half;
-    } facts = {.ipc_namespace = namespace_id("/proc/self/ns/ipc")};
+    } facts = {0};
     gethostname(facts.host, sizeof facts.host - 1);
     read_prefix("/proc/sys/kernel/random/boot_id", facts.boot, sizeof facts.boot);
 
-    uint64_t low = efac_hash_words(&facts, sizeof facts);
+    uint32_t low =
+        efac_hash_words(&facts, sizeof facts) ^ (uint32_t)namespace_id("/proc/self/ns/ipc");
     facts.half = 1;
     return (uint64_t)efac_hash_words(&facts, sizeof facts) << 32 | low;
 }

@@ -44,6 +44,8 @@ typedef struct efac_shm_segment {
     _Atomic uint32_t rings_claimed;
     _Atomic bool deaf;   /* the owner will read no more */
     _Atomic bool closed; /* nor write to others */
+    /* Of a ring that its writer has left: where the next one is to go on, plus 1. Otherwise 0. */
+    _Atomic uint64_t ring_left_at[EFAC_SHM_RINGS_MAX];
     efac_shm_position queue_reserved;
     efac_shm_position queue_consumed;
     efac_shm_position ring_consumed[EFAC_SHM_RINGS_MAX];
@@ -74,6 +76,12 @@ static inline bool efac_shm_segment_is_closed(efac_shm_segment *segment)
 
 /* Equal in processes that can attach each other's segments. */
 uint64_t efac_shm_node_id(void);
+
+/* The ids of one host's IPC namespaces differ only in their lower halves. */
+static inline bool efac_shm_same_host(uint64_t node_id, uint64_t other)
+{
+    return node_id >> 32 == other >> 32;
+}
 
 static inline uint8_t *efac_shm_ring_bytes(efac_shm_segment *segment, unsigned ring)
 {

@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "config.h"
-
 #include "core/srd/cq.h"
 
 #include "core/srd/status.h"
@@ -19,11 +17,8 @@ int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t de
                                              .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
                                                          IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_SLID |
                                                          IBV_WC_EX_WITH_SRC_QP};
-    struct efadv_cq_init_attr efa = {0};
-#ifdef HAVE_EFADV_WC_IS_UNSOLICITED
-    efa.wc_flags = capabilities & EFAC_SRD_UNSOLICITED ? EFADV_WC_EX_WITH_IS_UNSOLICITED : 0;
-#endif
-    *cq = (efac_srd_cq){.verbs = efadv_create_cq(device->context, &attributes, &efa, sizeof efa),
+    /* Not efadv_create_cq, which rdma-core 59.0 and 60.0 refuse to a build against an older one. */
+    *cq = (efac_srd_cq){.verbs = ibv_create_cq_ex(device->context, &attributes),
                         .counters = counters,
                         .takes_writes = capabilities & EFAC_SRD_WRITE};
     if (!cq->verbs) {

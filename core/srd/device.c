@@ -50,19 +50,23 @@ static int query(efac_srd_device *device)
     return 0;
 }
 
-/* Before Linux 5.13 a fork would move registered pages away from under the device. */
-static void make_fork_safe(void)
+/*
+ * Before Linux 5.13 a fork would move registered pages away from under the device, so rdma-core
+ * must keep them from the child. Returns whether it does.
+ */
+static bool make_fork_safe(void)
 {
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
         (void)ibv_fork_init();
     }
+    return ibv_is_fork_initialized() != IBV_FORK_UNNEEDED;
 }
 
 int efac_srd_device_open(efac_srd_device *device, struct ibv_context *context, efac_error *error)
 {
     *device = (efac_srd_device){.context = context};
     snprintf(device->name, sizeof device->name, "%s", ibv_get_device_name(context->device));
-    make_fork_safe();
+    device->hides_pages_from_fork = make_fork_safe();
     int status = query(device);
     device->pd = status ? NULL : ibv_alloc_pd(device->context);
     if (!device->pd) {

@@ -25,6 +25,7 @@ typedef struct efac_srd_device {
     char name[IBV_SYSFS_NAME_MAX];
     uint16_t capabilities;
     bool sets_rnr_retry;
+    bool hides_pages_from_fork; /* a child has none of the pages that are registered */
     uint32_t mtu;
     uint32_t inline_size;
     uint32_t max_rdma_size;

@@ -1,17 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/srd/mr_cache.h"
 
+#include "core/srd/pages.h"
+
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The device's 262,144 registrations are shared by up to 256 ranks. */
 #define IDLE_MAX 1000
+/* Enough of them to have cost the job something. */
+#define NOT_KEPT_BEFORE_NOTICE 100
+#define LOCK_TRIES 10000
+/* In the count of releases, which it puts past the limit. */
+#define RELEASE_MISSED (1U << 31)
 
-void efac_mr_cache_init(efac_mr_cache *cache, struct ibv_pd *pd, efac_counters *counters)
+void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
+                        efac_mr_callbacks callbacks, efac_counters *counters)
 {
-    *cache = (efac_mr_cache){.pd = pd, .counters = counters, .lowest = UINTPTR_MAX};
+    *cache = (efac_mr_cache){.device = device,
+                             .callbacks = callbacks,
+                             .counters = counters,
+                             .page_mask = (uintptr_t)getpagesize() - 1,
+                             .lowest = UINTPTR_MAX};
     efac_list_init(&cache->idle);
     efac_list_init(&cache->busy);
 }
@@ -116,10 +129,16 @@ void efac_mr_cache_clear(efac_mr_cache *cache)
     }
 }
 
-static void lock_releases(efac_mr_releases *releases)
+/* It gives up in time, since the holder may be the very code that a signal has interrupted. */
+static bool lock_releases(efac_mr_releases *releases)
 {
-    while (atomic_flag_test_and_set_explicit(&releases->lock, memory_order_acquire)) {
+    for (unsigned tries = 0; tries < LOCK_TRIES; tries++) {
+        if (!atomic_flag_test_and_set_explicit(&releases->lock, memory_order_acquire)) {
+            return true;
+        }
     }
+    atomic_fetch_or(&releases->count, RELEASE_MISSED);
+    return false;
 }
 
 static void unlock_releases(efac_mr_releases *releases)
@@ -127,32 +146,45 @@ static void unlock_releases(efac_mr_releases *releases)
     atomic_flag_clear_explicit(&releases->lock, memory_order_release);
 }
 
+static efac_mr_range whole_pages(const efac_mr_cache *cache, uintptr_t start, size_t size)
+{
+    uintptr_t last = start + efac_min(size - 1, UINTPTR_MAX - start);
+    return (efac_mr_range){start & ~cache->page_mask,
+                           efac_min(last | cache->page_mask, UINTPTR_MAX - 1) + 1};
+}
+
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size)
 {
-    efac_mr_range range = {(uintptr_t)base, (uintptr_t)base + size};
+    efac_mr_range range = whole_pages(cache, (uintptr_t)base, size);
     if (size == 0 || range.end <= atomic_load(&cache->lowest) ||
         range.start >= atomic_load(&cache->highest)) {
         return;
     }
     efac_mr_releases *releases = &cache->releases;
-    lock_releases(releases);
+    if (!lock_releases(releases)) {
+        return;
+    }
     unsigned count = atomic_load(&releases->count);
     if (count < EFAC_MR_RELEASES_MAX) {
         releases->ranges[count] = range;
     }
-    atomic_store(&releases->count, (unsigned)efac_min(count + 1, EFAC_MR_RELEASES_MAX + 1));
+    atomic_fetch_add(&releases->count, count <= EFAC_MR_RELEASES_MAX);
     unlock_releases(releases);
 }
 
 /* One at a time, because retiring frees memory and may so report another release. */
 static efac_mr_range take_release(efac_mr_releases *releases)
 {
-    lock_releases(releases);
+    while (!lock_releases(releases)) {
+    }
     unsigned count = atomic_load(&releases->count);
-    bool overflowed = count > EFAC_MR_RELEASES_MAX;
-    efac_mr_range range =
-        overflowed ? (efac_mr_range){0, UINTPTR_MAX} : releases->ranges[count - 1];
-    atomic_store(&releases->count, overflowed ? 0 : count - 1);
+    efac_mr_range range = {0, UINTPTR_MAX};
+    if (count > EFAC_MR_RELEASES_MAX) {
+        atomic_store(&releases->count, 0);
+    } else {
+        range = releases->ranges[count - 1];
+        atomic_fetch_sub(&releases->count, 1);
+    }
     unlock_releases(releases);
     return range;
 }
@@ -168,7 +200,7 @@ static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned acces
 {
     struct ibv_mr *verbs;
     do {
-        verbs = ibv_reg_mr(cache->pd, (void *)range.start, range.end - range.start, access);
+        verbs = ibv_reg_mr(cache->device->pd, (void *)range.start, range.end - range.start, access);
     } while (!verbs && errno == ENOMEM && retire_idlest(cache));
     if (!verbs) {
         return NULL;
@@ -184,8 +216,22 @@ static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned acces
     return mr;
 }
 
-static void keep(efac_mr_cache *cache, efac_mr *mr)
+static void notice(const efac_mr_cache *cache, const char *text)
 {
+    if (cache->callbacks.notice) {
+        cache->callbacks.notice(text);
+    }
+}
+
+static void keep(efac_mr_cache *cache, efac_mr *mr, bool for_window)
+{
+    mr->may_idle = efac_pages_are_private(mr->range.start, mr->range.end);
+    if (!mr->may_idle && !for_window && ++cache->not_kept == NOT_KEPT_BEFORE_NOTICE) {
+        notice(cache, "buffers in shared or file mappings are registered anew for each transfer, "
+                      "which is slow, since another process could replace their pages; without a "
+                      "readable /proc/self/pagemap, all buffers are. Fix: use private memory, or "
+                      "make a window on them.");
+    }
     if (mr->range.start < atomic_load(&cache->lowest)) {
         atomic_store(&cache->lowest, mr->range.start);
     }
@@ -220,10 +266,38 @@ static bool serves(const efac_mr *mr, efac_mr_range range, unsigned access)
            (mr->access & access) == access;
 }
 
+/* Leaves in the tree only what is proved to be on its buffer's pages. */
+static void drop_stale(efac_mr_cache *cache)
+{
+    if (cache->callbacks.releases_are_known && !cache->callbacks.releases_are_known()) {
+        cache->keeps = false;
+        cache->counters->mr_invalidations +=
+            retire_overlaps(cache, (efac_mr_range){0, UINTPTR_MAX});
+    }
+    efac_mr_cache_apply_releases(cache);
+}
+
+/* A child would lack not only the buffer, but whatever shares its first and last page. */
+static efac_mr *refuse_for_fork(efac_mr_cache *cache)
+{
+    if (!cache->said_why_refused) {
+        cache->said_why_refused = true;
+        notice(cache, "this kernel would hide registered buffers from a forked child, so large "
+                      "messages and windows are copied through packets, which is slower than RDMA. "
+                      "Fix: use Linux 5.13 or newer.");
+    }
+    return NULL;
+}
+
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access)
 {
+    if (cache->device->hides_pages_from_fork) {
+        return refuse_for_fork(cache);
+    }
     efac_mr_range range = {(uintptr_t)base, (uintptr_t)base + size};
-    efac_mr_cache_apply_releases(cache);
+    bool for_window = access & EFAC_MR_FOR_WINDOW;
+    access &= ~EFAC_MR_FOR_WINDOW;
+    drop_stale(cache);
     efac_mr *mr = find_overlap(cache, range);
     if (mr && serves(mr, range, access)) {
         cache->counters->mr_cache_hits++;
@@ -240,7 +314,7 @@ efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, un
         mr = create(cache, range, access);
     }
     if (mr && cache->keeps) {
-        keep(cache, mr);
+        keep(cache, mr, for_window);
     }
     return mr;
 }
@@ -249,6 +323,9 @@ void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
 {
     if (--mr->users > 0) {
         return;
+    }
+    if (mr->cached && !mr->may_idle) {
+        uncache(cache, mr);
     }
     if (!mr->cached) {
         destroy(mr);

@@ -10,6 +10,14 @@
 #include <stdatomic.h>
 
 #define EFAC_MR_RELEASES_MAX 256
+/* Beside the verbs' access flags: this is a window's registration, not one transfer's. */
+#define EFAC_MR_FOR_WINDOW (1U << 31)
+
+/* As in efac_callbacks. Either may be NULL. */
+typedef struct efac_mr_callbacks {
+    bool (*releases_are_known)(void);
+    void (*notice)(const char *text);
+} efac_mr_callbacks;
 
 typedef struct efac_mr_range {
     uintptr_t start;
@@ -24,6 +32,7 @@ typedef struct efac_mr {
     unsigned access;
     unsigned users;
     bool cached;    /* in the tree; otherwise it goes with its last user */
+    bool may_idle;  /* its pages cannot change unreported, so it may stay in the tree unused */
     efac_list link; /* in `idle` or `busy` */
 } efac_mr;
 
@@ -38,7 +47,8 @@ typedef struct efac_mr_releases {
 } efac_mr_releases;
 
 typedef struct efac_mr_cache {
-    struct ibv_pd *pd;
+    const efac_srd_device *device;
+    efac_mr_callbacks callbacks;
     efac_counters *counters;
     bool keeps;       /* false when nobody reports releases */
     unsigned revoked; /* the kinds of access that ever were */
@@ -46,15 +56,22 @@ typedef struct efac_mr_cache {
     efac_list idle;   /* the least recently used first */
     efac_list busy;
     size_t idle_count;
+    size_t not_kept; /* transfers whose pages were not private */
+    bool said_why_refused;
+    uintptr_t page_mask;
     _Atomic uintptr_t lowest; /* bounds of all that was ever cached */
     _Atomic uintptr_t highest;
     efac_mr_releases releases;
 } efac_mr_cache;
 
-void efac_mr_cache_init(efac_mr_cache *cache, struct ibv_pd *pd, efac_counters *counters);
+void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
+                        efac_mr_callbacks callbacks, efac_counters *counters);
 void efac_mr_cache_clear(efac_mr_cache *cache);
 
-/* Returns NULL when the device will not register it, even with the idle entries gone. */
+/*
+ * Returns NULL when the device will not register it, even with the idle entries gone, or when a
+ * forked child would then lack its pages.
+ */
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access);
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
 /* Unpins every idle entry. Returns false when there was none. */
@@ -64,7 +81,7 @@ void efac_mr_revoke(efac_mr_cache *cache, efac_mr *mr);
 /* Deregisters all that give any of this access, in use or not. */
 void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access);
 
-/* Safe on any thread and inside the allocator. */
+/* Covers whole pages, as the kernel does. Safe on any thread and inside the allocator. */
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size);
 void efac_mr_cache_apply_releases(efac_mr_cache *cache);
 

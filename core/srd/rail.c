@@ -117,17 +117,19 @@ static bool map_rings(efac_srd_rail *rail)
 #endif
 
 /* Wide requests halve the deepest send queue, so they are taken only if ours still fits. */
-static uint32_t choose_inline_size(const efac_srd_rail *rail)
+static uint32_t choose_inline_size(const efac_srd_rail *rail, bool may_be_wide)
 {
     const efac_srd_device *device = &rail->device;
 #ifdef HAVE_EFADV_GET_MAX_SQ_DEPTH
     struct efadv_device_attr efa = {0};
     struct efadv_sq_depth_attr wide = {.max_send_sge = 1, .max_inline_data = EFAC_WIDE_WQE_INLINE};
-    if (efadv_query_device(device->context, &efa, sizeof efa) == 0 &&
+    if (may_be_wide && efadv_query_device(device->context, &efa, sizeof efa) == 0 &&
         efa.inline_buf_size_ex >= EFAC_WIDE_WQE_INLINE &&
         efadv_get_max_sq_depth(device->context, &wide, sizeof wide) >= (int)rail->sq_depth) {
         return EFAC_WIDE_WQE_INLINE;
     }
+#else
+    (void)may_be_wide;
 #endif
     return (uint32_t)efac_min(device->inline_size, EFAC_WQE_INLINE);
 }
@@ -167,7 +169,7 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
     size_t limit = efac_min(config->queue_limit, device->max_cq_depth / 2);
     uint32_t rq_depth = (uint32_t)efac_min(limit, device->max_rq_depth);
     rail->sq_depth = (uint32_t)efac_min(limit, device->max_sq_depth);
-    rail->inline_size = choose_inline_size(rail);
+    rail->inline_size = choose_inline_size(rail, config->wide_wqes);
     create_tx_slots(rail);
 
     uint32_t cq_depth = rail->sq_depth + rq_depth;
@@ -183,11 +185,11 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
     return status ? status : create_pools(rail, rq_depth, error);
 }
 
-static int negotiate(efac_srd_rail *rail, efac_srd_hints hints, efac_error *error)
+static int negotiate(efac_srd_rail *rail, const efac_srd_config *config, efac_error *error)
 {
-    uint16_t offered = rail->device.capabilities;
+    uint16_t offered = rail->device.capabilities & ~config->withheld;
     efac_srd_terms terms;
-    if (efac_srd_negotiate(hints, offered & EFAC_SRD_UNSOLICITED, &terms) != 0) {
+    if (efac_srd_negotiate(config->hints, offered & EFAC_SRD_UNSOLICITED, &terms) != 0) {
         return efac_error_set(error, -FI_ENODATA,
                               "btl_efa_rx_cq_data is off, but %s, or the rdma-core that ompi-efa "
                               "was built with, has no unsolicited write receive. Fix: set "
@@ -212,8 +214,8 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
         return status;
     }
     efac_srd_hosts_init(&rail->hosts, &rail->device);
-    efac_mr_cache_init(&rail->registrations, rail->device.pd, counters);
-    status = negotiate(rail, config->hints, error);
+    efac_mr_cache_init(&rail->registrations, &rail->device, config->mr_callbacks, counters);
+    status = negotiate(rail, config, error);
     status = status ? status : create_queues(rail, config, error);
     if (status) {
         efac_srd_rail_close(rail);

@@ -22,10 +22,10 @@ EFAC_COLD EFAC_PRINTF(1, 2) _Noreturn void efac_fatal(const char *format, ...);
 /* A packet that has arrived cannot be refused, so lack of memory for one is fatal. */
 EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc(size_t size);
-__attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
+EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
 
 /* Grows an array to hold at least `needed` items, the new ones zeroed. */
-__attribute__((returns_nonnull)) void *efac_grow(void *items, size_t item_size, size_t *capacity,
-                                                 size_t needed);
+EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_grow(void *items, size_t item_size,
+                                                             size_t *capacity, size_t needed);
 
 #endif

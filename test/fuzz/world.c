@@ -57,13 +57,15 @@ static size_t pack(void *packer, void *to, size_t size)
     return size;
 }
 
-static void unpack(void *packer, const void *from, size_t size)
+static size_t unpack(void *packer, const void *from, size_t size, bool last)
 {
     operation *receive = packer;
     FUZZ_REQUIRE(receive->bytes && !receive->is_send);
     FUZZ_REQUIRE(size <= receive->request.size - receive->packed);
+    size -= last ? 0 : size % EFAC_ELEMENT_SIZE_MAX;
     memcpy(receive->bytes + receive->packed, from, size);
     receive->packed += size;
+    return size;
 }
 
 static void complete(efac_request *request)

@@ -5,11 +5,13 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
 	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
 	test/mpi/combinations.c test/mpi/load.c test/mpi/lookups.c \
+	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
+	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \
 	test/mpi/model/model.h test/mpi/model/program.c test/mpi/model/receiver.c \
 	test/mpi/model/script.c \
 	test/mpi/modes.c test/mpi/probe.c test/mpi/progress.c test/mpi/world.c
 test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
-test_mpi_mpi_tests_LDADD = $(OMPI_LIBS)
+test_mpi_mpi_tests_LDADD = $(OMPI_LIBS) -ldl -lpthread
 
 TESTS += test/mpi/nics.tap
 EXTRA_DIST += test/mpi/nics.tap
@@ -19,10 +21,10 @@ EXTRA_DIST += test/mpi/configurations test/mpi/launch.sh test/mpi/selection.tap 
 	test/mpi/suite.tap
 
 check_PROGRAMS += test/mpi/finalize
-test_mpi_finalize_SOURCES = test/mpi/finalize.c test/mpi/check.c test/mpi/meet.c \
-	test/mpi/message.c perf/pattern.c
+test_mpi_finalize_SOURCES = test/mpi/finalize.c test/mpi/check.c test/mpi/counters.c \
+	test/mpi/meet.c test/mpi/message.c perf/pattern.c
 test_mpi_finalize_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
-test_mpi_finalize_LDADD = $(OMPI_LIBS)
+test_mpi_finalize_LDADD = $(OMPI_LIBS) -ldl
 TESTS += test/mpi/finalize.tap
 EXTRA_DIST += test/mpi/finalize.tap
 
@@ -45,8 +47,26 @@ test_mpi_mpi4_SOURCES = test/mpi/mpi4.c test/mpi/batch.c test/mpi/check.c test/m
 	perf/pattern.c
 test_mpi_mpi4_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 test_mpi_mpi4_LDADD = $(OMPI_LIBS)
+check_PROGRAMS += test/mpi/sessions test/mpi/survivors
+test_mpi_sessions_SOURCES = test/mpi/sessions.c test/mpi/check.c test/mpi/levels.c test/mpi/meet.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_sessions_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_sessions_LDADD = $(test_mpi_mpi_tests_LDADD)
+test_mpi_survivors_SOURCES = test/mpi/survivors.c test/mpi/batch.c test/mpi/check.c \
+	test/mpi/message.c perf/pattern.c
+test_mpi_survivors_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_survivors_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/mpi4.tap
 EXTRA_DIST += test/mpi/mpi4.tap
+
+check_LTLIBRARIES += test/mpi/libraw_calls.la test/mpi/libraw_allocator.la
+test_mpi_libraw_calls_la_SOURCES = test/mpi/raw_calls.c test/raw_syscall.h
+test_mpi_libraw_calls_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+test_mpi_libraw_allocator_la_SOURCES = test/mpi/raw_calls.c
+test_mpi_libraw_allocator_la_CPPFLAGS = $(AM_CPPFLAGS) -DOWN_ALLOCATOR
+test_mpi_libraw_allocator_la_LDFLAGS = $(test_mpi_libraw_calls_la_LDFLAGS)
+TESTS += test/mpi/registrations.tap test/mpi/steering.tap
+EXTRA_DIST += test/mpi/registrations.tap test/mpi/steering.tap
 
 check_PROGRAMS += test/mpi/deny
 TESTS += test/mpi/machines.tap
@@ -54,9 +74,9 @@ EXTRA_DIST += test/mpi/machines.tap
 
 check_PROGRAMS += test/mpi/dynamic test/mpi/huge test/mpi/threads
 test_mpi_dynamic_SOURCES = test/mpi/dynamic.c test/mpi/batch.c test/mpi/check.c \
-	test/mpi/message.c perf/pattern.c
+	test/mpi/levels.c test/mpi/meet.c test/mpi/message.c perf/pattern.c
 test_mpi_dynamic_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
-test_mpi_dynamic_LDADD = $(OMPI_LIBS)
+test_mpi_dynamic_LDADD = $(OMPI_LIBS) -ldl
 test_mpi_huge_SOURCES = test/mpi/huge.c test/mpi/check.c perf/pattern.c
 test_mpi_huge_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
 test_mpi_huge_LDADD = $(OMPI_LIBS)

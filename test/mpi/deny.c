@@ -15,7 +15,7 @@
 static const struct rule {
     const char *name;
     unsigned call;
-    unsigned error;
+    unsigned error;    /* 0 kills the process */
     unsigned argument; /* the call is refused only if this argument has all of `flags` */
     unsigned flags;
 } rules[] = {
@@ -24,6 +24,7 @@ static const struct rule {
     {"cma-write", SYS_process_vm_writev, EPERM, 0, 0},
     {"huge-pages", SYS_mmap, ENOMEM, 3, MAP_HUGETLB},
     {"huge-pages", SYS_shmget, ENOMEM, 2, SHM_HUGETLB},
+    {"ptracer", SYS_prctl, 0, 0, PR_SET_PTRACER},
     {"sysv", SYS_shmget, ENOSYS, 0, 0},
 };
 
@@ -36,7 +37,8 @@ static int install(const struct rule *rule)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, low_word),
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, rule->flags),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, rule->flags, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | rule->error),
+        BPF_STMT(BPF_RET | BPF_K,
+                 rule->error ? SECCOMP_RET_ERRNO | rule->error : SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof steps / sizeof steps[0], steps};
@@ -58,7 +60,7 @@ int main(int argc, char **argv)
         installed++;
     }
     if (installed == 0) {
-        fputs("Usage: deny cma|cma-write|huge-pages|sysv COMMAND...\n", stderr);
+        fputs("Usage: deny cma|cma-write|huge-pages|ptracer|sysv COMMAND...\n", stderr);
         return EXIT_FAILURE;
     }
     execvp(argv[2], argv + 2);

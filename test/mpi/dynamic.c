@@ -2,11 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "test/mpi/levels.h"
 #include "test/mpi/message.h"
 
 enum {
     CHILDREN = 2,
-    GENERATIONS = 2
+    GENERATIONS = 2,
+    PATIENCE_SECONDS = 60
 };
 
 static uint64_t seed_of(int source, int destination, int tag)
@@ -83,6 +85,26 @@ static void be_parent(const char *program, const char *host)
     }
 }
 
+/* The limit only turns a hang into a message. */
+static void wait_for_segments(int64_t expected)
+{
+    check_set_step("after the children have ended");
+    for (double start = MPI_Wtime(); mappings_named("SYSV") != expected;) {
+        CHECK_THAT(MPI_Wtime() - start < PATIENCE_SECONDS, "their segments are still attached");
+        progress_rounds(1000);
+    }
+}
+
+static void raise_children(const char *program, const char *host, long generations)
+{
+    exchange(MPI_COMM_WORLD, "before spawning");
+    int64_t segments = mappings_named("SYSV");
+    for (long i = 0; i < generations; i++) {
+        be_parent(program, host);
+        wait_for_segments(segments);
+    }
+}
+
 /* The arguments, if any, are the children's host and how often to spawn there. */
 int main(int argc, char **argv)
 {
@@ -92,10 +114,8 @@ int main(int argc, char **argv)
     bool is_child = parent != MPI_COMM_NULL;
     if (is_child) {
         be_child(parent);
-    }
-    long generations = argc > 2 ? strtol(argv[2], NULL, 10) : GENERATIONS;
-    for (int i = 0; i < generations && !is_child; i++) {
-        be_parent(argv[0], argv[1]);
+    } else {
+        raise_children(argv[0], argv[1], argc > 2 ? strtol(argv[2], NULL, 10) : GENERATIONS);
     }
     MPI_Finalize();
     puts(is_child ? "child passed" : "parent passed");

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "test/mpi/message.h"
+#include "test/softefa/softefa.h"
 
 typedef int nonblocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
 
@@ -25,11 +26,13 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: finalize deliver SEED | early DIR | asleep DIR | cut-off DIR\n"
+    "Usage: finalize deliver SEED | early|asleep|cut-off|posted|probing DIR\n"
     "  deliver  each rank sends to the next; every byte is checked\n"
     "  early    rank 0 sends to a rank 1 that has finalized\n"
     "  asleep   ... that makes no MPI call until rank 0 has finalized\n"
     "  cut-off  the same, with no traffic before, so that a fault can strike the first packet\n"
+    "  posted   rank 0 finalizes with a receive posted\n"
+    "  probing  rank 0 goes on looking for messages from a rank 1 that has finalized\n"
     "DIR is an empty directory that both ranks see.\n";
 
 /* A freed request's buffer must outlast MPI_Finalize, so it is never destroyed. */
@@ -123,14 +126,58 @@ static void send_to_the_gone(const struct test *test)
     marker_post(test, "finalized");
 }
 
+static void look_for_message(int source)
+{
+    int found;
+    MPI_Iprobe(source, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    CHECK(!found);
+}
+
+/* Until the device has answered a probe of the peer, and a later call has seen that. */
+static void probe_the_gone(const struct test *test)
+{
+    marker_wait_progressing(test, "gone");
+    for (uint64_t before = counter("probes"); counter("probes") == before;) {
+        look_for_message(test->peer);
+    }
+    while (softefa()->counts(NULL).other_errors + softefa()->counts(NULL).timeouts == 0) {
+        look_for_message(test->peer);
+    }
+    progress_rounds(1000);
+    look_for_message(test->peer);
+    counters_close();
+    finalize(test);
+}
+
+/* An unanswered send holds rank 0 in MPI_Finalize, until rank 1 has seen it probe a few times. */
+static void leave_a_receive_posted(const struct test *test)
+{
+    if (test->rank == 0) {
+        MPI_Irecv(NULL, 0, MPI_BYTE, test->peer, 0, MPI_COMM_WORLD, &(MPI_Request){0});
+        send_kind((struct kind){8, MPI_Issend}, 1, test->peer, 0);
+        marker_post(test, "closing");
+    } else {
+        marker_wait_progressing(test, "closing");
+        for (uint64_t end = softefa()->counts(NULL).sends + 4;
+             softefa()->counts(NULL).sends < end;) {
+            progress_rounds(1);
+        }
+        recv_seeded(8, 1, test->peer, 0, MPI_COMM_WORLD);
+    }
+    finalize(test);
+}
+
 static void lose_peer(const struct test *test, const char *how)
 {
+    bool probing = strcmp(how, "probing") == 0;
     if (strcmp(how, "cut-off") != 0) {
         shake_hands(test);
     }
-    if (test->rank == 0) {
-        send_to_the_gone(test);
-    } else if (strcmp(how, "early") == 0) {
+    if (strcmp(how, "posted") == 0) {
+        leave_a_receive_posted(test);
+    } else if (test->rank == 0) {
+        (probing ? probe_the_gone : send_to_the_gone)(test);
+    } else if (probing || strcmp(how, "early") == 0) {
         finalize(test);
         marker_post(test, "gone");
     } else {
@@ -143,7 +190,7 @@ static void lose_peer(const struct test *test, const char *how)
 static bool is_mode(const char *word)
 {
     return !strcmp(word, "deliver") || !strcmp(word, "early") || !strcmp(word, "asleep") ||
-           !strcmp(word, "cut-off");
+           !strcmp(word, "cut-off") || !strcmp(word, "posted") || !strcmp(word, "probing");
 }
 
 int main(int argc, char **argv)
@@ -163,6 +210,9 @@ int main(int argc, char **argv)
         finalize(&test);
     } else {
         CHECK_EQUAL(test.size, 2);
+        if (test.rank == 0 && strcmp(argv[1], "probing") == 0) {
+            counters_open();
+        }
         marker_set_directory(argv[2]);
         lose_peer(&test, argv[1]);
     }

@@ -1,4 +1,5 @@
 /* Picks the cases, runs them, and holds each to the links that should have carried it. */
+#include <dlfcn.h>
 #include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -14,7 +15,9 @@ static const struct test_case *const suites[] = {
 };
 
 /* Long, or in need of a configuration of their own: they run only when a pattern names them. */
-static const struct test_case *const named_suites[] = {model_cases, combination_cases, load_cases};
+static const struct test_case *const named_suites[] = {
+    model_cases,   combination_cases, load_cases, allocator_cases,
+    packing_cases, lifetime_cases,    soak_cases};
 
 enum link {
     LINK_SELF,
@@ -31,6 +34,7 @@ static struct {
     int shm_group; /* ranks in blocks of this many share memory */
     bool any_transport;
     bool list;
+    const char *library;
     char **patterns;
     int pattern_count;
 } job = {.shm_group = 1};
@@ -38,20 +42,19 @@ static struct {
 static const char usage[] =
     "Usage: mpi-tests [OPTION...] [PATTERN...]\n"
     "Runs the cases whose names match a shell PATTERN and no ^PATTERN. Without a PATTERN, runs\n"
-    "all but model/, combinations/ and load/.\n"
+    "all but those that docs/testing.md lists as running only by name.\n"
     "  --list           print their names instead; needs no mpirun\n"
     "  --shm-group N    ranks in blocks of N must use shared memory, others the device (1)\n"
     "  --any-transport  check no counter, so that the cases can run on another transport\n"
+    "  --load LIBRARY   load it after MPI_Init\n"
     "  --scratch DIR    an empty directory that all ranks see\n";
 
 static bool parse_options(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"list", no_argument, NULL, 'l'},
-        {"shm-group", required_argument, NULL, 'g'},
-        {"any-transport", no_argument, NULL, 'a'},
-        {"scratch", required_argument, NULL, 's'},
-        {0},
+        {"list", no_argument, NULL, 'l'},          {"shm-group", required_argument, NULL, 'g'},
+        {"any-transport", no_argument, NULL, 'a'}, {"load", required_argument, NULL, 'o'},
+        {"scratch", required_argument, NULL, 's'}, {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'l') {
@@ -60,6 +63,8 @@ static bool parse_options(int argc, char **argv)
             job.shm_group = (int)strtol(optarg, NULL, 10);
         } else if (option == 'a') {
             job.any_transport = true;
+        } else if (option == 'o') {
+            job.library = optarg;
         } else if (option == 's') {
             marker_set_directory(optarg);
         } else {
@@ -219,6 +224,7 @@ int main(int argc, char **argv)
                "%d ranks in groups of %d do not pair up. Fix: use an even number of ranks, in "
                "whole groups of one or of an even number.",
                job.size, job.shm_group);
+    CHECK_THAT(!job.library || dlopen(job.library, RTLD_NOW), "%s", dlerror());
     int count = for_each_selected(run_case);
     CHECK_THAT(count > 0, "no case matches. Fix: pick one from mpi-tests --list.");
     counters_close();

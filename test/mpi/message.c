@@ -39,8 +39,7 @@ static void build_datatype(struct message *message, int blocks)
     message->count = shape->counted ? blocks : 1;
 }
 
-/* Mapped rather than allocated: AddressSanitizer's free() unmaps behind Open MPI's memory hooks,
- * which would leave stale registrations that no real program has. */
+/* Mapped rather than allocated, so that a case can change its pages. */
 struct message message_create_shaped(size_t bytes, const struct shape *shape)
 {
     struct message message = {.bytes = bytes, .count = (int)bytes, .type = MPI_BYTE};

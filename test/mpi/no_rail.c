@@ -74,6 +74,14 @@ static void send_after_cut(void)
     }
 }
 
+/* The send is complete at once, so no call can return its loss. */
+static void send_and_forget(void)
+{
+    cut_link();
+    CHECK_EQUAL(send_bytes(8), MPI_SUCCESS);
+    marker_wait_progressing(&test, "the job has stopped");
+}
+
 static void use_every_call(void)
 {
     MPI_Request named;
@@ -171,11 +179,17 @@ static void compute(void)
 }
 
 static const struct scenario scenarios[] = {
-    {"every-call", use_every_call, NULL, false},  {"send", send_after_cut, NULL, false},
-    {"first-send", send_after_cut, NULL, true},   {"receive", only_receive, NULL, false},
-    {"first-receive", only_receive, NULL, true},  {"probe", only_probe, NULL, false},
-    {"reply", await_reply, answer_signal, false}, {"dead-nic", kill_nic, lose_own_nic, false},
-    {"give-up", give_up, be_told, false},         {"compute", wait_in_every_way, compute, false},
+    {"every-call", use_every_call, NULL, false},
+    {"send", send_after_cut, NULL, false},
+    {"first-send", send_after_cut, NULL, true},
+    {"receive", only_receive, NULL, false},
+    {"first-receive", only_receive, NULL, true},
+    {"probe", only_probe, NULL, false},
+    {"reply", await_reply, answer_signal, false},
+    {"dead-nic", kill_nic, lose_own_nic, false},
+    {"give-up", give_up, be_told, false},
+    {"compute", wait_in_every_way, compute, false},
+    {"forgotten-send", send_and_forget, NULL, false},
 };
 
 static const struct scenario *scenario_named(const char *name)
@@ -235,13 +249,18 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &test.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &test.size);
     CHECK_THAT(argc == 4 && test.size == 3 && softefa(),
-               "usage, on three nodes under softefa-run: no-rail SCENARIO return|fatal DIR");
+               "usage, on three nodes under softefa-run: no-rail SCENARIO return|fatal|abort DIR");
     check_set_case(argv[1]);
     marker_set_directory(argv[3]);
     test.peer = test.rank == SURVIVOR ? LOST : SURVIVOR;
     if (strcmp(argv[2], "return") == 0) {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     }
+#ifdef MPI_ERRORS_ABORT
+    if (strcmp(argv[2], "abort") == 0) {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ABORT);
+    }
+#endif
     play(scenario_named(argv[1]));
     MPI_Finalize();
     printf("rank %d finalized\n", test.rank);

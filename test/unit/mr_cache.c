@@ -2,7 +2,9 @@
 /* The registration cache. Ranges are given in pages of one array. */
 #include "test/unit/operation.h"
 
-#define PAGE (4 * EFAC_KIB)
+#include <unistd.h>
+
+#define PAGE ((size_t)getpagesize())
 #define PAGES 1100
 #define READ IBV_ACCESS_REMOTE_READ
 #define WRITE IBV_ACCESS_LOCAL_WRITE
@@ -15,7 +17,8 @@ static void open_cache(bool keeps)
 {
     owner = node_open();
     cache = &owner->endpoint->rail->registrations;
-    memory = fixture_alloc(PAGES * PAGE);
+    memory = fixture_alloc((PAGES + 1) * PAGE);
+    memory += -(uintptr_t)memory % PAGE;
     if (keeps) {
         efac_keep_registrations(owner->endpoint);
     }
@@ -120,6 +123,14 @@ TEST(release_drops_only_what_it_touches)
     assert_int_equal(owner->counters->mr_invalidations, 2);
 }
 
+TEST(release_takes_whole_pages)
+{
+    open_cache(true);
+    efac_mr_release(cache, efac_mr_acquire(cache, memory + PAGE / 2, 2 * PAGE, READ));
+    efac_memory_released(owner->endpoint, memory, 1);
+    RUN_UNTIL(cache->idle_count == 0);
+}
+
 TEST(overflow_of_the_release_log_drops_everything)
 {
     open_cache(true);
@@ -132,6 +143,18 @@ TEST(overflow_of_the_release_log_drops_everything)
         assert_int_equal(hits(0, 1, READ), extra == 0);
         assert_int_equal(hits(2, 3, READ), extra == 0);
     }
+}
+
+/* As from a signal handler, which interrupts the holder of the log's lock. */
+TEST(release_that_finds_the_log_locked_drops_everything)
+{
+    open_cache(true);
+    assert_false(hits(0, 1, READ));
+    assert_false(atomic_flag_test_and_set(&cache->releases.lock));
+    note_release(0, 1);
+    atomic_flag_clear(&cache->releases.lock);
+    assert_false(hits(0, 1, READ));
+    assert_true(hits(0, 1, READ));
 }
 
 TEST(entry_in_use_lasts_until_its_last_user)
@@ -176,7 +199,8 @@ TEST(range_that_the_device_refuses_gives_null)
 SUITE("mr-cache", ON_SRD(range_and_its_parts_hit),
       ON_SRD(nothing_is_kept_unless_releases_are_reported), ON_SRD(overlapping_ranges_merge),
       ON_SRD(sliding_window_does_not_pin_the_whole_array), ON_SRD(new_access_is_added_to_the_old),
-      ON_SRD(release_drops_only_what_it_touches),
+      ON_SRD(release_drops_only_what_it_touches), ON_SRD(release_takes_whole_pages),
       ON_SRD(overflow_of_the_release_log_drops_everything),
+      ON_SRD(release_that_finds_the_log_locked_drops_everything),
       ON_SRD(entry_in_use_lasts_until_its_last_user), ON_SRD(least_recently_used_entries_make_room),
       ON_SRD(range_that_the_device_refuses_gives_null))

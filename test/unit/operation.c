@@ -26,12 +26,15 @@ size_t operation_pack(void *packer, void *to, size_t size)
     return size;
 }
 
-void operation_unpack(void *packer, const void *from, size_t size)
+size_t operation_unpack(void *packer, const void *from, size_t size, bool last)
 {
     operation *receive = packer;
     REQUIRE(size <= receive->shape.size - receive->packed);
+    REQUIRE(receive->packed % receive->shape.element == 0);
+    size -= last ? 0 : size % receive->shape.element;
     memcpy(receive->bytes + receive->packed, from, size);
     receive->packed += size;
+    return size;
 }
 
 operation *prepare_receive(const node *from, message shape)

@@ -47,6 +47,6 @@ void open_pair(node **a, node **b);
 void shake_hands(const node *a, const node *b);
 
 size_t operation_pack(void *packer, void *to, size_t size);
-void operation_unpack(void *packer, const void *from, size_t size);
+size_t operation_unpack(void *packer, const void *from, size_t size, bool last);
 
 #endif

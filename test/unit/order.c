@@ -138,6 +138,35 @@ TEST(sequence_numbers_wrap)
     }
 }
 
+/* A message's id is its sequence number, so one that waits for 2^32 packets meets its own again. */
+static void reuse_sequence(const node *a, const node *b, message first, message later)
+{
+    uint32_t sequence = peer_of(a, b)->send_sequence;
+    later.tag = 1;
+    const operation *waiting = post_send(a, b, first);
+    run_a_while();
+    set_sequence(a, b, sequence);
+    transfer(a, b, later);
+    expect_delivery(waiting, post_receive(b, a, MESSAGE(.size = first.size)));
+    settle();
+}
+
+TEST(unmatched_message_outlasts_the_sequence_numbers)
+{
+    const message shapes[] = {{.size = 8, .flags = EFAC_SEND_SYNC},
+                              {.size = RENDEZVOUS_SIZE / 2},
+                              {.size = SIZE_MAX_DRAWN}};
+    fixture.config.rendezvous_size = RENDEZVOUS_SIZE;
+    node *a, *b;
+    open_pair(&a, &b);
+    for (size_t first = 0; first < EFAC_COUNT_OF(shapes); first++) {
+        for (size_t later = 0; later < EFAC_COUNT_OF(shapes); later++) {
+            reuse_sequence(a, b, shapes[first], shapes[later]);
+        }
+    }
+}
+
 SUITE("order", ON_BOTH_DEVICES(order_holds_with_queues_of_2),
       ON_BOTH_DEVICES(order_holds_with_queues_of_4), ON_BOTH_DEVICES(order_holds_with_full_queues),
-      ON_EVERY_PATH(order_holds_while_throttled), ON_EVERY_PATH(sequence_numbers_wrap))
+      ON_EVERY_PATH(order_holds_while_throttled), ON_EVERY_PATH(sequence_numbers_wrap),
+      ON_EVERY_PATH(unmatched_message_outlasts_the_sequence_numbers))

@@ -244,8 +244,30 @@ TEST(rings_are_large_only_with_few_ranks_and_a_large_budget)
     }
 }
 
+TEST(ring_given_back_serves_one_later_writer)
+{
+    channel path = open_ring();
+    efac_shm_segment *segment = path.writer.segment;
+    efac_shm_writer other;
+    segment->rings_claimed = segment->ring_count;
+    REQUIRE(write_next(&path, 100));
+    efac_shm_give_back_ring(&path.writer);
+    efac_shm_writer_init(&path.writer, segment);
+    efac_shm_writer_init(&other, segment);
+    while (!path.writer.ring) {
+        REQUIRE(try_write(&path.writer, 1, path.written));
+    }
+    read_next(&path, 100);
+    read_next(&path, 1);
+    assert_empty(&path.reader);
+    while (try_write(&other, 1, 0)) {
+        assert_null(other.ring);
+    }
+}
+
 SUITE("ring", ON_SHM(rings_are_large_only_with_few_ranks_and_a_large_budget),
       ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
       ON_SHM(full_queue_refuses_until_read), ON_SHM(full_ring_refuses_until_read),
       ON_SHM(smallest_records_never_lie_across_two_lines),
-      ON_SHM(queue_keeps_the_order_of_each_producer), ON_SHM(switch_to_a_ring_keeps_order))
+      ON_SHM(queue_keeps_the_order_of_each_producer), ON_SHM(switch_to_a_ring_keeps_order),
+      ON_SHM(ring_given_back_serves_one_later_writer))

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "test/raw_syscall.h"
 #include "test/softefa/softefa.h"
 
 enum {
@@ -41,7 +41,7 @@ static void transfer(uint8_t *data, int bytes, uint8_t value)
     }
 }
 
-/* Raw system calls pass by Open MPI's memory hooks, so the registration cache is not told. */
+/* Raw system calls pass by the memory hooks, so the registration cache is not told. */
 static void replace_pages_unseen(int culprit)
 {
     uint8_t *data = mmap(NULL, BYTES, PROTECTION, ANONYMOUS, -1, 0);
@@ -49,9 +49,9 @@ static void replace_pages_unseen(int culprit)
     require(data && data != MAP_FAILED, "mmap");
     transfer(data, BYTES, 1);
     if (rank == culprit) {
-        require(syscall(SYS_munmap, data, (long)BYTES) == 0, "munmap");
-        require(syscall(SYS_mmap, data, (long)BYTES, (long)PROTECTION,
-                        (long)(ANONYMOUS | MAP_FIXED_NOREPLACE), -1L, 0L) == (long)data,
+        require(raw_syscall(SYS_munmap, data, BYTES, 0, 0) == 0, "munmap");
+        require(raw_syscall(SYS_mmap, data, BYTES, PROTECTION, ANONYMOUS | MAP_FIXED_NOREPLACE) ==
+                    (long)data,
                 "mmap at the same address");
     }
     transfer(data, BYTES, 2);

@@ -2,7 +2,36 @@
 /* The module: processes, communicators and finalizing. */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
+#include "ompi/mca/pml/pml.h"
 #include "ompi/proc/proc.h"
+
+#define REQUESTS_PER_GROWTH 64
+
+bool ompi_mtl_efa_make_free_list(opal_free_list_t *list, opal_class_t *class)
+{
+    OBJ_CONSTRUCT(list, opal_free_list_t);
+    if (opal_free_list_init(list, class->cls_sizeof, EFAC_CACHE_LINE, class, 0, 0, 0, -1,
+                            REQUESTS_PER_GROWTH, NULL, 0, NULL, NULL, NULL) != OPAL_SUCCESS) {
+        OBJ_DESTRUCT(list);
+        return false;
+    }
+    return true;
+}
+
+/* False once we have replaced them, too. */
+static bool entries_are_cms(void)
+{
+    const void *entries[] = {(void *)mca_pml.pml_send,      (void *)mca_pml.pml_isend,
+                             (void *)mca_pml.pml_recv,      (void *)mca_pml.pml_irecv,
+                             (void *)mca_pml.pml_probe,     (void *)mca_pml.pml_mprobe,
+                             (void *)mca_pml.pml_isend_init};
+    for (size_t i = 0; i < EFAC_COUNT_OF(entries); i++) {
+        if (!opal_common_efa_may_replace(entries[i])) {
+            return false;
+        }
+    }
+    return true;
+}
 
 /* Peers are looked up at their first send. This is just our first call after the PML is chosen. */
 static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
@@ -10,8 +39,12 @@ static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **pro
     (void)mtl;
     (void)count;
     (void)procs;
-    ompi_mtl_efa_buffered_install();
-    ompi_mtl_efa_fast_path_install();
+    opal_common_efa_start();
+    if (entries_are_cms()) {
+        ompi_mtl_efa_probes_install();
+        ompi_mtl_efa_own_sends_install();
+        ompi_mtl_efa_fast_path_install();
+    }
     return OMPI_SUCCESS;
 }
 
@@ -24,9 +57,21 @@ static int del_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **pro
     return OMPI_SUCCESS;
 }
 
+/*
+ * Contexts are reused, so what was never received on a freed communicator must not stay for the
+ * next. More may arrive until that is made; its own messages cannot, as a barrier follows add_comm.
+ */
+static void discard_unreceived(ompi_communicator_t *comm)
+{
+    if (!OMPI_COMM_IS_INTRINSIC(comm)) {
+        efac_discard_unexpected(opal_common_efa_endpoint, opal_common_efa_context_of(comm));
+    }
+}
+
 static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
     (void)mtl;
+    discard_unreceived(comm);
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
     size_t per_rank =
         sizeof(ompi_mtl_efa_rank_entry) +
@@ -54,6 +99,7 @@ static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
     }
     comm->c_pml_comm = NULL;
     if (opal_common_efa_endpoint) {
+        discard_unreceived(comm);
         efac_release_context(opal_common_efa_endpoint, opal_common_efa_context_of(comm));
     }
     return OMPI_SUCCESS;
@@ -64,6 +110,7 @@ static int finalize(mca_mtl_base_module_t *mtl)
     (void)mtl;
     opal_common_efa_close();
     ompi_mtl_efa_fast_path_remove();
+    ompi_mtl_efa_own_sends_remove();
     return OMPI_SUCCESS;
 }
 

@@ -8,6 +8,7 @@
 #include "ompi/mca/mtl/efa/mtl_efa_threads.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/message/message.h"
+#include "opal/class/opal_free_list.h"
 #include "opal/runtime/opal_progress.h"
 
 #include <stdatomic.h>
@@ -64,10 +65,14 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
 /* As efac_send, for a request of pml/cm that another thread may complete. */
 int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool buffered);
 
-/* Both are safe to call more than once. */
+/* Each puts entries of its own in mca_pml, and passes on to those that it finds there. */
+void ompi_mtl_efa_probes_install(void);
+void ompi_mtl_efa_own_sends_install(void);
+void ompi_mtl_efa_own_sends_remove(void);
 void ompi_mtl_efa_fast_path_install(void);
 void ompi_mtl_efa_fast_path_remove(void);
-void ompi_mtl_efa_buffered_install(void);
+/* For requests of our own. Returns false when memory is short. */
+bool ompi_mtl_efa_make_free_list(opal_free_list_t *list, opal_class_t *class);
 
 /* Fills in the contexts of the route table. Waits for every rank of the communicator. */
 int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);
@@ -153,6 +158,29 @@ EFAC_INLINE efac_envelope ompi_mtl_efa_envelope(const ompi_communicator_t *comm,
                                                 ompi_mtl_efa_route route, int tag, uint32_t flags)
 {
     return (efac_envelope){route.context, flags, comm->c_my_rank, tag};
+}
+
+/* Returns the destination's address. */
+EFAC_INLINE fi_addr_t ompi_mtl_efa_describe_send(efac_request *core, ompi_communicator_t *comm,
+                                                 int destination, int tag,
+                                                 opal_convertor_t *convertor,
+                                                 mca_pml_base_send_mode_t mode, bool waits)
+{
+    /* A buffered send is reported complete at once, so nothing may hold it back. */
+    uint32_t flags = waits || mode == MCA_PML_BASE_SEND_BUFFERED ? 0 : EFAC_SEND_MAY_HOLD;
+    flags |= mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? EFAC_SEND_SYNC : 0;
+    ompi_mtl_efa_route route = ompi_mtl_efa_route_to(comm, destination);
+    core->envelope = ompi_mtl_efa_envelope(comm, route, tag, flags);
+    core->awaits_match = false;
+    opal_common_efa_describe(convertor, core);
+    return route.address;
+}
+
+static inline bool ompi_mtl_efa_try_send(fi_addr_t address, const efac_request *core)
+{
+    return !core->packer && !(core->envelope.flags & EFAC_SEND_SYNC) &&
+           efac_try_send(opal_common_efa_endpoint, address, core->envelope, core->buffer,
+                         core->size);
 }
 
 /* What a receive or a probe looks for. */

@@ -27,7 +27,7 @@ static int register_variables(void)
 /* Declining any later than this would shut out the other MTLs too. */
 static int query(mca_base_module_t **module, int *priority)
 {
-    if (!opal_common_efa_is_named("mtl")) {
+    if (opal_common_efa_select() == OPAL_COMMON_EFA_NOT_NAMED) {
         *module = NULL;
         return OMPI_ERR_NOT_AVAILABLE;
     }

@@ -10,8 +10,6 @@
 #include "ompi/mca/pml/pml.h"
 #include "opal/class/opal_free_list.h"
 
-#define REQUESTS_PER_GROWTH 64
-
 typedef struct ompi_mtl_efa_fast_t {
     ompi_request_t super;
     efac_request core;
@@ -241,25 +239,10 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
 }
 
 /* Only the convertor knows device memory, so a CUDA build always goes through cm. */
-static bool may_install(void)
-{
-    return ompi_mtl_efa_wants_fast_path && !opal_common_efa_has_accelerator() &&
-           opal_common_efa_may_replace((void *)mca_pml.pml_send) &&
-           opal_common_efa_may_replace((void *)mca_pml.pml_isend) &&
-           opal_common_efa_may_replace((void *)mca_pml.pml_recv) &&
-           opal_common_efa_may_replace((void *)mca_pml.pml_irecv);
-}
-
 void ompi_mtl_efa_fast_path_install(void)
 {
-    if (!may_install()) {
-        return;
-    }
-    OBJ_CONSTRUCT(&requests, opal_free_list_t);
-    if (opal_free_list_init(&requests, sizeof(ompi_mtl_efa_fast_t), EFAC_CACHE_LINE,
-                            OBJ_CLASS(ompi_mtl_efa_fast_t), 0, 0, 0, -1, REQUESTS_PER_GROWTH, NULL,
-                            0, NULL, NULL, NULL) != OPAL_SUCCESS) {
-        OBJ_DESTRUCT(&requests);
+    if (!ompi_mtl_efa_wants_fast_path || opal_common_efa_has_accelerator() ||
+        !ompi_mtl_efa_make_free_list(&requests, OBJ_CLASS(ompi_mtl_efa_fast_t))) {
         return;
     }
     installed = true;

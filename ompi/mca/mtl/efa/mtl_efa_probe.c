@@ -1,10 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
+#include "ompi/mca/pml/pml.h"
 #include "opal/runtime/opal_progress.h"
 
 /* A prime, so that a loop over several sources does not always stop at the same one. */
 #define MISSES_BETWEEN_CLOCK_READINGS 251
+
+static mca_pml_base_module_t cm;
+/* pml/cm makes MPI_Probe from the same call as MPI_Iprobe, and does not say which it is. */
+static _Thread_local bool waits;
+
+static int waiting_probe(int source, int tag, ompi_communicator_t *comm,
+                         ompi_status_public_t *status)
+{
+    waits = true;
+    int result = cm.pml_probe(source, tag, comm, status);
+    waits = false;
+    return result;
+}
+
+static int waiting_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
+                          ompi_status_public_t *status)
+{
+    waits = true;
+    int result = cm.pml_mprobe(source, tag, comm, message, status);
+    waits = false;
+    return result;
+}
+
+void ompi_mtl_efa_probes_install(void)
+{
+    cm = mca_pml;
+    mca_pml.pml_probe = waiting_probe;
+    mca_pml.pml_mprobe = waiting_mprobe;
+}
 
 /* MPI_Iprobe in a loop must make progress, and pml/cm leaves that to us. */
 static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message **claimed,
@@ -33,7 +63,7 @@ static int after_miss(const ompi_communicator_t *comm, int source)
         return OMPI_SUCCESS;
     }
     return ompi_mtl_efa_result(
-        opal_common_efa_check_on_source(opal_common_efa_context_of(comm), source));
+        opal_common_efa_check_on_source(opal_common_efa_context_of(comm), source, waits));
 }
 
 int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,

@@ -1,6 +1,6 @@
 mca_LTLIBRARIES += mca/mca_btl_efa.la mca/efa_btl.la
 
-mca_mca_btl_efa_la_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+mca_mca_btl_efa_la_CPPFLAGS = $(GATE_CPPFLAGS)
 mca_mca_btl_efa_la_CFLAGS = $(COMPONENT_CFLAGS) -fvisibility=hidden
 mca_mca_btl_efa_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_mca_btl_efa_la_LIBADD = -ldl

@@ -58,6 +58,7 @@ static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
                      opal_btl_efa_peer **added, opal_bitmap_t *reachable)
 {
     (void)btl;
+    opal_common_efa_start();
     for (size_t i = 0; i < count; i++) {
         added[i] = new_peer(procs[i]);
         if (reachable) {
@@ -81,6 +82,7 @@ static int del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 static int finalize(mca_btl_base_module_t *btl)
 {
     opal_common_efa_close();
+    opal_btl_efa_drop_deferred();
     opal_btl_efa_rdma_close();
     if (btl->btl_flags & MCA_BTL_FLAGS_SEND) {
         opal_btl_efa_send_close();

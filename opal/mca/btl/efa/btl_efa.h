@@ -63,6 +63,8 @@ extern opal_mutex_t opal_btl_efa_lock;
 
 /* btl_efa_progress.c */
 void opal_btl_efa_defer(opal_btl_efa_deferred *deferred);
+/* For finalizing, after which a session may start the BTL again. */
+void opal_btl_efa_drop_deferred(void);
 int opal_btl_efa_progress(void);
 void opal_btl_efa_read_events(void);
 void opal_btl_efa_register_notify_counters(const mca_base_component_t *component);

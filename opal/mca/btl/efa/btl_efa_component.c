@@ -40,6 +40,7 @@ static int register_variables(void)
 /* Components open before any starts, whichever of the MTL and the BTL then comes first. */
 static int open_component(void)
 {
+    opal_common_efa_select(); /* in case the user has left out the hook */
     opal_common_efa_offer_one_sided(&one_sided);
     return OPAL_SUCCESS;
 }
@@ -50,13 +51,13 @@ static int close_component(void)
     return OPAL_SUCCESS;
 }
 
-/* Named as the MTL, we do one-sided work only: ob1 gets no sends that the user did not ask for. */
+/* Beside the MTL, we do one-sided work only. */
 static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads; /* Open MPI always passes true */
-    bool sends = opal_common_efa_is_named("btl");
+    opal_common_efa_role role = opal_common_efa_selected_role();
     *count = 0;
-    if (!sends && !opal_common_efa_is_named("mtl")) {
+    if (role == OPAL_COMMON_EFA_NOT_NAMED) {
         return NULL;
     }
     mca_btl_base_module_t **modules = malloc(sizeof(void *));
@@ -64,9 +65,8 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
         opal_btl_efa_out_of_memory();
     }
     opal_common_efa_open(mpi_threads);
-    opal_common_efa_steer_osc();
     opal_btl_efa_module.btl_component = &mca_btl_efa_real_component;
-    opal_btl_efa_module_open(sends, mpi_threads);
+    opal_btl_efa_module_open(role == OPAL_COMMON_EFA_AS_BTL, mpi_threads);
     modules[(*count)++] = &opal_btl_efa_module;
     return modules;
 }

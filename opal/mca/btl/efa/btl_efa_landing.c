@@ -172,4 +172,6 @@ void opal_btl_efa_landing_close(void)
 {
     free(area);
     area = NULL;
+    slots_lent = 0;
+    memset(slots, 0, sizeof slots);
 }

@@ -20,6 +20,12 @@ void opal_btl_efa_defer(opal_btl_efa_deferred *deferred)
     OPAL_THREAD_UNLOCK(&opal_btl_efa_lock);
 }
 
+void opal_btl_efa_drop_deferred(void)
+{
+    efac_list_init(&due);
+    atomic_store_explicit(&any_due, false, memory_order_relaxed);
+}
+
 static opal_btl_efa_deferred *take_due(void)
 {
     if (!atomic_load_explicit(&any_due, memory_order_relaxed)) {

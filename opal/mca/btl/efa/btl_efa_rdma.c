@@ -22,17 +22,27 @@ typedef struct opal_btl_efa_operation_t {
     opal_free_list_item_t super;
     efac_rma core;
     opal_btl_efa_peer *peer;
+    volatile int32_t *counted_in;
     reply_to reply;
     opal_btl_efa_deferred deferred;
 } opal_btl_efa_operation_t;
 
 static opal_free_list_t operations;
-static volatile int32_t outstanding;
+/* New operations join one count, so that a flush can see the other drain beside busy threads. */
+static volatile int32_t outstanding[2];
+static volatile int32_t *_Atomic joined = outstanding;
+
+static void count_as_outstanding(opal_btl_efa_operation_t *operation)
+{
+    operation->counted_in = atomic_load_explicit(&joined, memory_order_relaxed);
+    OPAL_THREAD_ADD_FETCH32(operation->counted_in, 1);
+}
 
 static void recycle(opal_btl_efa_operation_t *operation)
 {
+    volatile int32_t *count = operation->counted_in;
     opal_free_list_return(&operations, &operation->super);
-    OPAL_THREAD_ADD_FETCH32(&outstanding, -1);
+    OPAL_THREAD_ADD_FETCH32(count, -1);
 }
 
 static void call_back(opal_btl_efa_deferred *deferred)
@@ -41,7 +51,8 @@ static void call_back(opal_btl_efa_deferred *deferred)
         EFAC_CONTAINER(deferred, opal_btl_efa_operation_t, deferred);
     const reply_to *reply = &operation->reply;
     reply->callback(&opal_btl_efa_module, operation->peer, operation->core.request.buffer,
-                    reply->local_handle, reply->context, reply->data, OPAL_SUCCESS);
+                    reply->local_handle, reply->context, reply->data,
+                    operation->core.request.status == 0 ? OPAL_SUCCESS : OPAL_ERR_UNREACH);
     recycle(operation);
 }
 
@@ -57,11 +68,17 @@ EFAC_COLD _Noreturn static void stop_for_failure(const opal_btl_efa_operation_t 
                              : "that rank cannot be reached. Fix: find out why it stopped.");
 }
 
+/* Under ULFM pml/ob1 handles a failure. Only a window's memory allows atomics. */
+EFAC_COLD static bool failure_may_return(const opal_btl_efa_operation_t *operation)
+{
+    return opal_common_efa_has_ulfm() && !(operation->core.key.access & EFAC_REMOTE_ATOMIC);
+}
+
 static void complete(efac_request *request)
 {
     opal_btl_efa_operation_t *operation =
         EFAC_CONTAINER(request, opal_btl_efa_operation_t, core.request);
-    if (EFAC_UNLIKELY(request->status != 0)) {
+    if (EFAC_UNLIKELY(request->status != 0) && !failure_may_return(operation)) {
         stop_for_failure(operation, request->status);
     }
     if (operation->reply.callback) {
@@ -97,7 +114,7 @@ EFAC_INLINE opal_btl_efa_operation_t *prepare(opal_btl_efa_peer *peer, void *loc
 EFAC_INLINE int start(opal_btl_efa_operation_t *operation, efac_rma_operation what)
 {
     operation->core.operation = what;
-    OPAL_THREAD_ADD_FETCH32(&outstanding, 1);
+    count_as_outstanding(operation);
     int status =
         efac_rma_start(opal_common_efa_endpoint, operation->peer->address, &operation->core);
     if (EFAC_UNLIKELY(status != 0)) {
@@ -216,7 +233,8 @@ static int swap_in_own_memory(opal_btl_efa_operation_t *operation)
         atomic_compare_exchange_strong((_Atomic uint64_t *)word, &old, rma->operand);
         memcpy(rma->request.buffer, &old, sizeof old);
     }
-    OPAL_THREAD_ADD_FETCH32(&outstanding, 1);
+    rma->request.status = 0;
+    count_as_outstanding(operation);
     opal_btl_efa_defer(&operation->deferred);
     return OPAL_SUCCESS;
 }
@@ -243,9 +261,13 @@ static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_pee
 /* Waits for every peer's operations: osc/rdma never names one. */
 static int flush(IGNORED mca_btl_base_module_t *btl, IGNORED opal_btl_efa_peer *peer)
 {
-    do {
-        opal_progress();
-    } while (outstanding > 0);
+    opal_progress();
+    for (unsigned drained = 0; drained < EFAC_COUNT_OF(outstanding); drained++) {
+        while (outstanding[drained] > 0) {
+            atomic_store_explicit(&joined, &outstanding[!drained], memory_order_relaxed);
+            opal_progress();
+        }
+    }
     return OPAL_SUCCESS;
 }
 
@@ -301,7 +323,7 @@ void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
     module->btl_atomic_cswap = compare_and_swap;
     module->btl_register_mem = register_memory;
     module->btl_deregister_mem = deregister_memory;
-    /* Other threads could keep a flush waiting for ever. Without one, osc/rdma counts for itself.
+    /* Without a flush, osc/rdma counts for itself, and no thread waits for another's windows.
      */
     module->btl_flush = threaded ? NULL : flush;
     module->btl_flags |= threaded ? 0 : MCA_BTL_FLAGS_RDMA_FLUSH;
@@ -309,5 +331,6 @@ void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
 
 void opal_btl_efa_rdma_close(void)
 {
+    outstanding[0] = outstanding[1] = 0;
     OBJ_DESTRUCT(&operations);
 }

@@ -1,6 +1,7 @@
 pkglib_LTLIBRARIES += opal/mca/common/efa/libmca_common_efa.la
 
 COMPONENT_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) $(HWLOC_CFLAGS)
+GATE_CPPFLAGS = $(COMPONENT_CPPFLAGS) -DVERBS_LIBDIR='"$(VERBS_LIBDIR)"'
 COMPONENT_CFLAGS = $(AM_CFLAGS) -fno-plt -fno-semantic-interposition
 COMPONENT_LIBS = opal/mca/common/efa/libmca_common_efa.la core/libefacore.la $(OMPI_INTERNAL_LIBS)
 
@@ -10,16 +11,24 @@ opal_mca_common_efa_libmca_common_efa_la_LIBADD = core/libefacore.la $(OMPI_INTE
 opal_mca_common_efa_libmca_common_efa_la_LDFLAGS = -avoid-version -Wl,-z,nodelete
 opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
+    opal/mca/common/efa/common_efa_allocator.c \
     opal/mca/common/efa/common_efa_bindings.c \
+    opal/mca/common/efa/common_efa_communicators.c \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
+    opal/mca/common/efa/common_efa_datatypes.c \
     opal/mca/common/efa/common_efa_failure.c \
+    opal/mca/common/efa/common_efa_hooks.c \
     opal/mca/common/efa/common_efa_imports.c \
     opal/mca/common/efa/common_efa_internal.h \
+    opal/mca/common/efa/common_efa_list.h \
     opal/mca/common/efa/common_efa_log.c \
-    opal/mca/common/efa/common_efa_memory.c \
+    opal/mca/common/efa/common_efa_memory.c opal/mca/common/efa/common_efa_memory.h \
     opal/mca/common/efa/common_efa_parameters.c \
     opal/mca/common/efa/common_efa_peers.c \
     opal/mca/common/efa/common_efa_progress_thread.c \
+    opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_runtime.c \
-    opal/mca/common/efa/common_efa_selection.c
+    opal/mca/common/efa/common_efa_selection.c \
+    opal/mca/common/efa/common_efa_symbols.c \
+	opal/mca/common/efa/common_efa_verbose.c

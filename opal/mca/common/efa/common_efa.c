@@ -4,31 +4,12 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/runtime/opal_progress.h"
-#include "opal/util/argv.h"
 
 efac_endpoint *opal_common_efa_endpoint;
 
 static opal_common_efa_settings settings;
 static opal_common_efa_one_sided btl;
-
-typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, size_t *);
-
-static size_t convert(convert_call *call, opal_convertor_t *convertor, void *packed, size_t size)
-{
-    struct iovec piece = {packed, size};
-    uint32_t pieces = 1;
-    return call(convertor, &piece, &pieces, &size) < 0 ? 0 : size;
-}
-
-static void unpack(void *packer, const void *from, size_t size)
-{
-    convert(opal_convertor_unpack, packer, (void *)from, size);
-}
-
-static size_t pack(void *packer, void *to, size_t size)
-{
-    return convert(opal_convertor_pack, packer, to, size);
-}
+static bool started;
 
 static void read_events(efac_endpoint *endpoint)
 {
@@ -56,51 +37,22 @@ static int progress(void)
 
 static void describe_job(efac_config *config, bool threaded)
 {
-    config->callbacks = (efac_callbacks){
-        .pack = pack, .unpack = unpack, .events_ready = read_events, .notice = notice};
+    config->callbacks = (efac_callbacks){.pack = opal_common_efa_pack,
+                                         .unpack = opal_common_efa_unpack,
+                                         .events_ready = read_events,
+                                         .notice = notice};
+    config->callbacks.releases_are_known = opal_common_efa_releases_are_known;
     config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
     config->threaded = threaded || btl.progress_thread;
+    config->threads_started = &opal_uses_threads; /* any later session may raise it */
     config->rma = btl.read_events != NULL;
     config->rx_cq_data = btl.rx_cq_data;
     config->local_rank = (unsigned)opal_process_info.my_local_rank;
     config->local_ranks = (unsigned)opal_process_info.num_local_peers + 1;
     config->expect_remote_peers =
         opal_common_efa_job_size() > (config->shm ? config->local_ranks : 1);
-}
-
-static const char *how_puts_go(const efac_config *config, const efac_info *info)
-{
-    if (!config->rma) {
-        return "not at all (the efa BTL is not in use)";
-    }
-    if (!info->rdma_write) {
-        return "in packets (it, or this build's rdma-core, has no RDMA write)";
-    }
-    return info->unsolicited_writes ? "by RDMA write, writedata unsolicited"
-                                    : "by RDMA write, writedata consuming receives";
-}
-
-static void say_what_is_used(const efac_config *config, const efac_info *info)
-{
-    const char *within = !config->shm  ? "the device (mtl_efa_shm is 0)"
-                         : config->cma ? "shared memory, with CMA where the kernel allows it"
-                                       : "shared memory, without CMA (mtl_efa_cma is 0)";
-    if (info->device) {
-        char *devices = opal_argv_join((char **)info->rails, '+');
-        opal_common_efa_say("within the node: %s; between nodes: %s (%s), large "
-                            "messages by %s, puts %s, queues driven %s, %zu KiB registered",
-                            within, devices, info->why_these_devices,
-                            info->rdma_read ? "RDMA read" : "streaming (it has no RDMA read)",
-                            how_puts_go(config, info),
-                            info->direct_queues ? "directly" : "through verbs",
-                            info->registered_bytes / EFAC_KIB);
-        free(devices);
-    } else {
-        opal_common_efa_say("within the node: %s; between nodes: nothing, since %s", within,
-                            info->why_no_device);
-    }
 }
 
 _Noreturn static void stop_for_lack_of_device(const efac_config *config, const efac_info *info)
@@ -119,6 +71,7 @@ void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided)
 void opal_common_efa_open(bool threaded)
 {
     /* On every call: the BTL opens the endpoint before the MTL's parameters are registered. */
+    opal_common_efa_check_selection();
     opal_common_efa_check_parameters();
     if (opal_common_efa_endpoint) {
         return;
@@ -133,12 +86,7 @@ void opal_common_efa_open(bool threaded)
     }
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);
-    if (settings.verbose) {
-        say_what_is_used(config, &info);
-    }
-    if (info.device) {
-        opal_common_efa_watch_memory();
-    } else if (config->expect_remote_peers) {
+    if (!info.device && config->expect_remote_peers) {
         stop_for_lack_of_device(config, &info);
     }
     opal_common_efa_publish_address();
@@ -149,8 +97,26 @@ void opal_common_efa_open(bool threaded)
     }
 }
 
-/* The first to finalize closes: windows are gone by then, and requests and datatypes are not yet.
- */
+/* By now every component is loaded, and with it any library that patches libc. */
+void opal_common_efa_start(void)
+{
+    if (started || !opal_common_efa_endpoint) {
+        return;
+    }
+    started = true;
+    opal_common_efa_restore_environment();
+    opal_common_efa_track_communicators();
+    efac_info info;
+    efac_query(opal_common_efa_endpoint, &info);
+    bool watches = info.device && !(settings.endpoint.disabled & EFAC_FEATURE_MR_CACHE) &&
+                   opal_common_efa_watch_memory();
+    bool caches = watches && (info.rdma_read || info.rdma_write) && info.registers_buffers;
+    if (settings.verbose) {
+        opal_common_efa_say_what_is_used(&settings.endpoint, &info, caches);
+    }
+}
+
+/* The first to finalize closes: windows are gone by then, and requests and datatypes not yet. */
 void opal_common_efa_close(void)
 {
     if (!opal_common_efa_endpoint) {
@@ -163,7 +129,9 @@ void opal_common_efa_close(void)
     efac_counters counters;
     size_t unreceived = efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &counters);
     opal_common_efa_endpoint = NULL;
+    started = false;
     opal_common_efa_forget_all();
+    opal_common_efa_forget_communicators();
     if (unreceived > 0) {
         opal_common_efa_say("%zu of this rank's sends were not received: their peers had ended, or "
                             "were silent for %u s. Fix: receive every message before MPI_Finalize, "

@@ -6,6 +6,7 @@
 #include "ompi_config.h"
 
 #include "core/efacore.h"
+#include "opal/mca/common/efa/common_efa_role.h"
 
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/mca.h"
@@ -33,24 +34,15 @@ void opal_common_efa_register_counter(const mca_base_component_t *component, con
 /* How long the other ranks leave it to the first to report a fault that they share. */
 #define OPAL_COMMON_EFA_FIRST_RANK_SECONDS 2
 
-/* Is efa in this list, and the list not one of exclusions? Inline, for common_efa_gate.c. */
-static inline bool opal_common_efa_selects_efa(const char *selection)
-{
-    const char *name = selection && *selection != '^' ? selection : "";
-    while (*name) {
-        size_t length = strcspn(name, ",");
-        if (length == strlen("efa") && strncmp(name, "efa", length) == 0) {
-            return true;
-        }
-        name += length + strspn(name + length, ",");
-    }
-    return false;
-}
-
-/* Did the user ask for efa in this framework's selection variable? */
-bool opal_common_efa_is_named(const char *framework);
-/* Makes osc/rdma use the efa BTL alone, unless the user has said which it may use. */
-void opal_common_efa_steer_osc(void);
+/*
+ * Finds what the user asks of us, and sets the selection variables of the frameworks that have yet
+ * to open to match. Calling it again changes nothing.
+ */
+opal_common_efa_role opal_common_efa_select(void);
+/* What the last such call returned. */
+opal_common_efa_role opal_common_efa_selected_role(void);
+/* Stops the job if efa is named but cannot carry it. */
+void opal_common_efa_check_selection(void);
 /* Is this entry of mca_pml still pml/cm's own? */
 bool opal_common_efa_may_replace(const void *pml_entry);
 
@@ -67,6 +59,8 @@ void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided)
  * closing again does nothing.
  */
 void opal_common_efa_open(bool threaded);
+/* For add_procs: the rest of opening, once the PML is chosen. */
+void opal_common_efa_start(void);
 void opal_common_efa_close(void);
 
 /* Inserts the peer if need be, or stops the job with the reason. */
@@ -77,8 +71,14 @@ _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
 /* Lets the RDMA of every rank of this job in. */
 void opal_common_efa_admit_job(void);
 void opal_common_efa_forget(opal_process_name_t name);
-/* For MPI_Probe's loop: probes that rank once in each interval, and returns its failure. */
-int opal_common_efa_check_on_source(uint32_t context, int32_t rank);
+/*
+ * For loops that look for a message: probes that rank once in each interval, and returns its
+ * failure. `waits` is true in MPI_Probe and false in MPI_Iprobe.
+ */
+int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits);
+
+/* Packs whole elements from a convertor. Returns how many bytes. */
+size_t opal_common_efa_pack(void *packer, void *to, size_t size);
 
 /* One line on stderr, after this rank's number and host. */
 EFAC_PRINTF(1, 2) void opal_common_efa_say(const char *format, ...);

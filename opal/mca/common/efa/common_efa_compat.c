@@ -3,7 +3,6 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "ompi/mca/pml/base/base.h"
-#include "opal/mca/patcher/patcher.h"
 
 #if OMPI_MAJOR_VERSION > 4
 #include "ompi/mca/bml/base/base.h"
@@ -30,21 +29,6 @@ void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads)
     (void)mpi_threads;
 #else
     (void)mca_bml_base_init(progress_threads, mpi_threads);
-#endif
-}
-
-int opal_common_efa_patch_again(const char *function, uintptr_t replacement)
-{
-#if OMPI_MAJOR_VERSION == 4
-    uintptr_t original;
-    return opal_patcher->patch_symbol ? opal_patcher->patch_symbol(function, replacement, &original)
-                                      : OPAL_ERR_NOT_AVAILABLE;
-#else
-    /* By name, it refuses to patch a function twice. */
-    uintptr_t address = (uintptr_t)dlsym(RTLD_NEXT, function);
-    return address && opal_patcher->patch_address
-               ? opal_patcher->patch_address(address, replacement)
-               : OPAL_ERR_NOT_AVAILABLE;
 #endif
 }
 

@@ -6,6 +6,8 @@
 #include "opal/mca/common/efa/common_efa.h"
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/errhandler/errhandler.h"
+#include "ompi/runtime/params.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/btl/btl.h"
 
@@ -38,8 +40,27 @@ bool opal_common_efa_has_accelerator(void);
 /* Open MPI 5 leaves this to pml/ob1, so with `--mca pml cm` no window could be made. */
 void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 
-/* Diverts a function of libc that Open MPI has diverted already. */
-int opal_common_efa_patch_again(const char *function, uintptr_t replacement);
+/* Does the launcher's runtime start before the hook components open? */
+#define OPAL_COMMON_EFA_HOOKS_MAY_ABORT (OMPI_MAJOR_VERSION > 4)
+
+static inline bool opal_common_efa_has_ulfm(void)
+{
+#if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
+    return ompi_ftmpi_enabled;
+#else
+    return false;
+#endif
+}
+
+static inline bool opal_common_efa_ends_job(const ompi_errhandler_t *handler)
+{
+#if OMPI_MAJOR_VERSION > 4
+    if (handler == MPI_ERRORS_ABORT) {
+        return true;
+    }
+#endif
+    return !handler || handler == MPI_ERRORS_ARE_FATAL;
+}
 
 /* The caller frees it. NULL if unknown. */
 char *opal_common_efa_host_of(const opal_proc_t *proc);
@@ -79,11 +100,6 @@ static inline uint64_t opal_common_efa_launcher_id_of(const ompi_communicator_t 
 #else
     return ompi_comm_get_extended_cid(comm).cid_base;
 #endif
-}
-
-static inline int opal_common_efa_context_count(void)
-{
-    return opal_pointer_array_get_size(&ompi_mpi_communicators);
 }
 
 static inline uint32_t opal_common_efa_job_size(void)
@@ -144,6 +160,18 @@ static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convert
     return opal_convertor_need_buffers(convertor); /* which device memory does */
 #else
     return opal_convertor_need_buffers(convertor) || opal_convertor_on_device(convertor);
+#endif
+}
+
+/* Copies into the convertor's buffer, which may be device memory. */
+static inline void opal_common_efa_copy_in(opal_convertor_t *convertor, void *to, const void *from,
+                                           size_t size)
+{
+#if OMPI_MAJOR_VERSION > 4 || OPAL_CUDA_SUPPORT
+    convertor->cbmemcpy(to, from, size, convertor);
+#else
+    (void)convertor;
+    memcpy(to, from, size);
 #endif
 }
 

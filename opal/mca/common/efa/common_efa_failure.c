@@ -5,7 +5,8 @@
 
 #include "core/util/clock.h"
 
-#include "ompi/errhandler/errhandler.h"
+#include "ompi/runtime/mpiruntime.h"
+#include "ompi/runtime/params.h"
 
 static uint64_t probe_interval_us;
 
@@ -26,18 +27,13 @@ void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *te
 
 /*
  * What was lost may have been reported complete, and then no call would fail. So the job stops at
- * once, unless the program has asked to hear of errors and the MTL is there to return them.
+ * once, unless the program has asked to hear of errors and the MTL or ULFM is there to return them.
  */
 static bool errors_may_return(void)
 {
-    int contexts = opal_common_efa_is_named("mtl") ? opal_common_efa_context_count() : 0;
-    for (int context = 0; context < contexts; context++) {
-        const ompi_communicator_t *comm = ompi_comm_lookup((uint32_t)context);
-        if (comm && comm->error_handler && comm->error_handler != MPI_ERRORS_ARE_FATAL) {
-            return true;
-        }
-    }
-    return false;
+    return opal_common_efa_selected_role() == OPAL_COMMON_EFA_AS_MTL
+               ? opal_common_efa_any_errors_return()
+               : opal_common_efa_has_ulfm();
 }
 
 bool opal_common_efa_report_error(efac_endpoint *endpoint)
@@ -59,41 +55,46 @@ bool opal_common_efa_report_error(efac_endpoint *endpoint)
     return true;
 }
 
-/* A posted receive keeps its communicator alive. */
-static uint64_t name_of_source(uint32_t context, int32_t rank)
-{
-    ompi_group_t *group = ompi_comm_lookup(context)->c_remote_group;
-    return opal_common_efa_name_of(ompi_group_get_proc_name(group, rank));
-}
-
-static int check_on(uint64_t name)
-{
-    return efac_check_on(opal_common_efa_endpoint, opal_common_efa_address_of(process_named(name)));
-}
-
 static void waited_long(uint64_t name)
 {
-    check_on(name);
+    efac_check_on(opal_common_efa_endpoint, opal_common_efa_address_of(process_named(name)));
 }
 
-int opal_common_efa_check_on_source(uint32_t context, int32_t rank)
+/* The fence in MPI_Finalize keeps a rank of our own job open until we are there too. */
+static bool may_have_finalized(opal_process_name_t peer)
+{
+    return peer.jobid != OPAL_PROC_MY_NAME.jobid || ompi_async_mpi_finalize ||
+           ompi_mpi_state != OMPI_MPI_STATE_INIT_COMPLETED;
+}
+
+/* Looking for messages from a rank that has finalized is no error, but waiting for them is. */
+static int check_on_probed(opal_process_name_t peer, bool waits)
+{
+    fi_addr_t address = opal_common_efa_address_of(peer);
+    int status = efac_check_on(opal_common_efa_endpoint, address);
+    if (status == 0 || (!waits && (efac_failure_is_an_end(status) || may_have_finalized(peer)))) {
+        return 0;
+    }
+    efac_report_failure(opal_common_efa_endpoint, address);
+    return status;
+}
+
+int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits)
 {
     static _Thread_local uint64_t due_us;
     uint64_t now = efac_now_us();
     if (now < due_us) {
         return 0;
     }
-    bool first = due_us == 0;
+    uint64_t name = due_us ? opal_common_efa_name_of_source(context, rank) : EFAC_NO_NAME;
     due_us = now + probe_interval_us;
-    int status = first ? 0 : check_on(name_of_source(context, rank));
-    /* Looking for messages from a rank that has finalized is no error. */
-    return status == -FI_ECONNRESET || status == -FI_ENOENT ? 0 : status;
+    return name == EFAC_NO_NAME ? 0 : check_on_probed(process_named(name), waits);
 }
 
 void opal_common_efa_watch_peers(efac_config *config)
 {
     probe_interval_us = UINT64_C(1000) * config->probe_interval_ms;
     config->callbacks.notice_about = opal_common_efa_say_of_peer;
-    config->callbacks.name_of_source = name_of_source;
+    config->callbacks.name_of_source = opal_common_efa_name_of_source;
     config->callbacks.waited_long = waited_long;
 }

@@ -7,8 +7,10 @@
 #include "config.h"
 
 #include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/common/efa/common_efa_list.h"
 
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/hook/hook.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/message/message.h"
 #include "opal/mca/base/mca_base_var.h"
@@ -27,6 +29,12 @@
 #define COMPONENT mca_mtl_efa_component
 #define BASE mtl_version
 OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
+#elif defined(GATE_FOR_HOOK)
+#define FRAMEWORK "hook"
+#define FRAMEWORK_VERSION OMPI_HOOK_BASE_VERSION_1_0_0
+#define COMPONENT mca_hook_efa_component
+#define BASE hookm_version
+OMPI_DECLSPEC extern ompi_hook_base_component_t COMPONENT;
 #else
 #define FRAMEWORK "btl"
 #define FRAMEWORK_VERSION OPAL_COMMON_EFA_BTL_VERSION
@@ -41,6 +49,8 @@ OPAL_DECLSPEC extern mca_btl_base_component_t COMPONENT;
     "it was built for."
 
 static char refusal[PATH_MAX + 512];
+/* In which the user named efa. */
+static const char *framework = FRAMEWORK;
 
 /* A program such as Python keeps libmpi out of the global scope. */
 static void *host_symbol(const char *name)
@@ -106,6 +116,20 @@ static bool layout_matches(void)
     return true;
 }
 
+static void explain_loader_error(const char *path)
+{
+    const char *error = dlerror();
+    if (access(path, F_OK) != 0) {
+        snprintf(refusal, sizeof refusal, "%s. " REBUILD, error);
+        return;
+    }
+    snprintf(refusal, sizeof refusal,
+             "a library that it needs is missing here, or is not the one that it was built with: "
+             "%s. Fix: put %s first in LD_LIBRARY_PATH, and pass that to the ranks with mpirun -x "
+             "LD_LIBRARY_PATH.",
+             error, VERBS_LIBDIR[0] ? VERBS_LIBDIR : "that library's directory");
+}
+
 /* It lies beside this file, under a name that Open MPI passes over. */
 static const mca_base_component_t *load_real_component(void)
 {
@@ -119,21 +143,40 @@ static const mca_base_component_t *load_real_component(void)
     void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     const void *real = library ? dlsym(library, "mca_" FRAMEWORK "_efa_real_component") : NULL;
     if (!real) {
-        snprintf(refusal, sizeof refusal, "%s. " REBUILD, dlerror());
+        explain_loader_error(path);
     }
     return real;
 }
 
-/* These two functions are the same in every version. */
-static bool is_named(void)
+/* These functions are the same in every version. Registering reads files and the environment. */
+static bool is_named_in(const char *project, const char *name)
 {
+    static char *unregistered;
     char **selection = NULL;
     if (!HOST(mca_base_var_find) || !HOST(mca_base_var_get_value)) {
         return false;
     }
-    int index = HOST(mca_base_var_find)(NULL, FRAMEWORK, NULL, NULL);
-    return index >= 0 && HOST(mca_base_var_get_value)(index, &selection, NULL, NULL) == 0 &&
-           opal_common_efa_selects_efa(*selection);
+    int index = HOST(mca_base_var_find)(NULL, name, NULL, NULL);
+    if (index >= 0 && HOST(mca_base_var_get_value)(index, &selection, NULL, NULL) == 0) {
+        return opal_common_efa_list_names(*selection, "efa");
+    }
+    unregistered = NULL;
+    index = HOST(mca_base_var_register)(project, name, NULL, NULL, NULL, MCA_BASE_VAR_TYPE_STRING,
+                                        NULL, 0, MCA_BASE_VAR_FLAG_SETTABLE, OPAL_INFO_LVL_2,
+                                        MCA_BASE_VAR_SCOPE_ALL_EQ, &unregistered);
+    bool named = opal_common_efa_list_names(unregistered, "efa");
+    HOST(mca_base_var_deregister)(index);
+    return named;
+}
+
+static bool is_named(void)
+{
+    bool as_mtl = is_named_in("ompi", "mtl");
+    bool named = as_mtl || is_named_in("opal", "btl");
+    if (named) {
+        framework = as_mtl ? "mtl" : "btl";
+    }
+    return named;
 }
 
 static bool is_first_on_node(void)
@@ -147,38 +190,65 @@ static void say_why(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
-    fprintf(stderr, "ompi-efa: on %s: cannot load the efa " FRAMEWORK ": %s\n", host, refusal);
+    fprintf(stderr, "ompi-efa: on %s: cannot load the efa %s: %s\n", host, framework, refusal);
 }
 
 /* Only a job opens components; ompi_info, which a rebuild needs, just registers them. */
-static int stop_job(void)
+static int stop_job_if_named(void)
 {
+    if (!is_named()) {
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
     if (!is_first_on_node()) {
         sleep(OPAL_COMMON_EFA_FIRST_RANK_SECONDS);
-        say_why();
     }
+    say_why();
     exit(EXIT_FAILURE);
 }
 
-static int admit(void)
+static bool become_real_component(void)
 {
     const mca_base_component_t *real =
         version_matches() && layout_matches() ? load_real_component() : NULL;
     if (real) {
         memcpy(&COMPONENT, real, sizeof COMPONENT);
-        return real->mca_register_component_params();
     }
-    /* A job that did not ask for us is left alone. ompi_info is where a user looks for us. */
-    bool named = is_named();
-    if (named ? is_first_on_node() : strcmp(program_invocation_short_name, "ompi_info") == 0) {
-        say_why();
-    }
-    return named ? OPAL_SUCCESS : OPAL_ERR_NOT_AVAILABLE;
+    return real;
 }
+
+#ifdef GATE_FOR_HOOK
+
+/* Every job opens the hooks, so nothing more is loaded unless it asks for us. */
+static int open_gate(void)
+{
+    return is_named() && become_real_component() ? COMPONENT.BASE.mca_open_component()
+                                                 : stop_job_if_named();
+}
+
+#define GATE_FUNCTIONS .mca_open_component = open_gate
+
+#else
+
+/* A job that did not ask for us is left alone. ompi_info is where a user looks for us. */
+static int admit(void)
+{
+    if (become_real_component()) {
+        return COMPONENT.BASE.mca_register_component_params();
+    }
+    if (strcmp(program_invocation_short_name, "ompi_info") == 0) {
+        say_why();
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
+    return is_named() ? OPAL_SUCCESS : OPAL_ERR_NOT_AVAILABLE;
+}
+
+#define GATE_FUNCTIONS \
+    .mca_open_component = stop_job_if_named, .mca_register_component_params = admit
+
+#endif
 
 __typeof__(COMPONENT) COMPONENT = {.BASE = {FRAMEWORK_VERSION, .mca_component_name = "efa",
                                             .mca_component_major_version = OMPI_EFA_MAJOR,
                                             .mca_component_minor_version = OMPI_EFA_MINOR,
                                             .mca_component_release_version = OMPI_EFA_RELEASE,
-                                            .mca_open_component = stop_job,
-                                            .mca_register_component_params = admit}};
+                                            GATE_FUNCTIONS}};

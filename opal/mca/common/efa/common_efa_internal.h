@@ -14,12 +14,26 @@ typedef struct opal_common_efa_settings {
 void opal_common_efa_check_parameters(void);
 void opal_common_efa_read_settings(opal_common_efa_settings *settings);
 
+/* Takes back what opal_common_efa_select exported, which a child must not inherit. */
+void opal_common_efa_restore_environment(void);
+
+void opal_common_efa_say_what_is_used(const efac_config *config, const efac_info *info,
+                                      bool caches);
 void opal_common_efa_print_stats(const efac_counters *values);
 
 void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks);
 
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
+
+size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
+
+void opal_common_efa_track_communicators(void);
+void opal_common_efa_forget_communicators(void);
+/* EFAC_NO_NAME once the communicator is gone. Safe on any thread, as is the next. */
+uint64_t opal_common_efa_name_of_source(uint32_t context, int32_t rank);
+/* Has any communicator an error handler that may return? */
+bool opal_common_efa_any_errors_return(void);
 
 void opal_common_efa_watch_peers(efac_config *config);
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text);
@@ -40,7 +54,9 @@ bool opal_common_efa_redirect(const void *member, const char *name, void *functi
 void opal_common_efa_wrap_runtime(void);
 void opal_common_efa_unwrap_runtime(void);
 
-void opal_common_efa_watch_memory(void);
+/* Returns whether registrations can be cached. */
+bool opal_common_efa_watch_memory(void);
+bool opal_common_efa_releases_are_known(void);
 void opal_common_efa_unwatch_memory(void);
 
 #endif

@@ -33,6 +33,9 @@ void opal_common_efa_say(const char *format, ...)
 /* The abort waits for the launcher's answer, and a launcher in trouble never gives one. */
 void opal_common_efa_stop_job(void)
 {
+    if (opal_common_efa_has_ulfm()) {
+        _exit(EXIT_FAILURE); /* after an abort, mpirun would end with status 0 */
+    }
     signal(SIGALRM, SIG_DFL);
     alarm(SECONDS_FOR_LAUNCHER);
     ompi_rte_abort(1, NULL);

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The endpoint's MCA parameters. Each is a promise for ever; docs/parameters.md lists them. */
 #include "opal/mca/common/efa/common_efa_internal.h"
+#include "opal/mca/common/efa/common_efa_list.h"
 
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/mca/base/mca_base_vari.h"
 #include "opal/util/argv.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +22,7 @@ static struct {
     bool stats;
     char *av_type;
     char *devices;
+    char *disable;
     size_t verbose;
     size_t rendezvous_size;
     size_t unexpected_budget;
@@ -62,6 +65,8 @@ static const parameter parameters[] = {
            "How many devices each rank uses; with several, it survives the loss of one"),
     SWITCH(shm, OPAL_INFO_LVL_1,
            "Use shared memory within a node; with 0, use the device there too"),
+    TEXT(disable, OPAL_INFO_LVL_3,
+         "Comma-separated features not to use: rdma_read, rdma_write, wide_wqe, mr_cache"),
     SWITCH(cma, OPAL_INFO_LVL_4,
            "Copy messages within a node by cross-memory attach where that is faster"),
     NUMBER(rendezvous_size, OPAL_INFO_LVL_4, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX,
@@ -85,6 +90,7 @@ static const parameter parameters[] = {
 /* Kept until the endpoint opens: failing to register would only hand the job to ob1. */
 static efac_error refusal;
 static bool av_is_table;
+static unsigned disabled_features;
 
 static void set_defaults(void)
 {
@@ -194,6 +200,25 @@ static unsigned choose(const char *framework, const char *name, const char *valu
     return 0;
 }
 
+/* The names are in the order of efac_feature's bits. Case does not count, and - stands for _. */
+static unsigned features_in(const char *list)
+{
+    static const char *const features[] = {"rdma_read", "rdma_write", "wide_wqe", "mr_cache", NULL};
+    unsigned found = 0;
+    const char *name;
+    size_t length;
+    OPAL_COMMON_EFA_FOREACH_NAME (name, length, list) {
+        char word[64] = "";
+        for (size_t i = 0; i < length && i + 1 < sizeof word; i++) {
+            word[i] = (char)(name[i] == '-' ? '_' : tolower((unsigned char)name[i]));
+        }
+        /* "All but these" would read as its opposite. */
+        const char *chosen = strchr(list, '^') ? list : word;
+        found |= 1U << choose(framework_set("disable"), "disable", chosen, features);
+    }
+    return found;
+}
+
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
                                      const char *help, bool *value)
 {
@@ -226,6 +251,7 @@ void opal_common_efa_register_parameters(void)
     }
     av_is_table = choose(framework_set("av_type"), "av_type", values.av_type,
                          (const char *[]){"map", "table", NULL}) == 1;
+    disabled_features = features_in(values.disable);
 }
 
 void opal_common_efa_check_parameters(void)
@@ -243,6 +269,7 @@ void opal_common_efa_read_settings(opal_common_efa_settings *settings)
     config->cma = values.cma;
     config->direct_queues = values.direct_queues;
     config->devices = values.devices;
+    config->disabled = disabled_features;
     config->av_type = av_is_table ? FI_AV_TABLE : FI_AV_MAP;
     config->av_strict = values.av_strict;
     config->rendezvous_size = values.rendezvous_size;

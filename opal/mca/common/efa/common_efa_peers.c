@@ -11,6 +11,7 @@
 
 /* Addresses in our own job by rank, complemented so that untouched pages read as not inserted. */
 static _Atomic fi_addr_t *job_addresses;
+static atomic_bool admitted;
 
 /*
  * Sessions may close the endpoint and open another, and PMIx may go on answering a key with the
@@ -53,6 +54,7 @@ void opal_common_efa_forget_all(void)
 {
     free((void *)job_addresses);
     job_addresses = NULL;
+    atomic_store(&admitted, false);
 }
 
 static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
@@ -98,10 +100,9 @@ fi_addr_t opal_common_efa_address_of(opal_process_name_t name)
 /* A BTL is not told who shares a window, and a first put may come while this rank sleeps. */
 void opal_common_efa_admit_job(void)
 {
-    static atomic_bool admitted;
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);
-    if (!info.rdma_read || atomic_load(&admitted)) {
+    if (!(info.rdma_read || info.rdma_write) || atomic_load(&admitted)) {
         return;
     }
     opal_process_name_t name = OPAL_PROC_MY_NAME;

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Hooks open before any PML, MTL or BTL, whatever the user has selected among those. So this is
+ * where a job that names efa is put on it, or stopped.
+ */
+#include "config.h"
+
+#include "opal/mca/common/efa/common_efa_compat.h"
+
+#include "ompi/mca/hook/hook.h"
+
+OMPI_DECLSPEC extern ompi_hook_base_component_t mca_hook_efa_real_component;
+
+static int open_component(void)
+{
+    opal_common_efa_select();
+    if (OPAL_COMMON_EFA_HOOKS_MAY_ABORT) {
+        opal_common_efa_check_selection();
+    }
+    return OMPI_SUCCESS;
+}
+
+ompi_hook_base_component_t mca_hook_efa_real_component = {
+    .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "efa",
+                      .mca_component_major_version = OMPI_EFA_MAJOR,
+                      .mca_component_minor_version = OMPI_EFA_MINOR,
+                      .mca_component_release_version = OMPI_EFA_RELEASE,
+                      .mca_open_component = open_component},
+};

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The sends that pml/cm gets wrong, on requests of our own:
+ * - Before 4.1.7 and 5.0.4 its send requests never release a derived datatype.
+ * - A second start of MPI_Bsend_init sends freed memory.
+ * - A buffered send fails when the news that an earlier one was received is still on its way.
+ */
+#include "ompi/mca/mtl/efa/mtl_efa.h"
+
+#include "core/util/clock.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "ompi/mca/pml/pml.h"
+#include "opal/class/opal_free_list.h"
+
+/* How long a buffered send waits for earlier ones to leave the attached buffer. */
+#define PATIENCE_US EFAC_US_PER_SECOND
+
+typedef struct send_arguments {
+    const void *buffer;
+    size_t count;
+    ompi_datatype_t *datatype;
+    int destination;
+    int tag;
+    mca_pml_base_send_mode_t mode;
+    ompi_communicator_t *comm;
+} send_arguments;
+
+typedef struct ompi_mtl_efa_send_t {
+    ompi_request_t super;
+    efac_request core;
+    opal_convertor_t convertor;
+    send_arguments arguments;
+    atomic_int holders; /* the user and the core; either may let go first */
+} ompi_mtl_efa_send_t;
+
+static mca_pml_base_module_t cm;
+static opal_free_list_t requests;
+static atomic_int buffered_under_way;
+static bool installed;
+
+static void let_go(ompi_mtl_efa_send_t *send)
+{
+    if (ompi_mtl_efa_add(&send->holders, -1) > 0) {
+        return;
+    }
+    opal_convertor_cleanup(&send->convertor);
+    OMPI_DATATYPE_RELEASE(send->arguments.datatype);
+    OBJ_RELEASE(send->arguments.comm);
+    OMPI_REQUEST_FINI(&send->super);
+    ompi_mtl_efa_hand_over();
+    opal_free_list_return(&requests, &send->super.super);
+}
+
+static ompi_mtl_efa_send_t *new_send(const send_arguments *with, bool persistent)
+{
+    ompi_mtl_efa_send_t *send = (ompi_mtl_efa_send_t *)opal_free_list_get(&requests);
+    if (!send) {
+        return NULL;
+    }
+    ompi_mtl_efa_take_over();
+    send->arguments = *with;
+    atomic_store_explicit(&send->holders, 1, memory_order_relaxed);
+    OBJ_RETAIN(with->comm);
+    OMPI_DATATYPE_RETAIN(with->datatype);
+    OMPI_REQUEST_INIT(&send->super, persistent);
+    send->super.req_complete_cb = NULL;
+    send->super.req_mpi_object.comm = with->comm;
+    send->super.req_status = ompi_status_empty;
+    return send;
+}
+
+/* Points the core's request at the user's data, and returns the destination's address. */
+static fi_addr_t prepare(ompi_mtl_efa_send_t *send)
+{
+    const send_arguments *with = &send->arguments;
+    opal_convertor_cleanup(&send->convertor);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &with->datatype->super,
+                                             with->count, with->buffer, 0, &send->convertor);
+    return ompi_mtl_efa_describe_send(&send->core, with->comm, with->destination, with->tag,
+                                      &send->convertor, with->mode, false);
+}
+
+/* Completes the send one way or another. */
+static void post(ompi_mtl_efa_send_t *send, fi_addr_t address, void (*complete)(efac_request *))
+{
+    send->core.complete = complete;
+    int status = 0;
+    if (ompi_mtl_efa_try_send(address, &send->core) ||
+        (status = efac_send(opal_common_efa_endpoint, address, &send->core)) != 0) {
+        send->core.status = status;
+        complete(&send->core);
+    }
+}
+
+/* ---- Buffered sends ---- */
+
+static void complete_buffered(efac_request *core)
+{
+    if (core->size > 0) {
+        mca_pml_base_bsend_request_free(core->buffer);
+    }
+    ompi_mtl_efa_add(&buffered_under_way, -1);
+    let_go(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
+}
+
+/* Each try that fails makes progress. */
+static void *take_attached_space(size_t size)
+{
+    for (uint64_t give_up_us = 0;;) {
+        bool may_free_some = buffered_under_way > 0;
+        void *space = mca_pml_base_bsend_request_alloc_buf(size);
+        if (space || !may_free_some) {
+            return space;
+        }
+        give_up_us = give_up_us ? give_up_us : efac_now_us() + PATIENCE_US;
+        if (efac_now_us() > give_up_us) {
+            return NULL;
+        }
+    }
+}
+
+static int send_buffered(const send_arguments *with)
+{
+    ompi_mtl_efa_send_t *send = new_send(with, false);
+    if (!send) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    fi_addr_t address = prepare(send);
+    size_t size = send->core.size;
+    void *space = size > 0 ? take_attached_space(size) : NULL;
+    if (size > 0 && !space) {
+        let_go(send);
+        return MPI_ERR_BUFFER;
+    }
+    opal_common_efa_pack(&send->convertor, space, size);
+    send->core.buffer = space;
+    send->core.packer = NULL;
+    ompi_mtl_efa_add(&buffered_under_way, 1);
+    post(send, address, complete_buffered);
+    return OMPI_SUCCESS;
+}
+
+/* ---- Requests that the user holds ---- */
+
+static void complete(efac_request *core)
+{
+    ompi_mtl_efa_send_t *send = EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core);
+    send->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
+    ompi_mtl_efa_hand_over();
+    ompi_request_complete(&send->super, true);
+    let_go(send);
+}
+
+static int start_one(ompi_mtl_efa_send_t *send)
+{
+    if (send->arguments.mode == MCA_PML_BASE_SEND_BUFFERED) {
+        int result = send_buffered(&send->arguments);
+        send->super.req_state =
+            result == OMPI_SUCCESS ? OMPI_REQUEST_ACTIVE : OMPI_REQUEST_INACTIVE;
+        return result;
+    }
+    ompi_mtl_efa_take_over();
+    send->super.req_complete = REQUEST_PENDING;
+    send->super.req_state = OMPI_REQUEST_ACTIVE;
+    ompi_mtl_efa_add(&send->holders, 1);
+    post(send, prepare(send), complete);
+    return OMPI_SUCCESS;
+}
+
+static int start(size_t count, ompi_request_t **handles)
+{
+    int result = OMPI_SUCCESS;
+    for (size_t i = 0; i < count && result == OMPI_SUCCESS; i++) {
+        result = start_one((ompi_mtl_efa_send_t *)handles[i]);
+    }
+    return result;
+}
+
+static int release(ompi_request_t **handle)
+{
+    ompi_mtl_efa_send_t *send = (ompi_mtl_efa_send_t *)*handle;
+    *handle = MPI_REQUEST_NULL;
+    let_go(send);
+    return OMPI_SUCCESS;
+}
+
+static void construct(ompi_mtl_efa_send_t *send)
+{
+    send->super.req_type = OMPI_REQUEST_PML;
+    send->super.req_start = start;
+    send->super.req_free = release;
+    OBJ_CONSTRUCT(&send->convertor, opal_convertor_t);
+}
+
+static OBJ_CLASS_INSTANCE(ompi_mtl_efa_send_t, ompi_request_t, construct, NULL);
+
+/* ---- The PML's entries ---- */
+
+static int own_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,
+                    int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    if (mode != MCA_PML_BASE_SEND_BUFFERED) {
+        return cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
+    }
+    return send_buffered(&(send_arguments){buffer, count, datatype, destination, tag, mode, comm});
+}
+
+static int own_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,
+                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                     ompi_request_t **handle)
+{
+    send_arguments with = {buffer, count, datatype, destination, tag, mode, comm};
+    if (mode == MCA_PML_BASE_SEND_BUFFERED) {
+        *handle = &ompi_request_empty;
+        return send_buffered(&with);
+    }
+    if (ompi_datatype_is_predefined(datatype)) {
+        return cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
+    }
+    ompi_mtl_efa_send_t *send = new_send(&with, false);
+    *handle = (ompi_request_t *)send;
+    return send ? start_one(send) : OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+static int own_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype,
+                          int destination, int tag, mca_pml_base_send_mode_t mode,
+                          ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    if (mode != MCA_PML_BASE_SEND_BUFFERED && ompi_datatype_is_predefined(datatype)) {
+        return cm.pml_isend_init(buffer, count, datatype, destination, tag, mode, comm, handle);
+    }
+    send_arguments with = {buffer, count, datatype, destination, tag, mode, comm};
+    *handle = (ompi_request_t *)new_send(&with, true);
+    return *handle ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+void ompi_mtl_efa_own_sends_install(void)
+{
+    installed = ompi_mtl_efa_make_free_list(&requests, OBJ_CLASS(ompi_mtl_efa_send_t));
+    if (installed) {
+        cm = mca_pml;
+        mca_pml.pml_send = own_send;
+        mca_pml.pml_isend = own_isend;
+        mca_pml.pml_isend_init = own_isend_init;
+    }
+}
+
+void ompi_mtl_efa_own_sends_remove(void)
+{
+    if (installed) {
+        installed = false;
+        buffered_under_way = 0;
+        mca_pml.pml_send = cm.pml_send;
+        mca_pml.pml_isend = cm.pml_isend;
+        mca_pml.pml_isend_init = cm.pml_isend_init;
+        OBJ_DESTRUCT(&requests);
+    }
+}

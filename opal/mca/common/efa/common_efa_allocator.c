@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which allocators the process has, and whether their releases can be seen. */
+#include "opal/mca/common/efa/common_efa_memory.h"
+
+#include "core/util/compiler.h"
+
+#include <stdio.h>
+
+/* No probe can try these: an allocator releases when it likes, and malloc owns the break. */
+static const char *const allocator_calls[] = {"free", "realloc", "sbrk", "brk"};
+/* libc, its loader, and jemalloc and tcmalloc, which make their system calls through libc. */
+static const char *const marks_of_known_allocators[] = {"gnu_get_libc_version", "_dl_debug_state",
+                                                        "mallctl", "tc_malloc"};
+
+static opal_common_efa_listener *listener;
+static int (*sanitizer_owns)(const void *block);
+static size_t (*sanitizer_size_of)(const void *block);
+
+static void on_sanitizer_malloc(const void *block, size_t size)
+{
+    (void)block;
+    (void)size;
+}
+
+static void on_sanitizer_free(const void *block)
+{
+    if (block && sanitizer_owns(block)) {
+        listener((uintptr_t)block, sanitizer_size_of(block));
+    }
+}
+
+#define FIND(function, name) ((__typeof__(function))opal_common_efa_definition_in(object, name))
+
+/* A sanitizer enters the kernel by itself, but will tell of every free. */
+static bool is_hooked_sanitizer(const struct dl_phdr_info *object)
+{
+    static int (*installed)(void (*)(const void *, size_t), void (*)(const void *));
+    __typeof__(installed) install = FIND(installed, "__sanitizer_install_malloc_and_free_hooks");
+    if (install && !installed) {
+        sanitizer_owns = FIND(sanitizer_owns, "__sanitizer_get_ownership");
+        sanitizer_size_of = FIND(sanitizer_size_of, "__sanitizer_get_allocated_size");
+        if (sanitizer_owns && sanitizer_size_of &&
+            install(on_sanitizer_malloc, on_sanitizer_free)) {
+            installed = install;
+        }
+    }
+    return install && install == installed;
+}
+
+static bool defines_any(const struct dl_phdr_info *object, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (opal_common_efa_definition_in(object, names[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef struct search {
+    efac_error *doubt;
+    long long unlisted; /* objects that are loaded, and have not been examined */
+    bool started;
+} search;
+
+static int examine(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    search *state = context;
+    if (!state->started) {
+        state->started = true;
+        state->unlisted = (long long)(object->dlpi_adds - object->dlpi_subs);
+    }
+    state->unlisted--;
+    if (!defines_any(object, allocator_calls, EFAC_COUNT_OF(allocator_calls)) ||
+        defines_any(object, marks_of_known_allocators, EFAC_COUNT_OF(marks_of_known_allocators)) ||
+        is_hooked_sanitizer(object)) {
+        return 0;
+    }
+    snprintf(state->doubt->text, sizeof state->doubt->text,
+             "%.256s has an allocator of its own. Fix: use libc's, jemalloc or tcmalloc.",
+             object->dlpi_name[0] ? object->dlpi_name : "the program");
+    return 1;
+}
+
+/* The loader counts the objects of every namespace, and lists those of ours. */
+bool opal_common_efa_allocators_are_known(opal_common_efa_listener *hears, efac_error *doubt)
+{
+    search state = {.doubt = doubt};
+    listener = hears;
+    if (dl_iterate_phdr(examine, &state) != 0) {
+        return false;
+    }
+    if (state.unlisted > 0) {
+        *doubt = (efac_error){"the process has a second libc, from dlmopen or LD_AUDIT. Fix: load "
+                              "that library with dlopen, or run without it."};
+    }
+    return state.unlisted <= 0;
+}

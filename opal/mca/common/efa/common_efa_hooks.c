@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Our replacements for libc's calls that change mappings. Open MPI's hooks miss sbrk once UCX has
+ * patched it, syscall(), MREMAP_FIXED and newer kinds of madvise, and nothing tells when they have
+ * been patched over. Ours take their place through the same patcher, and tell their listeners too.
+ */
+#include "ompi_config.h"
+
+#include "opal/mca/common/efa/common_efa_memory.h"
+
+#include "core/util/compiler.h"
+
+#include "opal/constants.h"
+#include "opal/mca/patcher/patcher.h"
+#include "opal/memoryhooks/memory_internal.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ARGUMENTS 6
+#define ERRNO_MAX 4095
+/* More than any patcher's jump. */
+#define ENTRY_BYTES 32
+/* Linux's MADV_DONTNEED_LOCKED, and MADV_HWPOISON, from which all advice takes pages away. */
+#define ADVICE_DONTNEED_LOCKED 24
+#define ADVICE_FIRST_DESTRUCTIVE 100
+/* The same on both architectures; older headers lack it. */
+#define CALL_PROCESS_MADVISE 440
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's break */
+extern void *__curbrk;
+
+static opal_common_efa_listener *listener;
+/* UCX's own entry for releases that it does not see, as it no longer sees these. */
+static void (*tell_ucx)(void *start, size_t size);
+/* Set by the first release of `probed_page`. */
+static _Atomic uintptr_t probed_page;
+static atomic_bool probe_heard;
+
+/* Not through syscall(), which is diverted here. Returns a negated errno on failure. */
+static long enter_kernel(long number, const long argument[ARGUMENTS])
+{
+#if defined(__x86_64__)
+    register long fourth __asm__("r10") = argument[3];
+    register long fifth __asm__("r8") = argument[4];
+    register long sixth __asm__("r9") = argument[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(argument[0]), "S"(argument[1]), "d"(argument[2]), "r"(fourth),
+                       "r"(fifth), "r"(sixth)
+                     : "rcx", "r11", "memory");
+    return number;
+#elif defined(__aarch64__)
+    register long call __asm__("x8") = number;
+    register long first __asm__("x0") = argument[0];
+    register long second __asm__("x1") = argument[1];
+    register long third __asm__("x2") = argument[2];
+    register long fourth __asm__("x3") = argument[3];
+    register long fifth __asm__("x4") = argument[4];
+    register long sixth __asm__("x5") = argument[5];
+    __asm__ volatile("svc 0"
+                     : "+r"(first)
+                     : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth)
+                     : "memory");
+    return first;
+#else
+#error "EFA exists only on x86-64 and arm64"
+#endif
+}
+
+static void report_release(long start, long size)
+{
+    if ((uintptr_t)start == atomic_load_explicit(&probed_page, memory_order_relaxed)) {
+        atomic_store_explicit(&probe_heard, true, memory_order_relaxed);
+    }
+    listener((uintptr_t)start, (size_t)size);
+    opal_mem_hooks_release_hook((void *)start, (size_t)size, true);
+    if (tell_ucx) {
+        tell_ucx((void *)start, (size_t)size);
+    }
+}
+
+static bool discards_pages(int advice)
+{
+    return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+           advice == ADVICE_DONTNEED_LOCKED || advice >= ADVICE_FIRST_DESTRUCTIVE;
+}
+
+static long current_break(void)
+{
+    return enter_kernel(SYS_brk, (long[ARGUMENTS]){0});
+}
+
+static void report_attach(int segment, long address, int flags)
+{
+    struct shmid_ds status;
+    if (flags & SHM_REMAP && shmctl(segment, IPC_STAT, &status) == 0) {
+        report_release(address - address % SHMLBA, (long)status.shm_segsz);
+    }
+}
+
+static void report_before(long number, const long argument[ARGUMENTS])
+{
+    bool releases = number == SYS_munmap || number == SYS_mremap ||
+                    (number == SYS_mmap && argument[3] & MAP_FIXED) ||
+                    (number == SYS_madvise && discards_pages((int)argument[2]));
+    if (releases && argument[1] != 0) {
+        report_release(argument[0], argument[1]);
+    }
+    if (number == SYS_mremap && argument[3] & MREMAP_FIXED) {
+        report_release(argument[4], argument[2]);
+    } else if (number == SYS_shmat) {
+        report_attach((int)argument[0], argument[1], (int)argument[2]);
+    } else if (number == CALL_PROCESS_MADVISE && discards_pages((int)argument[3])) {
+        listener(0, SIZE_MAX);
+    } else if (number == SYS_brk && argument[0] != 0) {
+        long shrinks_by = current_break() - argument[0];
+        if (shrinks_by > 0) {
+            report_release(argument[0], shrinks_by);
+        }
+    }
+}
+
+/* A new mapping is reported too: what was there may have gone unseen, as the loader's pages do. */
+static long hook_syscall(long number, long first, long second, long third, long fourth, long fifth,
+                         long sixth)
+{
+    const long argument[ARGUMENTS] = {first, second, third, fourth, fifth, sixth};
+    report_before(number, argument);
+    long result = enter_kernel(number, argument);
+    if (result < 0 && result >= -ERRNO_MAX) {
+        errno = (int)-result;
+        return -1;
+    }
+    if (number == SYS_mmap || number == SYS_mremap) {
+        listener((uintptr_t)result, (size_t)(number == SYS_mmap ? second : third));
+    }
+    return result;
+}
+
+static long hook_mmap(long start, long size, int protection, int flags, int file, long offset)
+{
+    return hook_syscall(SYS_mmap, start, size, protection, flags, file, offset);
+}
+
+static int hook_munmap(long start, long size)
+{
+    return (int)hook_syscall(SYS_munmap, start, size, 0, 0, 0, 0);
+}
+
+/* The last argument is passed only with a flag that uses it. */
+static long hook_mremap(long from, long old_size, long new_size, int flags, long to)
+{
+    return hook_syscall(SYS_mremap, from, old_size, new_size, flags,
+                        flags & ~MREMAP_MAYMOVE ? to : 0, 0);
+}
+
+static int hook_madvise(long start, long size, int advice)
+{
+    return (int)hook_syscall(SYS_madvise, start, size, advice, 0, 0, 0);
+}
+
+static long hook_process_madvise(int process, long ranges, long count, int advice, unsigned flags)
+{
+    return hook_syscall(CALL_PROCESS_MADVISE, process, ranges, count, advice, flags, 0);
+}
+
+static long hook_shmat(int segment, long address, int flags)
+{
+    return hook_syscall(SYS_shmat, segment, address, flags, 0, 0, 0);
+}
+
+static int hook_brk(long wanted)
+{
+    __curbrk = (void *)hook_syscall(SYS_brk, wanted, 0, 0, 0, 0, 0);
+    if ((uintptr_t)__curbrk < (uintptr_t)wanted) {
+        errno = ENOMEM;
+        return -1;
+    }
+    return 0;
+}
+
+static long hook_sbrk(long increment)
+{
+    long before = __curbrk ? (long)__curbrk : current_break();
+    long wanted;
+    if (__builtin_add_overflow(before, increment, &wanted) || wanted < 0) {
+        errno = ENOMEM;
+        return -1;
+    }
+    return increment == 0 || hook_brk(wanted) == 0 ? before : -1;
+}
+
+/* Those without a replacement are only watched, for a patch that would put another allocator in. */
+static struct hook {
+    const char *name;
+    void *replacement;
+    bool optional; /* an older libc lacks it */
+    const void *entry;
+    uint8_t bytes[ENTRY_BYTES];
+} hooks[] = {
+    {.name = "mmap", .replacement = (void *)hook_mmap},
+    {.name = "munmap", .replacement = (void *)hook_munmap},
+    {.name = "mremap", .replacement = (void *)hook_mremap},
+    {.name = "madvise", .replacement = (void *)hook_madvise},
+    {.name = "process_madvise", .replacement = (void *)hook_process_madvise, .optional = true},
+    {.name = "shmat", .replacement = (void *)hook_shmat},
+    {.name = "brk", .replacement = (void *)hook_brk},
+    {.name = "sbrk", .replacement = (void *)hook_sbrk},
+    {.name = "syscall", .replacement = (void *)hook_syscall},
+    {.name = "free"},
+    {.name = "realloc"},
+};
+
+#define FOREACH_HOOK(each) \
+    for (struct hook * (each) = hooks; (each) < hooks + EFAC_COUNT_OF(hooks); (each)++)
+
+bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *hears)
+{
+    void *ucx = dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    tell_ucx = ucx ? (__typeof__(tell_ucx))dlsym(ucx, "ucm_vm_munmap") : NULL;
+    listener = hears;
+    FOREACH_HOOK (hook) {
+        hook->entry = dlsym(libc, hook->name);
+        if (!hook->entry && hook->optional) {
+            hook->entry = hook->bytes; /* and so never changes */
+        } else if (!hook->entry || !opal_patcher->patch_address ||
+                   (hook->replacement &&
+                    opal_patcher->patch_address((uintptr_t)hook->entry,
+                                                (uintptr_t)hook->replacement) != OPAL_SUCCESS)) {
+            return false;
+        }
+    }
+    FOREACH_HOOK (hook) {
+        memmove(hook->bytes, hook->entry, ENTRY_BYTES);
+    }
+    return true;
+}
+
+const char *opal_common_efa_find_lost_hook(void)
+{
+    FOREACH_HOOK (hook) {
+        if (memcmp(hook->bytes, hook->entry, ENTRY_BYTES) != 0) {
+            return hook->name;
+        }
+    }
+    return NULL;
+}
+
+static void check_heard(const char *call, const char **unheard)
+{
+    if (!atomic_exchange(&probe_heard, false) && !*unheard) {
+        *unheard = call;
+    }
+}
+
+/* These calls go to whatever has taken their names, as the program's do. */
+const char *opal_common_efa_find_unhooked_call(void)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    size_t size = (size_t)getpagesize();
+    const char *unheard = NULL;
+    void *page = mmap(NULL, size, PROT_READ, flags, -1, 0);
+    if (page == MAP_FAILED) {
+        return "mmap";
+    }
+    probed_page = (uintptr_t)page;
+    (void)mmap(page, size, PROT_READ, flags | MAP_FIXED, -1, 0);
+    check_heard("mmap", &unheard);
+    (void)mmap64(page, size, PROT_READ, flags | MAP_FIXED, -1, 0);
+    check_heard("mmap64", &unheard);
+    (void)mremap(page, size, size, 0);
+    check_heard("mremap", &unheard);
+    madvise(page, size, MADV_DONTNEED);
+    check_heard("madvise", &unheard);
+    syscall(SYS_madvise, page, size, MADV_DONTNEED);
+    check_heard("syscall", &unheard);
+    munmap(page, size);
+    check_heard("munmap", &unheard);
+    return unheard;
+}

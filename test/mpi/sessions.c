@@ -1,0 +1,182 @@
+/* What sessions change: when threads begin, and that the endpoint opens more than once. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "test/mpi/levels.h"
+#include "test/mpi/message.h"
+
+#if OMPI_MAJOR_VERSION > 4
+
+enum {
+    THREADS = 4,
+    WINDOW = 8,
+    ROUNDS = 1000,
+    SESSIONS = 3
+};
+
+static MPI_Comm comm;
+static struct test test;
+
+static MPI_Session open_session(const char *thread_level)
+{
+    MPI_Session session;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", thread_level);
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+    return session;
+}
+
+static void join(MPI_Session session)
+{
+    MPI_Group all;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    MPI_Comm_create_from_group(all, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&all);
+    MPI_Comm_rank(comm, &test.rank);
+    MPI_Comm_size(comm, &test.size);
+    test.peer = test.rank ^ 1;
+}
+
+static void leave(MPI_Session session)
+{
+    MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+}
+
+static void *exchange(void *tag_pointer)
+{
+    int tag = *(const int *)tag_pointer;
+    for (int round = 0; round < ROUNDS; round++) {
+        int out[WINDOW];
+        int in[WINDOW];
+        MPI_Request requests[2 * WINDOW];
+        for (int i = 0; i < WINDOW; i++) {
+            out[i] = (round * WINDOW + i) * THREADS + tag;
+            MPI_Irecv(&in[i], 1, MPI_INT, test.peer, tag, comm, &requests[i]);
+            MPI_Isend(&out[i], 1, MPI_INT, test.peer, tag, comm, &requests[WINDOW + i]);
+        }
+        MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
+        CHECK(memcmp(in, out, sizeof in) == 0);
+    }
+    return NULL;
+}
+
+static void exchange_in_threads(void)
+{
+    pthread_t threads[THREADS];
+    int tags[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        tags[i] = i;
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, exchange, &tags[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+    }
+}
+
+static void threads_of_a_session(void)
+{
+    MPI_Session session = open_session("MPI_THREAD_MULTIPLE");
+    join(session);
+    exchange_in_threads();
+    leave(session);
+}
+
+static void threads_of_a_library(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+    threads_of_a_session();
+    MPI_Finalize();
+}
+
+static void threads_after_a_session(void)
+{
+    MPI_Session session = open_session("MPI_THREAD_SINGLE");
+    int provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    CHECK_EQUAL(provided, MPI_THREAD_MULTIPLE);
+    comm = MPI_COMM_WORLD;
+    MPI_Comm_rank(comm, &test.rank);
+    test.peer = test.rank ^ 1;
+    exchange_in_threads();
+    MPI_Session_finalize(&session);
+    MPI_Finalize();
+}
+
+/* Some of these ranks have exchanged nothing, and RDMA must reach them all the same. */
+static void get_from_every_rank(void)
+{
+    MPI_Win window;
+    MPI_Win_create(&test.rank, sizeof test.rank, 1, MPI_INFO_NULL, comm, &window);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
+    for (int target = 0; target < test.size; target++) {
+        int value = -1;
+        MPI_Get(&value, 1, MPI_INT, target, 0, 1, MPI_INT, window);
+        MPI_Win_flush(target, window);
+        CHECK_EQUAL(value, target);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
+/* mpi4.c says why. */
+static void wait_for_all_to_end(void)
+{
+    marker_next_case();
+    marker_post(&test, "ended");
+    for (test.peer = 0; test.peer < test.size; test.peer++) {
+        marker_wait_asleep(&test, "ended");
+    }
+}
+
+/* Each starts afresh, and leaves no segment and no QP. */
+static void one_after_another(void)
+{
+    for (int i = 0; i < SESSIONS; i++) {
+        MPI_Session session = open_session("MPI_THREAD_SINGLE");
+        join(session);
+        (test.rank % 2 ? recv_seeded : send_seeded)(MIB, (uint64_t)i, test.peer, 0, comm);
+        get_from_every_rank();
+        leave(session);
+        CHECK_EQUAL(mappings_named("SYSV"), 0);
+        wait_for_all_to_end();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {{"session", threads_of_a_session},
+                 {"library", threads_of_a_library},
+                 {"late", threads_after_a_session},
+                 {"repeated", one_after_another}};
+    for (size_t i = 0; argc == 3 && i < COUNT_OF(cases); i++) {
+        if (strcmp(argv[1], cases[i].name) == 0) {
+            check_set_case(argv[1]);
+            marker_set_directory(argv[2]);
+            cases[i].run();
+            puts("passed");
+            return EXIT_SUCCESS;
+        }
+    }
+    fputs("Usage, with pairs of ranks: sessions session|library|late|repeated DIR\n", stderr);
+    return EXIT_FAILURE;
+}
+
+#else
+
+int main(void)
+{
+    fputs("this program needs Open MPI 5\n", stderr);
+    return EXIT_FAILURE;
+}
+
+#endif
