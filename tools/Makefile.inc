@@ -4,7 +4,8 @@ tools_ompi_efa_SOURCES = tools/commands.h tools/emulation.h tools/env.c tools/ma
 	tools/text.c tools/text.h \
 	tools/doctor/checks.h tools/doctor/doctor.c tools/doctor/findings.c tools/doctor/findings.h \
 	tools/doctor/host.c tools/doctor/loopback.c tools/doctor/nics.c tools/doctor/open_mpi.c \
-	tools/doctor/variables.c perf/pattern.c \
+	tools/doctor/selection.c tools/doctor/variables.c \
+	opal/mca/common/efa/common_efa_role.c perf/pattern.c \
 	tools/selftest/benchmarks.c tools/selftest/data_checks.c tools/selftest/job.c \
 	tools/selftest/job.h tools/selftest/nodes.c tools/selftest/options.c tools/selftest/options.h \
 	tools/selftest/proof.c tools/selftest/proof.h tools/selftest/report.c tools/selftest/report.h \

@@ -10,10 +10,11 @@
 #include "tools/ompi_info.h"
 #include "tools/text.h"
 
-/* Two spellings of one parameter, the stronger first. Users read and extend the second, but
- * under Open MPI 5 PMIx takes it for its own path, and complains of what it finds there. */
+/* Two spellings of one parameter, the stronger first. Only that one is set: under Open MPI 5, PMIx
+ * takes the other for its own path, and complains of what it finds there. */
+#define PATH_PARAMETER "opal_mca_base_component_path"
 static const char *const path_variables[] = {
-    "OMPI_MCA_opal_mca_base_component_path",
+    "OMPI_MCA_" PATH_PARAMETER,
     "OMPI_MCA_mca_base_component_path",
 };
 
@@ -48,16 +49,30 @@ static void append_once(char **list, const char *entry)
     *list = longer;
 }
 
+/* Each Open MPI reads a keyword as a directory of its own, and would crash on another's. */
+static void path_add(struct search_path *path, const char *entry)
+{
+    char *users = text_format("%s/.openmpi/components", getenv("HOME") ? getenv("HOME") : "");
+    const char *directory = entry;
+    if (strcmp(entry, users) == 0 || strcmp(entry, "USER_DEFAULT") == 0) {
+        directory = users;
+        entry = "USER_DEFAULT";
+    } else if (strcmp(entry, OMPI_COMPONENT_DIR) == 0 || strcmp(entry, "SYSTEM_DEFAULT") == 0) {
+        directory = entry = "SYS_DEFAULT";
+    }
+    bool missing = directory[0] == '/' && access(directory, R_OK) != 0;
+    append_once(missing ? &path->missing : &path->present, entry);
+    free(users);
+}
+
 static void path_extend(struct search_path *path, const char *directories)
 {
     while (directories != NULL && *directories != '\0') {
         size_t length = strcspn(directories, ":");
         char entry[PATH_MAX];
         snprintf(entry, sizeof(entry), "%.*s", (int)length, directories);
-        /* What is not absolute may be one of Open MPI's keywords, such as SYSTEM_DEFAULT. */
-        bool missing = entry[0] == '/' && access(entry, R_OK) != 0;
         if (length > 0) {
-            append_once(missing ? &path->missing : &path->present, entry);
+            path_add(path, entry);
         }
         directories += length + (directories[length] == ':');
     }
@@ -117,17 +132,54 @@ static void print_library_path(void)
     free(path.present);
 }
 
+static const char usage[] =
+    "Usage: eval \"$(ompi-efa env)\"\n"
+    "       ompi-efa env --conf >>FILE\n\n"
+    "Prints the sh exports that add the components of ompi-efa to Open MPI's component\n"
+    "path. The directories already in the path stay. A job uses the components only\n"
+    "when it names them: mpirun --mca pml cm --mca mtl efa ...\n\n"
+    "  --conf  print a line for this Open MPI's openmpi-mca-params.conf instead, which its jobs\n"
+    "          read with no exports, and no other Open MPI does";
+
+/* The caller frees it. */
+static char *path_with_ours(void)
+{
+    struct search_path path = {0};
+    path_add(&path, MCA_DIR);
+    if (path.missing != NULL) {
+        fputs("ompi-efa env: warning: " MCA_DIR " does not exist. Fix: run 'make install'.\n",
+              stderr);
+    }
+    extend_with_path_in_force(&path);
+    path_add(&path, OMPI_COMPONENT_DIR);
+    if (path.missing != NULL) {
+        append_once(&path.present, path.missing);
+    }
+    free(path.missing);
+    return path.present;
+}
+
+/* The file outlives this shell, so its variables have no part in it. It may lack a last newline. */
+static void print_parameter_line(void)
+{
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        unsetenv(path_variables[i]);
+    }
+    char *path = path_with_ours();
+    printf("\n# ompi-efa, for Open MPI " BUILT_FOR_OMPI "\n" PATH_PARAMETER " = %s\n", path);
+    free(path);
+}
+
 int command_env(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--help") == 0) {
-        puts("Usage: eval \"$(ompi-efa env)\"\n\n"
-             "Prints the sh exports that add the components of ompi-efa to Open MPI's component\n"
-             "path. The directories already in the path stay. A job uses the components only\n"
-             "when it names them: mpirun --mca mtl efa ...");
+        puts(usage);
         return EXIT_SUCCESS;
     }
-    if (argc > 1) {
-        fprintf(stderr, "ompi-efa env: unexpected argument '%s'. Fix: give none.\n", argv[1]);
+    bool conf = argc > 1 && strcmp(argv[1], "--conf") == 0;
+    if (argc > 1 + conf) {
+        fprintf(stderr, "ompi-efa env: unexpected argument '%s'. Fix: give none, or --conf.\n",
+                argv[1 + conf]);
         return EXIT_USAGE;
     }
     if (strchr(MCA_DIR, ':') != NULL) {
@@ -136,23 +188,13 @@ int command_env(int argc, char **argv)
               stderr);
         return EXIT_FAILURE;
     }
-    struct search_path path = {0};
-    path_extend(&path, MCA_DIR);
-    if (path.missing != NULL) {
-        fputs("ompi-efa env: warning: " MCA_DIR " does not exist. Fix: run 'make install'.\n",
-              stderr);
+    if (conf) {
+        print_parameter_line();
+        return EXIT_SUCCESS;
     }
-    extend_with_path_in_force(&path);
-    path_extend(&path, OMPI_COMPONENT_DIR);
-    if (path.missing != NULL) {
-        append_once(&path.present, path.missing);
-    }
-    print_export(path_variables[0], path.present);
-    if (BUILT_FOR_OMPI[0] == '4') {
-        print_export(path_variables[1], path.present);
-    }
+    char *path = path_with_ours();
+    print_export(path_variables[0], path);
     print_library_path();
-    free(path.present);
-    free(path.missing);
+    free(path);
     return EXIT_SUCCESS;
 }

@@ -2,10 +2,13 @@
 #ifndef TOOLS_DOCTOR_CHECKS_H
 #define TOOLS_DOCTOR_CHECKS_H
 
+#include <stdbool.h>
 #include <unistd.h>
 
 void check_open_mpi(void);
+void check_selection(void);
 void check_host(void);
+bool host_has_nic(void);
 void check_nics(void);
 void check_loopback(const char *nic);
 void check_variables(void);

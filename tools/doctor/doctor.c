@@ -12,7 +12,7 @@ static const char usage[] =
     "       ompi-efa doctor --variables\n\n"
     "Says whether a job on this host will use EFA, and how to fix what is in its way.\n\n"
     "  --json       print one JSON object\n"
-    "  --no-mpi     leave Open MPI out, so that mpirun or srun can start the doctor on each node\n"
+    "  --no-mpi     start no job, so that mpirun or srun can start the doctor on each node\n"
     "  --variables  check nothing; list libfabric's variables and their equivalents here\n\n"
     "Exits with 0 if all is well, 1 after a failure, 2 for bad usage, 3 after warnings alone.";
 
@@ -44,6 +44,7 @@ int command_doctor(int argc, char **argv)
     if (mpi) {
         check_open_mpi();
     }
+    check_selection();
     check_host();
     check_variables();
     check_nics(); /* last, so that nothing forks once memory has been registered */

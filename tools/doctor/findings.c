@@ -165,8 +165,9 @@ int findings_end(void)
         printf("\n], \"status\": \"%s\"}\n", verdict_names[worst]);
     } else {
         printf("\nFailures: %u. Warnings: %u. %s\n", failures, warnings,
-               failures ? "This host is not ready for mpirun --mca mtl efa over EFA."
-                        : "This host is ready for mpirun --mca mtl efa; 'ompi-efa selftest' tries "
+               failures ? "This host is not ready for jobs over EFA."
+                        : "This host is ready for mpirun --mca pml cm --mca mtl efa; 'ompi-efa "
+                          "selftest' tries "
                           "the network between hosts.");
     }
     return failures ? EXIT_FAILURE : warnings ? EXIT_WARNINGS : EXIT_SUCCESS;

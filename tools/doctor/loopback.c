@@ -142,7 +142,9 @@ static void report_arrival(const struct end ends[ENDS], const char *nic)
     const efac_counters *received = efac_get_counters(ends[RECEIVER].endpoint);
     fact_number("messages", (int64_t)received->srd_recvs);
     fact_number("rdma_reads", (int64_t)received->rdma_reads);
-    if (sent->rdma_fallbacks + received->rdma_fallbacks > 0) {
+    efac_info info;
+    efac_query(ends[SENDER].endpoint, &info);
+    if (info.registers_buffers && sent->rdma_fallbacks + received->rdma_fallbacks > 0) {
         finding("loopback", VERDICT_WARNING,
                 "%s: the data arrived intact, but 1 MiB could not move by RDMA. Fix: set ulimit -l "
                 "unlimited, or end other jobs that hold the device's registrations.",

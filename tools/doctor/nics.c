@@ -96,9 +96,20 @@ static void check_fork(void)
         return;
     }
     finding("fork", VERDICT_WARNING,
-            "the kernel does not say that it copies registered pages at fork, so ranks turn on "
-            "rdma-core's protection: registering is slower, and a child cannot touch a registered "
-            "buffer. Fix: use Linux 5.13 or newer; until then, let a child only exec.");
+            "the kernel does not say that it copies registered pages at fork, so ranks register "
+            "none of the program's memory: large messages and windows are copied through packets. "
+            "Fix: use Linux 5.13 or newer.");
+}
+
+bool host_has_nic(void)
+{
+    efac_srd_nics nics;
+    efac_error error;
+    bool found = efac_srd_nics_find(&nics, NULL, &error) == 0;
+    if (found) {
+        efac_srd_nics_close(&nics);
+    }
+    return found;
 }
 
 void check_nics(void)
