@@ -3,7 +3,7 @@
  * A halo exchange on a ring in which a rank learns that its halos have arrived from the MPI_T
  * counter btl_efa_notified_bytes, with no message and no wait for the origin's flush.
  *
- *     mpirun --mca mtl efa --map-by node -n 4 examples/halo
+ *     mpirun --mca pml cm --mca mtl efa --map-by node -n 4 examples/halo
  *
  * A neighbour can be one step ahead, and no more, since it needs our edge for each step. So:
  *
@@ -50,7 +50,7 @@ static void open_counter(void)
                 MPI_T_pvar_session_create(&session) == MPI_SUCCESS &&
                 MPI_T_pvar_handle_alloc(session, index, NULL, &notified_bytes, &count) ==
                     MPI_SUCCESS,
-            "the efa BTL is not in use. Fix: run with --mca mtl efa.");
+            "the efa BTL is not in use. Fix: run with --mca pml cm --mca mtl efa.");
 }
 
 static int cells_put(int step)
@@ -68,7 +68,7 @@ static void await_halos(int step)
     do {
         /* Reading makes progress. */
         require(MPI_T_pvar_read(session, notified_bytes, &arrived) == MPI_SUCCESS,
-                "cannot read btl_efa_notified_bytes. Fix: run with --mca mtl efa.");
+                "cannot read btl_efa_notified_bytes. Fix: run with --mca pml cm --mca mtl efa.");
     } while (arrived < expected || (arrived - expected) % next_edge != 0);
 }
 

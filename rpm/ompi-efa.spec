@@ -30,7 +30,8 @@ Requires:       %{ompi_package} = %{ompi_package_version}
 
 %description
 Drives EFA directly through rdma-core, for point-to-point, collective and
-one-sided traffic. Only a job that names it uses it: mpirun --mca mtl efa.
+one-sided traffic. Only a job that names it uses it:
+mpirun --mca pml cm --mca mtl efa.
 
 %prep
 %setup -q -a 1
@@ -50,4 +51,4 @@ find %{buildroot} ! -type d -printf '/%%P\n' | sed '\|^%{_mandir}/|s/$/*/' >inst
 %dir %{_libdir}/%{name}
 %dir %{_libexecdir}/%{name}
 %license LICENSE
-%doc README.md docs
+%doc CHANGELOG.md README.md docs

@@ -13,13 +13,13 @@ static const struct variable {
     const char *pattern;
     const char *equivalent;
 } variables[] = {
-    {"FI_PROVIDER", "--mca mtl efa chooses the transport"},
+    {"FI_PROVIDER", "--mca pml cm --mca mtl efa chooses the transport"},
     {"FI_LOG_LEVEL", "--mca mtl_efa_verbose 1, and --mca mtl_efa_stats 1 for counters"},
-    {"FI_EFA_USE_DEVICE_RDMA", "none: RDMA is used wherever the NIC has it"},
+    {"FI_EFA_USE_DEVICE_RDMA", "--mca mtl_efa_disable rdma_read,rdma_write in place of 0"},
     {"FI_EFA_IFACE", "--mca mtl_efa_devices NAME,..., with the names that ibv_devinfo gives"},
     {"FI_EFA_ENABLE_SHM_TRANSFER", "--mca mtl_efa_shm 0 or 1"},
     {"FI_SHM_DISABLE_CMA", "--mca mtl_efa_cma 0"},
-    {"FI_EFA_FORK_SAFE", "none: fork protection is turned on where the kernel needs it"},
+    {"FI_EFA_FORK_SAFE", "none: fork is always safe"},
     {"FI_EFA_USE_HUGE_PAGE", "none: no huge pages are asked for"},
     {"FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "--mca mtl_efa_rendezvous_size BYTES"},
     {"FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE", "--mca mtl_efa_rendezvous_size BYTES"},
@@ -33,7 +33,8 @@ static const struct variable {
     {"FI_EFA_IMPLICIT_AV_SIZE", "--mca mtl_efa_implicit_av_size N; 0 does not mean unlimited"},
     {"FI_EFA_USE_UNSOLICITED_WRITE_RECV", "--mca btl_efa_rx_cq_data on in place of 0"},
     {"FI_EFA_MR_*", "none: registrations are cached, and shed when the device refuses more"},
-    {"FI_MR_CACHE_*", "none: registrations are cached, and watched by Open MPI's memory hooks"},
+    {"FI_MR_CACHE_*",
+     "--mca mtl_efa_disable mr_cache turns the cache off; it has no other setting"},
     {"FI_EFA_SET_CUDA_SYNC_MEMOPS", "none: GPU memory is never registered with the NIC"},
     {"OMPI_MCA_mtl_ofi_av", "--mca mtl_efa_av_type map or table"},
     {"OMPI_MCA_mtl_ofi_*", "none"},
