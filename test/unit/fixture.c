@@ -84,6 +84,10 @@ node *node_open_on(const char *host)
     if (efac_open(&config, &opened->endpoint, &error)) {
         fail_at(error.text, __FILE__, __LINE__);
     }
+    /* No test here forks, and qemu-user has no RDMA netlink to tell that forking is safe. */
+    for (unsigned rail = 0; rail < opened->endpoint->rail_count; rail++) {
+        opened->endpoint->rail[rail].device.hides_pages_from_fork = false;
+    }
     opened->counters = efac_get_counters(opened->endpoint);
     const efac_address *address = efac_own_address(opened->endpoint);
     memcpy(&opened->with_rails, address, efac_address_size(address));
