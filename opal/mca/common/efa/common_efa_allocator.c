@@ -87,7 +87,9 @@ static int examine(struct dl_phdr_info *object, size_t size, void *context)
 bool opal_common_efa_allocators_are_known(opal_common_efa_listener *hears, efac_error *doubt)
 {
     search state = {.doubt = doubt};
-    listener = hears;
+    if (!listener) { /* by a later call, other threads may be reading it */
+        listener = hears;
+    }
     if (dl_iterate_phdr(examine, &state) != 0) {
         return false;
     }
