@@ -166,7 +166,8 @@ void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t s
     }
     unsigned count = atomic_load(&releases->count);
     if (count < EFAC_MR_RELEASES_MAX) {
-        releases->ranges[count] = range;
+        atomic_store_explicit(&releases->starts[count], range.start, memory_order_relaxed);
+        atomic_store_explicit(&releases->ends[count], range.end, memory_order_relaxed);
     }
     atomic_fetch_add(&releases->count, count <= EFAC_MR_RELEASES_MAX);
     unlock_releases(releases);
@@ -182,7 +183,7 @@ static efac_mr_range take_release(efac_mr_releases *releases)
     if (count > EFAC_MR_RELEASES_MAX) {
         atomic_store(&releases->count, 0);
     } else {
-        range = releases->ranges[count - 1];
+        range = (efac_mr_range){releases->starts[count - 1], releases->ends[count - 1]};
         atomic_fetch_sub(&releases->count, 1);
     }
     unlock_releases(releases);

@@ -43,7 +43,9 @@ typedef struct efac_mr {
 typedef struct efac_mr_releases {
     atomic_flag lock;
     _Atomic unsigned count; /* past EFAC_MR_RELEASES_MAX: everything is suspect */
-    efac_mr_range ranges[EFAC_MR_RELEASES_MAX];
+    /* Atomic, since signal handlers write them too. */
+    _Atomic uintptr_t starts[EFAC_MR_RELEASES_MAX];
+    _Atomic uintptr_t ends[EFAC_MR_RELEASES_MAX];
 } efac_mr_releases;
 
 typedef struct efac_mr_cache {
