@@ -70,7 +70,6 @@ CORE_SOURCE_FILES = \
     core/srd/mr_cache.c core/srd/mr_cache.h \
     core/srd/negotiation.h \
     core/srd/nics.c core/srd/nics.h \
-    core/srd/pages.c core/srd/pages.h \
     core/srd/rail.c core/srd/rail.h \
     core/srd/receive.c core/srd/receive.h \
     core/srd/send.c core/srd/send.h \
@@ -83,4 +82,5 @@ CORE_SOURCE_FILES = \
     core/util/error.c core/util/error.h \
     core/util/list.h \
     core/util/map.c core/util/map.h \
+    core/util/page_watch.h \
     core/util/pool.c core/util/pool.h

@@ -10,6 +10,7 @@
 #include "core/av/address.h"
 #include "core/util/counters.h"
 #include "core/util/error.h"
+#include "core/util/page_watch.h"
 #include "core/util/list.h"
 
 #include <rdma/fabric.h>
@@ -34,11 +35,6 @@ typedef struct efac_callbacks {
      */
     size_t (*pack)(void *packer, void *to, size_t size);
     size_t (*unpack)(void *packer, const void *from, size_t size, bool last);
-    /*
-     * Asked before each look-up in the registration cache: has efac_memory_released heard of every
-     * release so far? It may be called from here. After a no, nothing is cached again.
-     */
-    bool (*releases_are_known)(void);
     /* The event queue has something to read. */
     void (*events_ready)(efac_endpoint *endpoint);
     /* Something that the user should know, and that the job survives. Must not call back in. */
@@ -66,6 +62,7 @@ enum efac_feature {
     EFAC_FEATURE_RDMA_WRITE = 1 << 1,
     EFAC_FEATURE_WIDE_WQE = 1 << 2,
     EFAC_FEATURE_MR_CACHE = 1 << 3,
+    EFAC_FEATURE_USERFAULTFD = 1 << 4,
 };
 
 typedef struct efac_config {
@@ -139,8 +136,8 @@ EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint
 EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
 /* For a helper thread: serves peers, and leaves callbacks to the next other call. */
 EFAC_EXPORT bool efac_progress_quietly(efac_endpoint *endpoint);
-/* Promises that efac_memory_released will be called, so that registrations can be kept. */
-EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint);
+/* Lets registrations be cached. `watch` must outlast the endpoint. */
+EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch);
 /* Safe on any thread, and inside free() or munmap(). */
 EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size);
 

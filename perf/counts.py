@@ -30,7 +30,9 @@ class Stack:
 
 OURS = "libefacore"
 LIBFABRIC_2 = r"libfabric\.so\.1\.(2[6-9]|[3-9]\d)"
-EFA = "--mca mtl efa --mca mtl_efa_stats 1 --mca mtl_efa_shm {shm} "
+# valgrind has no userfaultfd, without which nothing would be cached.
+EFA = ("--mca mtl efa --mca mtl_efa_stats 1 --mca mtl_efa_shm {shm} "
+       "--mca mtl_efa_disable userfaultfd ")
 PROVIDER = "-x FI_PROVIDER=efa -x FI_EFA_ENABLE_SHM_TRANSFER=0 "
 OFI = PROVIDER + "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa --mca btl self"
 BTL_OFI = PROVIDER + "--mca pml ob1 --mca btl self,vader,ofi --mca btl_ofi_provider_include efa"

@@ -5,12 +5,12 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
-/* mmap's last two arguments are those of an anonymous mapping. */
+/* The fifth and sixth arguments are 0. */
 static inline long raw_syscall(long number, const void *start, size_t size, long third, long fourth)
 {
 #if defined(__x86_64__)
     register long r10 __asm__("r10") = fourth;
-    register long r8 __asm__("r8") = -1;
+    register long r8 __asm__("r8") = 0;
     register long r9 __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
@@ -23,7 +23,7 @@ static inline long raw_syscall(long number, const void *start, size_t size, long
     register size_t x1 __asm__("x1") = size;
     register long x2 __asm__("x2") = third;
     register long x3 __asm__("x3") = fourth;
-    register long x4 __asm__("x4") = -1;
+    register long x4 __asm__("x4") = 0;
     register long x5 __asm__("x5") = 0;
     __asm__ volatile("svc 0"
                      : "+r"(x0)

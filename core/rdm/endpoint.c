@@ -181,10 +181,10 @@ const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
     return &endpoint->counters;
 }
 
-void efac_keep_registrations(efac_endpoint *endpoint)
+void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch)
 {
     EFAC_FOREACH_RAIL (rail, endpoint) {
-        rail->registrations.keeps = true;
+        rail->registrations.watch = watch;
     }
 }
 

@@ -8,11 +8,15 @@
 
 typedef struct efac_exposure {
     efac_mr *on_rail[EFAC_RAILS_MAX];
+    bool of_window;
 } efac_exposure;
 
 /* Tries the rails in the set `rails`, and returns the keys of those that took it. */
 efac_device_keys efac_expose(efac_endpoint *endpoint, efac_exposure *exposure, unsigned rails,
                              const void *base, size_t size, unsigned access);
+/* The same for a window, on every rail. */
+efac_device_keys efac_expose_window(efac_endpoint *endpoint, efac_exposure *exposure,
+                                    const void *base, size_t size, unsigned access);
 void efac_conceal(efac_endpoint *endpoint, efac_exposure *exposure);
 
 #endif

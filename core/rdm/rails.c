@@ -20,8 +20,7 @@ static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic 
         .wide_wqes = !(config->disabled & EFAC_FEATURE_WIDE_WQE),
         .withheld = (config->disabled & EFAC_FEATURE_RDMA_READ ? EFAC_SRD_READ : 0) |
                     (config->disabled & EFAC_FEATURE_RDMA_WRITE ? EFAC_SRD_WRITE : 0),
-        .mr_callbacks = {config->callbacks.releases_are_known,
-                         endpoint->rail_count == 0 ? config->callbacks.notice : NULL},
+        .notice = endpoint->rail_count == 0 ? config->callbacks.notice : NULL,
         .queue_limit = config->queue_limit,
         .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
                   .mode = config->rx_cq_data == EFAC_RX_CQ_DATA_ON ? FI_RX_CQ_DATA : 0,

@@ -3,8 +3,6 @@
 
 #include "core/rdm/paths.h"
 
-#include <limits.h>
-
 /* A region's number is its slot, and above that a generation that makes old keys stale. */
 #define SLOTS (UINT32_C(1) << 20)
 
@@ -49,8 +47,8 @@ static void offer_to_device(efac_endpoint *endpoint, efac_region *region)
     }
     unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
     access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
-    key->device = efac_expose(endpoint, &region->exposure, UINT_MAX, (void *)(uintptr_t)key->base,
-                              key->size, access | EFAC_MR_FOR_WINDOW);
+    key->device = efac_expose_window(endpoint, &region->exposure, (void *)(uintptr_t)key->base,
+                                     key->size, access);
     key->device_access = key->device.rails ? served : 0;
 }
 

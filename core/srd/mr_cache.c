@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/srd/mr_cache.h"
 
-#include "core/srd/pages.h"
+#include "core/util/error.h"
 
 #include <errno.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,16 +13,16 @@
 /* The device's 262,144 registrations are shared by up to 256 ranks. */
 #define IDLE_MAX 1000
 /* Enough of them to have cost the job something. */
-#define NOT_KEPT_BEFORE_NOTICE 100
+#define UNWATCHED_BEFORE_NOTICE 100
 #define LOCK_TRIES 10000
 /* In the count of releases, which it puts past the limit. */
 #define RELEASE_MISSED (1U << 31)
 
 void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
-                        efac_mr_callbacks callbacks, efac_counters *counters)
+                        void (*notice)(const char *text), efac_counters *counters)
 {
     *cache = (efac_mr_cache){.device = device,
-                             .callbacks = callbacks,
+                             .notice = notice,
                              .counters = counters,
                              .page_mask = (uintptr_t)getpagesize() - 1,
                              .lowest = UINTPTR_MAX};
@@ -153,6 +154,26 @@ static efac_mr_range whole_pages(const efac_mr_cache *cache, uintptr_t start, si
                            efac_min(last | cache->page_mask, UINTPTR_MAX - 1) + 1};
 }
 
+/* One release is often reported by a hook, and again by the kernel. */
+static bool repeats_last(efac_mr_releases *releases, unsigned count, efac_mr_range range)
+{
+    return count > 0 && count <= EFAC_MR_RELEASES_MAX &&
+           releases->starts[count - 1] <= range.start && range.end <= releases->ends[count - 1];
+}
+
+static void log_release(efac_mr_releases *releases, efac_mr_range range)
+{
+    unsigned count = atomic_load(&releases->count);
+    if (repeats_last(releases, count, range)) {
+        return;
+    }
+    if (count < EFAC_MR_RELEASES_MAX) {
+        atomic_store_explicit(&releases->starts[count], range.start, memory_order_relaxed);
+        atomic_store_explicit(&releases->ends[count], range.end, memory_order_relaxed);
+    }
+    atomic_fetch_add(&releases->count, count <= EFAC_MR_RELEASES_MAX);
+}
+
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size)
 {
     efac_mr_range range = whole_pages(cache, (uintptr_t)base, size);
@@ -160,17 +181,10 @@ void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t s
         range.start >= atomic_load(&cache->highest)) {
         return;
     }
-    efac_mr_releases *releases = &cache->releases;
-    if (!lock_releases(releases)) {
-        return;
+    if (lock_releases(&cache->releases)) {
+        log_release(&cache->releases, range);
+        unlock_releases(&cache->releases);
     }
-    unsigned count = atomic_load(&releases->count);
-    if (count < EFAC_MR_RELEASES_MAX) {
-        atomic_store_explicit(&releases->starts[count], range.start, memory_order_relaxed);
-        atomic_store_explicit(&releases->ends[count], range.end, memory_order_relaxed);
-    }
-    atomic_fetch_add(&releases->count, count <= EFAC_MR_RELEASES_MAX);
-    unlock_releases(releases);
 }
 
 /* One at a time, because retiring frees memory and may so report another release. */
@@ -219,20 +233,27 @@ static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned acces
 
 static void notice(const efac_mr_cache *cache, const char *text)
 {
-    if (cache->callbacks.notice) {
-        cache->callbacks.notice(text);
+    if (cache->notice) {
+        cache->notice(text);
     }
 }
 
-static void keep(efac_mr_cache *cache, efac_mr *mr, bool for_window)
+/* Returns whether changes of the range's pages will be reported. */
+static bool start_watching(efac_mr_cache *cache, efac_mr_range range, bool for_window)
 {
-    mr->may_idle = efac_pages_are_private(mr->range.start, mr->range.end);
-    if (!mr->may_idle && !for_window && ++cache->not_kept == NOT_KEPT_BEFORE_NOTICE) {
-        notice(cache, "buffers in shared or file mappings are registered anew for each transfer, "
-                      "which is slow, since another process could replace their pages; without a "
-                      "readable /proc/self/pagemap, all buffers are. Fix: use private memory, or "
-                      "make a window on them.");
+    const char *why_not = cache->watch->add(range.start, range.end);
+    efac_mr_cache_apply_releases(cache);
+    if (why_not && !for_window && ++cache->unwatched == UNWATCHED_BEFORE_NOTICE) {
+        efac_error error;
+        snprintf(error.text, sizeof error.text,
+                 "some buffers are registered anew for each transfer, which is slow: %s", why_not);
+        notice(cache, error.text);
     }
+    return !why_not;
+}
+
+static void keep(efac_mr_cache *cache, efac_mr *mr)
+{
     if (mr->range.start < atomic_load(&cache->lowest)) {
         atomic_store(&cache->lowest, mr->range.start);
     }
@@ -267,15 +288,50 @@ static bool serves(const efac_mr *mr, efac_mr_range range, unsigned access)
            (mr->access & access) == access;
 }
 
-/* Leaves in the tree only what is proved to be on its buffer's pages. */
-static void drop_stale(efac_mr_cache *cache)
+static void drop_released(efac_mr_cache *cache)
 {
-    if (cache->callbacks.releases_are_known && !cache->callbacks.releases_are_known()) {
-        cache->keeps = false;
+    if (cache->watch && !cache->watch->works()) {
+        cache->watch = NULL;
         cache->counters->mr_invalidations +=
             retire_overlaps(cache, (efac_mr_range){0, UINTPTR_MAX});
     }
     efac_mr_cache_apply_releases(cache);
+}
+
+/* An entry that serves the range and is proved to be on its pages, or NULL. */
+static efac_mr *look_up(efac_mr_cache *cache, efac_mr_range range, unsigned access)
+{
+    drop_released(cache);
+    efac_mr *mr = find_overlap(cache, range);
+    if (!mr || !serves(mr, range, access)) {
+        return NULL;
+    }
+    if (mr->watched) {
+        cache->watch->catch_up(range.start, range.end);
+        efac_mr_cache_apply_releases(cache);
+    }
+    return find_overlap(cache, range);
+}
+
+/* The watch comes first, or another thread could change a neighbour's pages unseen. */
+static efac_mr *add_entry(efac_mr_cache *cache, efac_mr_range range, unsigned access,
+                          bool for_window)
+{
+    bool watched = start_watching(cache, range, for_window);
+    efac_mr *neighbour = find_overlap(cache, range);
+    efac_mr *mr = watched && neighbour && neighbour->watched
+                      ? create_merged(cache, range, access, neighbour)
+                      : NULL;
+    if (!mr) {
+        retire_overlaps(cache, range);
+        mr = create(cache, range, access);
+    }
+    if (mr) {
+        mr->watched = watched;
+        mr->of_window = for_window;
+        keep(cache, mr);
+    }
+    return mr;
 }
 
 /* A child would lack not only the buffer, but whatever shares its first and last page. */
@@ -290,43 +346,46 @@ static efac_mr *refuse_for_fork(efac_mr_cache *cache)
     return NULL;
 }
 
-efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access)
+static efac_mr *acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access,
+                        bool for_window)
 {
     if (cache->device->hides_pages_from_fork) {
         return refuse_for_fork(cache);
     }
     efac_mr_range range = {(uintptr_t)base, (uintptr_t)base + size};
-    bool for_window = access & EFAC_MR_FOR_WINDOW;
-    access &= ~EFAC_MR_FOR_WINDOW;
-    drop_stale(cache);
-    efac_mr *mr = find_overlap(cache, range);
-    if (mr && serves(mr, range, access)) {
-        cache->counters->mr_cache_hits++;
-        if (mr->users++ == 0) {
-            cache->idle_count--;
-            efac_list_move_to_end(&cache->busy, &mr->link);
-        }
-        return mr;
-    }
-    cache->counters->mr_cache_misses++;
-    mr = mr ? create_merged(cache, range, access, mr) : NULL;
+    efac_mr *mr = look_up(cache, range, access);
     if (!mr) {
-        retire_overlaps(cache, range);
-        mr = create(cache, range, access);
+        cache->counters->mr_cache_misses++;
+        return cache->watch ? add_entry(cache, range, access, for_window)
+                            : create(cache, range, access);
     }
-    if (mr && cache->keeps) {
-        keep(cache, mr, for_window);
+    cache->counters->mr_cache_hits++;
+    if (mr->users++ == 0) {
+        cache->idle_count--;
+        efac_list_move_to_end(&cache->busy, &mr->link);
     }
     return mr;
 }
 
+efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access)
+{
+    return acquire(cache, base, size, access, false);
+}
+
+efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t size,
+                                unsigned access)
+{
+    return acquire(cache, base, size, access, true);
+}
+
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
 {
+    /* The users that remain may have only a part, and the rest is then free to change. */
+    if (mr->cached && !mr->watched && !mr->of_window) {
+        uncache(cache, mr);
+    }
     if (--mr->users > 0) {
         return;
-    }
-    if (mr->cached && !mr->may_idle) {
-        uncache(cache, mr);
     }
     if (!mr->cached) {
         destroy(mr);
@@ -336,4 +395,10 @@ void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
     if (++cache->idle_count > IDLE_MAX) {
         retire_idlest(cache);
     }
+}
+
+void efac_mr_release_window(efac_mr_cache *cache, efac_mr *mr)
+{
+    mr->of_window = false;
+    efac_mr_release(cache, mr);
 }

@@ -6,18 +6,11 @@
 #include "core/srd/device.h"
 #include "core/util/counters.h"
 #include "core/util/list.h"
+#include "core/util/page_watch.h"
 
 #include <stdatomic.h>
 
 #define EFAC_MR_RELEASES_MAX 256
-/* Beside the verbs' access flags: this is a window's registration, not one transfer's. */
-#define EFAC_MR_FOR_WINDOW (1U << 31)
-
-/* As in efac_callbacks. Either may be NULL. */
-typedef struct efac_mr_callbacks {
-    bool (*releases_are_known)(void);
-    void (*notice)(const char *text);
-} efac_mr_callbacks;
 
 typedef struct efac_mr_range {
     uintptr_t start;
@@ -32,7 +25,8 @@ typedef struct efac_mr {
     unsigned access;
     unsigned users;
     bool cached;    /* in the tree; otherwise it goes with its last user */
-    bool may_idle;  /* its pages cannot change unreported, so it may stay in the tree unused */
+    bool watched;   /* changes of its pages are reported; if not, it is cached only while in use */
+    bool of_window; /* a window keeps all its pages in use */
     efac_list link; /* in `idle` or `busy` */
 } efac_mr;
 
@@ -50,15 +44,15 @@ typedef struct efac_mr_releases {
 
 typedef struct efac_mr_cache {
     const efac_srd_device *device;
-    efac_mr_callbacks callbacks;
+    void (*notice)(const char *text); /* or NULL */
     efac_counters *counters;
-    bool keeps;       /* false when nobody reports releases */
-    unsigned revoked; /* the kinds of access that ever were */
-    void *tree;       /* of registrations that do not overlap */
-    efac_list idle;   /* the least recently used first */
+    const efac_page_watch *watch; /* NULL when nothing is cached */
+    unsigned revoked;             /* the kinds of access that ever were */
+    void *tree;                   /* of registrations that do not overlap */
+    efac_list idle;               /* the least recently used first */
     efac_list busy;
     size_t idle_count;
-    size_t not_kept; /* transfers whose pages were not private */
+    size_t unwatched; /* transfers whose pages could not be watched */
     bool said_why_refused;
     uintptr_t page_mask;
     _Atomic uintptr_t lowest; /* bounds of all that was ever cached */
@@ -67,7 +61,7 @@ typedef struct efac_mr_cache {
 } efac_mr_cache;
 
 void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
-                        efac_mr_callbacks callbacks, efac_counters *counters);
+                        void (*notice)(const char *text), efac_counters *counters);
 void efac_mr_cache_clear(efac_mr_cache *cache);
 
 /*
@@ -76,6 +70,10 @@ void efac_mr_cache_clear(efac_mr_cache *cache);
  */
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access);
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
+/* The same for a window. */
+efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t size,
+                                unsigned access);
+void efac_mr_release_window(efac_mr_cache *cache, efac_mr *mr);
 /* Unpins every idle entry. Returns false when there was none. */
 bool efac_mr_cache_shed(efac_mr_cache *cache);
 /* Deregisters one that is in use. Its other users fall back on packets. */

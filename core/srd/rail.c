@@ -214,7 +214,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
         return status;
     }
     efac_srd_hosts_init(&rail->hosts, &rail->device);
-    efac_mr_cache_init(&rail->registrations, &rail->device, config->mr_callbacks, counters);
+    efac_mr_cache_init(&rail->registrations, &rail->device, config->notice, counters);
     status = negotiate(rail, config, error);
     status = status ? status : create_queues(rail, config, error);
     if (status) {

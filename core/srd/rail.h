@@ -18,10 +18,10 @@ typedef struct efac_srd_config {
     uint32_t qkey;
     uint32_t queue_limit; /* on both queues */
     efac_srd_hints hints;
-    bool direct;       /* drive the rings ourselves, where that is offered */
-    bool wide_wqes;    /* use 128-byte work requests, likewise */
-    uint16_t withheld; /* capabilities of the device that are not to be used */
-    efac_mr_callbacks mr_callbacks;
+    bool direct;                      /* drive the rings ourselves, where that is offered */
+    bool wide_wqes;                   /* use 128-byte work requests, likewise */
+    uint16_t withheld;                /* capabilities of the device that are not to be used */
+    void (*notice)(const char *text); /* or NULL */
 } efac_srd_config;
 
 typedef struct efac_srd_destination {

@@ -7,6 +7,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/combinations.c test/mpi/load.c test/mpi/lookups.c \
 	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
 	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \
+	test/mpi/reuse.c test/mpi/reuse.h test/mpi/unhooked.c test/mpi/watched.c test/raw_syscall.h \
 	test/mpi/model/model.h test/mpi/model/program.c test/mpi/model/receiver.c \
 	test/mpi/model/script.c \
 	test/mpi/modes.c test/mpi/probe.c test/mpi/progress.c test/mpi/world.c
@@ -59,6 +60,10 @@ test_mpi_survivors_LDADD = $(OMPI_LIBS)
 TESTS += test/mpi/mpi4.tap
 EXTRA_DIST += test/mpi/mpi4.tap
 
+check_PROGRAMS += test/mpi/outlived
+test_mpi_outlived_SOURCES = test/mpi/outlived.c test/mpi/check.c test/mpi/message.c perf/pattern.c
+test_mpi_outlived_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_outlived_LDADD = $(OMPI_LIBS)
 check_LTLIBRARIES += test/mpi/libraw_calls.la test/mpi/libraw_allocator.la
 test_mpi_libraw_calls_la_SOURCES = test/mpi/raw_calls.c test/raw_syscall.h
 test_mpi_libraw_calls_la_LDFLAGS = -module -avoid-version -rpath /nowhere

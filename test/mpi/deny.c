@@ -26,6 +26,7 @@ static const struct rule {
     {"huge-pages", SYS_shmget, ENOMEM, 2, SHM_HUGETLB},
     {"ptracer", SYS_prctl, 0, 0, PR_SET_PTRACER},
     {"sysv", SYS_shmget, ENOSYS, 0, 0},
+    {"userfaultfd", SYS_userfaultfd, EPERM, 0, 0},
 };
 
 static int install(const struct rule *rule)
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
         installed++;
     }
     if (installed == 0) {
-        fputs("Usage: deny cma|cma-write|huge-pages|ptracer|sysv COMMAND...\n", stderr);
+        fputs("Usage: deny cma|cma-write|huge-pages|ptracer|sysv|userfaultfd COMMAND...\n", stderr);
         return EXIT_FAILURE;
     }
     execvp(argv[2], argv + 2);

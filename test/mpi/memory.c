@@ -1,5 +1,4 @@
 /* The registration cache: a buffer used again is a hit, and new pages at its address are not. */
-#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,13 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "test/mpi/message.h"
-
-enum {
-    ROUNDS = 4
-};
-
-typedef void page_changer(void *address, size_t length);
+#include "test/mpi/reuse.h"
 
 static void map_at(void *address, size_t length, int fixed)
 {
@@ -111,65 +104,6 @@ static void truncate_the_file(void *address, size_t length)
     CHECK(ftruncate(mapped_file, 0) == 0 && ftruncate(mapped_file, (off_t)length) == 0);
 }
 
-/* First leaves malloc so much spare heap that it will not move the break itself. */
-static void move_to_the_break(struct message *message)
-{
-    mallopt(M_TOP_PAD, 32 * MIB);
-    mallopt(M_MMAP_MAX, 0);
-    void *volatile spare = malloc(mallinfo2().fordblks + MIB);
-    free(spare);
-    uint8_t *start = sbrk(0);
-    start += -(uintptr_t)start % (uintptr_t)getpagesize();
-    CHECK_EQUAL(brk(start + message->mapping_size), 0);
-    CHECK_EQUAL(munmap(message->mapping, message->mapping_size), 0);
-    message->buffer = start + ((uint8_t *)message->buffer - message->mapping);
-    message->mapping = start;
-    message_blank(message);
-}
-
-/* Only the device's reads register a user's memory; the receiver is the one that knows. */
-static bool device_read_the_data(const struct test *test, uint64_t reads_before)
-{
-    bool mine = counter("rdma_reads") > reads_before;
-    bool theirs;
-    MPI_Sendrecv(&mine, 1, MPI_C_BOOL, test->peer, 2, &theirs, 1, MPI_C_BOOL, test->peer, 2,
-                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    return mine || theirs;
-}
-
-/* The named counter must move at least once for each round after the first, at both ends. */
-static void reuse_message(const struct test *test, struct message message, page_changer *change,
-                          const char *name)
-{
-    uint64_t reads_before = counter("rdma_reads");
-    uint64_t before = counter(name);
-    for (int round = 0; round < ROUNDS; round++) {
-        check_set_step("round %d", round);
-        if (change != NULL && round > 0) {
-            change(message.mapping, message.mapping_size);
-            message_blank(&message);
-        }
-        if (test->sender) {
-            message_fill(&message, round);
-            MPI_Send(MESSAGE_ARGS(message), test->peer, 1, MPI_COMM_WORLD);
-        } else {
-            MPI_Recv(MESSAGE_ARGS(message), test->peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        }
-        message_expect(&message, message.bytes, round);
-    }
-    uint64_t moved = counter(name) - before;
-    if (device_read_the_data(test, reads_before)) {
-        CHECK_THAT(moved >= ROUNDS - 1, "%s rose by only %llu", name, (unsigned long long)moved);
-    }
-}
-
-static void reuse_one_address(const struct test *test, page_changer *change, const char *name)
-{
-    struct message message = message_create(MIB);
-    reuse_message(test, message, change, name);
-    message_destroy(&message);
-}
-
 static void same_pages(const struct test *test)
 {
     reuse_one_address(test, NULL, "mr_cache_hits");
@@ -201,17 +135,46 @@ static void after_shmat(const struct test *test)
     reuse_one_address(test, attach_a_segment, "mr_cache_misses");
 }
 
-static void after_truncation(const struct test *test)
+static void truncate_under(const struct test *test, int sharing)
 {
     struct message message = message_create(MIB);
     mapped_file = memfd_create("message", 0);
     truncate_the_file(message.mapping, message.mapping_size);
-    CHECK(mmap(message.mapping, message.mapping_size, PROT_READ | PROT_WRITE,
-               MAP_SHARED | MAP_FIXED, mapped_file, 0) == message.mapping);
+    CHECK(mmap(message.mapping, message.mapping_size, PROT_READ | PROT_WRITE, sharing | MAP_FIXED,
+               mapped_file, 0) == message.mapping);
     message_blank(&message);
     reuse_message(test, message, truncate_the_file, "mr_cache_misses");
     message_destroy(&message);
     close(mapped_file);
+}
+
+static void after_truncation(const struct test *test)
+{
+    truncate_under(test, MAP_SHARED);
+    truncate_under(test, MAP_PRIVATE);
+}
+
+/* Before Linux 6.13 there are no guard pages, and discarding stands in. */
+static void guard_and_unguard(void *address, size_t length)
+{
+    const int install = 102;
+    const int remove = 103;
+    if (madvise(address, length, install) == 0) {
+        CHECK_EQUAL(madvise(address, length, remove), 0);
+    } else {
+        discard(address, length);
+    }
+}
+
+static void after_guard_pages(const struct test *test)
+{
+    reuse_one_address(test, guard_and_unguard, "mr_invalidations");
+}
+
+/* Holds with the cache off too. */
+static void new_pages(const struct test *test)
+{
+    reuse_one_address(test, unmap_and_map, "mr_cache_misses");
 }
 
 static void after_map_fixed(const struct test *test)
@@ -239,11 +202,7 @@ static void after_brk(const struct test *test)
     move_to_the_break(&message);
     reuse_message(test, message, lower_and_raise_the_break, "mr_invalidations");
     reuse_message(test, message, shrink_and_grow_by_sbrk, "mr_invalidations");
-    CHECK(sbrk(0) == message.mapping + message.mapping_size);
-    CHECK_EQUAL(brk(message.mapping), 0);
-    /* glibc's defaults */
-    mallopt(M_TOP_PAD, 128 * KIB);
-    mallopt(M_MMAP_MAX, 65536);
+    destroy_at_the_break(&message);
 }
 
 const struct test_case memory_cases[] = {
@@ -254,6 +213,8 @@ const struct test_case memory_cases[] = {
     {"memory/syscall", SCOPE_PAIR, after_syscall},
     {"memory/shmat", SCOPE_PAIR, after_shmat},
     {"memory/truncated-file", SCOPE_PAIR, after_truncation},
+    {"memory/guard-pages", SCOPE_PAIR, after_guard_pages},
+    {"memory/new-pages", SCOPE_PAIR, new_pages},
     {"memory/map-fixed", SCOPE_PAIR, after_map_fixed},
     {"memory/madvise", SCOPE_PAIR, after_madvise},
     {"memory/mremap", SCOPE_PAIR, after_mremap},

@@ -1,7 +1,7 @@
 softefa_device_sources = \
 	test/softefa/device/doorbell.c test/softefa/device/mappings.c test/softefa/device/memlock.c \
 	test/softefa/device/netlink.c test/softefa/device/pinning.c test/softefa/device/store.c \
-	test/softefa/device/fault.c test/softefa/device/hold.c \
+	test/softefa/device/fault.c test/softefa/device/hold.c test/softefa/device/relay.c \
 	test/softefa/device/ah.c test/softefa/device/command.c test/softefa/device/context.c \
 	test/softefa/device/control.c test/softefa/device/cq.c test/softefa/device/dma.c \
 	test/softefa/device/engine.c test/softefa/device/fabric.c test/softefa/device/hooks.c \
@@ -13,7 +13,7 @@ softefa_device_headers = \
 	test/softefa/device/doorbell.h test/softefa/device/mappings.h test/softefa/device/memlock.h \
 	test/softefa/device/netlink.h test/softefa/device/pinning.h test/softefa/device/store.h \
 	test/softefa/device/fault.h test/softefa/device/hold.h test/softefa/device/knobs.h \
-	test/softefa/device/quota.h \
+	test/softefa/device/quota.h test/softefa/device/relay.h \
 	test/softefa/softefa.h test/softefa/device/abi.h test/softefa/device/ah.h \
 	test/softefa/device/command.h test/softefa/device/context.h test/softefa/device/cq.h \
 	test/softefa/device/descriptors.h test/softefa/device/dma.h test/softefa/device/engine.h \

@@ -313,7 +313,7 @@ TEST(the_buffer_of_a_failed_send_cannot_be_read)
     for (unsigned rails = 1; rails <= 2; rails++) {
         start_afresh(state);
         connect_with_rails(rails, rails);
-        efac_keep_registrations(a->endpoint);
+        node_keep_registrations(a);
         operation *send = post_send(a, b, MESSAGE(.size = LARGE));
         RUN_UNTIL(b->counters->unexpected_messages == 1);
         efac_peer_has_given_up(a->endpoint, peer_of(a, b));

@@ -102,6 +102,29 @@ node *node_open(void)
     return node_open_on(host);
 }
 
+static bool watch_works(void)
+{
+    return true;
+}
+
+static const char *add_to_watch(uintptr_t start, uintptr_t end)
+{
+    bool refused = start < fixture.unwatchable.end && fixture.unwatchable.start < end;
+    return refused ? "the test says so." : NULL;
+}
+
+static void catch_up(uintptr_t start, uintptr_t end)
+{
+    (void)start;
+    (void)end;
+}
+
+void node_keep_registrations(node *owner)
+{
+    static const efac_page_watch watch = {watch_works, add_to_watch, catch_up};
+    efac_keep_registrations(owner->endpoint, &watch);
+}
+
 static void set_manual(bool manual)
 {
     struct softefa_knobs knobs = softefa()->knobs();

@@ -30,8 +30,9 @@ int fixture_teardown(void **state);
 
 /* Set anew for each test, which may change it. */
 extern struct fixture {
-    efac_config config;     /* of the nodes opened from now on */
-    bool expects_malformed; /* otherwise a malformed packet fails the test */
+    efac_config config;        /* of the nodes opened from now on */
+    bool expects_malformed;    /* otherwise a malformed packet fails the test */
+    efac_mr_range unwatchable; /* by node_keep_registrations */
 } fixture;
 
 typedef struct node {
@@ -47,6 +48,8 @@ typedef struct node {
 } node;
 
 node *node_open(void);
+/* Caches its registrations, on the promise that the test reports every release. */
+void node_keep_registrations(node *owner);
 node *node_open_on(const char *host);
 /* efac_close, with the device running by itself meanwhile. node->counters stays readable. */
 size_t node_close(node *closed, efac_close_mode mode);

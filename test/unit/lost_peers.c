@@ -162,7 +162,7 @@ TEST(idle_registrations_give_way_to_packet_buffers)
     node *b;
     open_pair(&a, &b);
     efac_srd_rail *rail = a->endpoint->rail;
-    efac_keep_registrations(a->endpoint);
+    node_keep_registrations(a);
     transfer(a, b, MESSAGE(.size = LARGE));
     assert_int_equal(rail->registrations.idle_count, 1);
 

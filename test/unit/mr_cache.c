@@ -20,7 +20,7 @@ static void open_cache(bool keeps)
     memory = fixture_alloc((PAGES + 1) * PAGE);
     memory += -(uintptr_t)memory % PAGE;
     if (keeps) {
-        efac_keep_registrations(owner->endpoint);
+        node_keep_registrations(owner);
     }
 }
 
@@ -136,13 +136,66 @@ TEST(overflow_of_the_release_log_drops_everything)
     open_cache(true);
     for (unsigned extra = 0; extra <= 2; extra++) {
         hits(0, 1, READ);
-        hits(2, 3, READ);
+        hits(3, 4, READ);
         for (unsigned i = 0; i < EFAC_MR_RELEASES_MAX + extra; i++) {
-            note_release(1, 2);
+            efac_memory_released(owner->endpoint, memory + (1 + i % 2) * PAGE, PAGE);
         }
         assert_int_equal(hits(0, 1, READ), extra == 0);
-        assert_int_equal(hits(2, 3, READ), extra == 0);
+        assert_int_equal(hits(3, 4, READ), extra == 0);
     }
+}
+
+TEST(repeated_release_is_logged_once)
+{
+    open_cache(true);
+    assert_false(hits(0, 1, READ));
+    assert_false(hits(2, 3, READ));
+    for (unsigned i = 0; i < 2 * EFAC_MR_RELEASES_MAX; i++) {
+        note_release(2, 3);
+    }
+    assert_true(hits(0, 1, READ));
+    assert_false(hits(2, 3, READ));
+}
+
+static void refuse_to_watch(size_t first, size_t end)
+{
+    fixture.unwatchable =
+        (efac_mr_range){(uintptr_t)(memory + first * PAGE), (uintptr_t)(memory + end * PAGE)};
+}
+
+TEST(unwatched_pages_are_shared_only_while_all_are_in_use)
+{
+    open_cache(true);
+    refuse_to_watch(0, 8);
+    efac_mr *whole = acquire(0, 4, READ);
+    assert_ptr_equal(acquire(0, 1, READ), whole);
+    assert_int_equal(release(whole), 0);
+    assert_false(hits(2, 4, READ));
+    assert_int_equal(release(whole), 1);
+    assert_int_equal(cache->idle_count, 0);
+}
+
+TEST(unwatched_pages_are_not_merged)
+{
+    open_cache(true);
+    refuse_to_watch(0, 2);
+    efac_mr *first = acquire(0, 4, READ);
+    assert_false(hits(2, 6, READ));
+    release(first);
+    assert_true(hits(2, 6, READ));
+    assert_false(hits(0, 4, READ));
+}
+
+TEST(window_on_unwatched_pages_serves_until_it_goes)
+{
+    open_cache(true);
+    refuse_to_watch(0, 8);
+    efac_mr *window = efac_mr_acquire_window(cache, memory, 8 * PAGE, READ);
+    assert_true(hits(0, 2, READ));
+    assert_ptr_equal(acquire(2, 4, READ), window);
+    efac_mr_release_window(cache, window);
+    assert_false(hits(4, 8, READ));
+    assert_int_equal(release(window), 1);
 }
 
 /* As from a signal handler, which interrupts the holder of the log's lock. */
@@ -200,7 +253,10 @@ SUITE("mr-cache", ON_SRD(range_and_its_parts_hit),
       ON_SRD(nothing_is_kept_unless_releases_are_reported), ON_SRD(overlapping_ranges_merge),
       ON_SRD(sliding_window_does_not_pin_the_whole_array), ON_SRD(new_access_is_added_to_the_old),
       ON_SRD(release_drops_only_what_it_touches), ON_SRD(release_takes_whole_pages),
-      ON_SRD(overflow_of_the_release_log_drops_everything),
+      ON_SRD(overflow_of_the_release_log_drops_everything), ON_SRD(repeated_release_is_logged_once),
+      ON_SRD(unwatched_pages_are_shared_only_while_all_are_in_use),
+      ON_SRD(unwatched_pages_are_not_merged),
+      ON_SRD(window_on_unwatched_pages_serves_until_it_goes),
       ON_SRD(release_that_finds_the_log_locked_drops_everything),
       ON_SRD(entry_in_use_lasts_until_its_last_user), ON_SRD(least_recently_used_entries_make_room),
       ON_SRD(range_that_the_device_refuses_gives_null))

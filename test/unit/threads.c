@@ -166,7 +166,7 @@ TEST(every_call_at_once)
     worker workers[2][PAIRS];
     atomic_store(&serving, true);
     for (size_t side = 0; side < 2; side++) {
-        efac_keep_registrations(sums[side].origin->endpoint);
+        node_keep_registrations(sums[side].origin);
     }
     for (size_t side = 0; side < 2; side++) {
         REQUIRE(pthread_create(&helpers[side], NULL, serve, sums[side].origin->endpoint) == 0);

@@ -14,7 +14,7 @@ static const struct data_check {
     const char *quick_cases;
 } checks[] = {
     {"data: two-sided", false, TWO_SIDED,
-     "modes/standard modes/synchronous matching/order memory/munmap world/alltoall"},
+     "modes/standard modes/synchronous matching/order memory/new-pages world/alltoall"},
     {"data: random programs of messages", false, "model/*", NULL},
     {"data: one-sided", true, "epochs/* atomics/* pressure/flood/create",
      "epochs/fence/* epochs/sizes/create atomics/fetch-and-op/create"},

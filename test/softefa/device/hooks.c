@@ -24,6 +24,7 @@
 #include "doorbell.h"
 #include "engine.h"
 #include "netlink.h"
+#include "pinning.h"
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "one hook serves both spellings");
 
@@ -174,18 +175,60 @@ int hook_access(const char *path, int mode)
     return faccessat(AT_FDCWD, path, mode, 0);
 }
 
-int hook_ioctl(int fd, unsigned long request, ...)
+static int real_ioctl(int fd, unsigned long request, void *argument)
 {
     static void *_Atomic next;
+
+    return NEXT(ioctl, &next)(fd, request, argument);
+}
+
+/* A subscription stays, since the device may need it. */
+static int shared_userfaultfd_ioctl(int stand_in, uint32_t request, void *argument)
+{
+    if (request == UFFDIO_UNREGISTER) {
+        return 0;
+    }
+    int result = real_ioctl(stand_in, request, argument);
+    int error = errno;
+
+    pinning_await_client();
+    return result < 0 ? fail(error) : result;
+}
+
+static int userfaultfd_ioctl(int fd, uint32_t request, void *argument)
+{
+    int stand_in = pinning_stand_in(fd);
+
+    if (stand_in >= 0) {
+        return shared_userfaultfd_ioctl(stand_in, request, argument);
+    }
+    struct uffdio_api wanted = {0};
+
+    if (request == UFFDIO_API && argument) {
+        wanted = *(struct uffdio_api *)argument;
+    }
+    int result = real_ioctl(fd, request, argument);
+
+    if (result == 0) {
+        pinning_share(fd, &wanted);
+    }
+    return result;
+}
+
+int hook_ioctl(int fd, unsigned long request, ...)
+{
     va_list arguments;
 
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
 
+    if (_IOC_TYPE(request) == UFFDIO) {
+        return userfaultfd_ioctl(fd, (uint32_t)request, argument);
+    }
     struct context *context = (uint32_t)request == RDMA_VERBS_IOCTL ? context_of_fd(fd) : NULL;
     if (!context) {
-        return NEXT(ioctl, &next)(fd, request, argument);
+        return real_ioctl(fd, request, argument);
     }
     int error = softefa_command_run(context, argument);
     return error ? fail(error) : 0;

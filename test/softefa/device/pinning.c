@@ -24,6 +24,7 @@
 #include "context.h"
 #include "engine.h"
 #include "mappings.h"
+#include "relay.h"
 
 /* Linux 6.7: lets mappings of files be watched too. */
 #ifndef UFFD_FEATURE_WP_ASYNC
@@ -32,6 +33,7 @@
 
 static int events = -1;
 static _Atomic bool watcher_runs;
+static _Atomic bool shared;
 static bool complained;
 
 /* Under pin_lock: the registrations of this process, and a range known to report events. */
@@ -96,6 +98,7 @@ static void *watch_events(void *unused)
         lock_pins();
         if (read(waiting.fd, &event, sizeof(event)) == sizeof(event)) {
             record(&event);
+            relay_send(&event);
         }
         unlock_pins();
     }
@@ -271,11 +274,54 @@ bool pinning_check(const struct mr *mr, struct region region)
     return !event;
 }
 
+void pinning_share(int fd, const struct uffdio_api *wanted)
+{
+    bool for_events = wanted->features & UFFD_FEATURE_PAGEFAULT_FLAG_WP &&
+                      wanted->features & UFFD_FEATURE_EVENT_UNMAP;
+
+    if (for_events && fabric_attach() && !fabric->knobs.no_pinning) {
+        fabric_lock();
+        if (watcher_runs || start_watcher() == 0) {
+            lock_pins();
+            shared = relay_open(fd) || shared;
+            unlock_pins();
+        }
+        fabric_unlock();
+    }
+}
+
+int pinning_stand_in(int fd)
+{
+    if (!shared || fd == events) { /* the device's own requests come with pin_lock held */
+        return -1;
+    }
+    lock_pins();
+    int stand_in = relay_is(fd) ? events : -1;
+    unlock_pins();
+    return stand_in;
+}
+
+static bool client_is_behind(void)
+{
+    lock_pins();
+    bool behind = relay_has_unread_events();
+    unlock_pins();
+    return behind;
+}
+
+void pinning_await_client(void)
+{
+    while (client_is_behind()) {
+        sched_yield();
+    }
+}
+
 /* A child inherits neither the watcher nor the subscriptions. */
 static void forget_parent(void)
 {
     close_events();
-    watcher_runs = complained = false;
+    relay_close();
+    watcher_runs = shared = complained = false;
     watched_count = 0;
     subscribed = (struct mapping){0};
 }

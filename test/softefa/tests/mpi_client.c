@@ -41,7 +41,7 @@ static void transfer(uint8_t *data, int bytes, uint8_t value)
     }
 }
 
-/* Raw system calls pass by the memory hooks, so the registration cache is not told. */
+/* Raw system calls pass by the hooks, so a cache that has no userfaultfd is not told. */
 static void replace_pages_unseen(int culprit)
 {
     uint8_t *data = mmap(NULL, BYTES, PROTECTION, ANONYMOUS, -1, 0);

@@ -23,6 +23,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_internal.h \
     opal/mca/common/efa/common_efa_list.h \
     opal/mca/common/efa/common_efa_log.c \
+    opal/mca/common/efa/common_efa_mappings.c \
     opal/mca/common/efa/common_efa_memory.c opal/mca/common/efa/common_efa_memory.h \
     opal/mca/common/efa/common_efa_parameters.c \
     opal/mca/common/efa/common_efa_peers.c \
@@ -31,4 +32,6 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_runtime.c \
     opal/mca/common/efa/common_efa_selection.c \
     opal/mca/common/efa/common_efa_symbols.c \
-	opal/mca/common/efa/common_efa_verbose.c
+    opal/mca/common/efa/common_efa_thread.c \
+    opal/mca/common/efa/common_efa_userfaultfd.c \
+    opal/mca/common/efa/common_efa_verbose.c

@@ -41,7 +41,6 @@ static void describe_job(efac_config *config, bool threaded)
                                          .unpack = opal_common_efa_unpack,
                                          .events_ready = read_events,
                                          .notice = notice};
-    config->callbacks.releases_are_known = opal_common_efa_releases_are_known;
     config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
@@ -108,11 +107,13 @@ void opal_common_efa_start(void)
     opal_common_efa_track_communicators();
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);
-    bool watches = info.device && !(settings.endpoint.disabled & EFAC_FEATURE_MR_CACHE) &&
-                   opal_common_efa_watch_memory();
-    bool caches = watches && (info.rdma_read || info.rdma_write) && info.registers_buffers;
+    unsigned disabled = settings.endpoint.disabled;
+    bool uses_rdma = info.device && (info.rdma_read || info.rdma_write) && info.registers_buffers;
+    bool watches =
+        info.device && !(disabled & EFAC_FEATURE_MR_CACHE) &&
+        opal_common_efa_watch_memory(uses_rdma && !(disabled & EFAC_FEATURE_USERFAULTFD));
     if (settings.verbose) {
-        opal_common_efa_say_what_is_used(&settings.endpoint, &info, caches);
+        opal_common_efa_say_what_is_used(&settings.endpoint, &info, watches && uses_rdma);
     }
 }
 

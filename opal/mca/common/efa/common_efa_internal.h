@@ -4,6 +4,8 @@
 
 #include "opal/mca/common/efa/common_efa.h"
 
+#include <pthread.h>
+
 typedef struct opal_common_efa_settings {
     efac_config endpoint;
     bool stats;
@@ -44,6 +46,10 @@ _Noreturn void opal_common_efa_stop_job(void);
 /* For a fault that every rank of a node finds at once: only one of them speaks. */
 _Noreturn void opal_common_efa_abort_node(const char *text);
 
+/* A thread that takes none of the program's signals. Returns 0 or an errno. */
+int opal_common_efa_start_thread(pthread_t *thread, const char *name, void *(*body)(void *),
+                                 void *argument);
+
 void opal_common_efa_start_progress_thread(void);
 void opal_common_efa_stop_progress_thread(void);
 
@@ -55,8 +61,7 @@ void opal_common_efa_wrap_runtime(void);
 void opal_common_efa_unwrap_runtime(void);
 
 /* Returns whether registrations can be cached. */
-bool opal_common_efa_watch_memory(void);
-bool opal_common_efa_releases_are_known(void);
+bool opal_common_efa_watch_memory(bool with_userfaultfd);
 void opal_common_efa_unwatch_memory(void);
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Lets the core cache registrations for as long as every release of memory is sure to be seen. */
+/*
+ * Lets the core cache registrations for as long as every release of memory is sure to be seen. The
+ * kernel reports through userfaultfd, and hooks in libc add the guard pages that it leaves out.
+ */
 #include "opal/mca/common/efa/common_efa_memory.h"
 
 #include "opal/mca/common/efa/common_efa_internal.h"
@@ -14,8 +17,16 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
+
+/* Their sum can stay the same: glibc's count of unloads falls when dlmopen adds a namespace. */
+typedef struct loader_counts {
+    unsigned long long loads;
+    unsigned long long unloads;
+} loader_counts;
 
 static atomic_bool watching;
+static bool kernel_reports;
 /* Any thread may unmap memory, even while the endpoint closes. */
 static atomic_int threads_in_hook;
 
@@ -23,7 +34,7 @@ static atomic_int threads_in_hook;
 static bool started;
 static efac_error doubt; /* why a release could go unseen; empty if none can */
 static bool doubt_said;
-static unsigned long long loader_changes;
+static loader_counts reviewed;
 
 static void on_release(uintptr_t start, size_t size)
 {
@@ -50,42 +61,55 @@ static bool install_hooks(void *libc)
            opal_common_efa_install_hooks(libc, on_release);
 }
 
-static void start(void)
-{
-    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-    const char *culprit;
-    pthread_atfork(NULL, NULL, stop_watching_in_child);
-    if (!install_hooks(libc)) {
-        DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the memory/patcher component.");
-    } else if (opal_common_efa_allocators_are_known(on_release, &doubt) &&
-               (culprit = opal_common_efa_find_unhooked_call())) {
-        DOUBT("a replacement for %s does not call libc's. Fix: look for it in LD_PRELOAD and among "
-              "the program's libraries, and run without it.",
-              culprit);
-    }
-}
-
-static int count_loader_changes(struct dl_phdr_info *object, size_t size, void *count)
+static int read_loader_counts(struct dl_phdr_info *object, size_t size, void *counts)
 {
     (void)size;
-    *(unsigned long long *)count = object->dlpi_adds + object->dlpi_subs;
+    *(loader_counts *)counts = (loader_counts){object->dlpi_adds, object->dlpi_subs};
     return 1;
 }
 
 /* The loader maps and unmaps past libc, and a library may have patched it for a while only. */
 static void review_libraries(void)
 {
-    unsigned long long changes = 0;
-    dl_iterate_phdr(count_loader_changes, &changes);
-    if (changes != loader_changes) {
-        loader_changes = changes;
+    loader_counts now = {0};
+    dl_iterate_phdr(read_loader_counts, &now);
+    if (now.loads != reviewed.loads || now.unloads != reviewed.unloads) {
+        reviewed = now;
         on_release(0, SIZE_MAX);
         opal_common_efa_allocators_are_known(on_release, &doubt);
     }
 }
 
+static void start_hooks(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    pthread_atfork(NULL, NULL, stop_watching_in_child);
+    if (!install_hooks(libc)) {
+        DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the memory/patcher component.");
+        return;
+    }
+    review_libraries();
+    const char *culprit = doubt.text[0] ? NULL : opal_common_efa_find_unhooked_call();
+    if (culprit) {
+        DOUBT("a replacement for %s does not call libc's. Fix: look for it in LD_PRELOAD and among "
+              "the program's libraries, and run without it.",
+              culprit);
+    }
+}
+
+static void start_kernel_reports(void)
+{
+    int error = opal_common_efa_open_userfaultfd(on_release);
+    if (error) {
+        DOUBT("userfaultfd is not available (%s). Fix: allow it in the container's seccomp "
+              "profile; on ARM, use Linux 6.10 or newer. A program that releases memory only "
+              "through libc may set mtl_efa_disable to userfaultfd.",
+              strerror(error));
+    }
+}
+
 /* Patching again would blind the other library, whose own cache would then go stale. */
-bool opal_common_efa_releases_are_known(void)
+static bool releases_are_known(void)
 {
     const char *lost = watching && !doubt.text[0] ? opal_common_efa_find_lost_hook() : NULL;
     if (lost) {
@@ -102,25 +126,51 @@ bool opal_common_efa_releases_are_known(void)
                             "its buffer anew, which is slow: %s",
                             doubt.text);
     }
-    return !doubt.text[0];
+    return watching && !doubt.text[0];
 }
 
-bool opal_common_efa_watch_memory(void)
+static const char *watch_mapping(opal_common_efa_mapping mapping, void *end)
 {
+    if (!mapping.is_own) {
+        return "they are in shared or file mappings, whose pages another process could replace. "
+               "Fix: use private memory, or make a window on them.";
+    }
+    return kernel_reports ? opal_common_efa_subscribe(mapping, *(uintptr_t *)end) : NULL;
+}
+
+static const char *watch_pages(uintptr_t start, uintptr_t end)
+{
+    return opal_common_efa_visit_mappings(start, end, watch_mapping, &end);
+}
+
+static void catch_up(uintptr_t start, uintptr_t end)
+{
+    if (kernel_reports) {
+        opal_common_efa_confirm(start, end);
+    }
+}
+
+/* The core gets the watch in any case, so that the first look-up says why it does not work. */
+bool opal_common_efa_watch_memory(bool with_userfaultfd)
+{
+    static const efac_page_watch watch = {releases_are_known, watch_pages, catch_up};
+    kernel_reports = with_userfaultfd;
     if (!started) {
         started = true;
-        start();
+        start_hooks();
+    }
+    if (kernel_reports && !doubt.text[0]) {
+        start_kernel_reports();
     }
     watching = !doubt.text[0];
-    if (watching) {
-        efac_keep_registrations(opal_common_efa_endpoint);
-    }
+    efac_keep_registrations(opal_common_efa_endpoint, &watch);
     return watching;
 }
 
 void opal_common_efa_unwatch_memory(void)
 {
     watching = false;
+    opal_common_efa_close_userfaultfd();
     while (threads_in_hook > 0) {
         sched_yield();
     }

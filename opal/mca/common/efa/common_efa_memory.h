@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Between the parts of the watch on memory: common_efa_{memory,hooks,allocator,symbols}.c. */
+/* Between common_efa_memory.c and the parts of its watch on memory. */
 #ifndef OPAL_COMMON_EFA_MEMORY_H
 #define OPAL_COMMON_EFA_MEMORY_H
 
@@ -12,6 +12,28 @@
 
 /* Hears that these pages are about to change, or are new. It runs inside malloc, on any thread. */
 typedef void opal_common_efa_listener(uintptr_t start, size_t size);
+
+typedef struct opal_common_efa_mapping {
+    uintptr_t start;
+    uintptr_t end;
+    bool is_heap;
+    bool is_own; /* only this process can replace its pages: nobody can truncate a file under it */
+} opal_common_efa_mapping;
+
+/* Returns NULL to go on, or why not. */
+typedef const char *opal_common_efa_visitor(opal_common_efa_mapping mapping, void *context);
+
+/* Visits each mapping that the range touches. Returns NULL, or the cause and the fix. */
+const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
+                                           opal_common_efa_visitor *visit, void *context);
+
+/* Starts a thread that passes on the kernel's reports. Returns 0 or an errno. */
+int opal_common_efa_open_userfaultfd(opal_common_efa_listener *hears);
+void opal_common_efa_close_userfaultfd(void);
+/* Has the kernel report a mapping's changes, at least up to `end`. Returns NULL, or why not. */
+const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end);
+/* Waits for reports that are under way, and reports the range if it is no longer subscribed. */
+void opal_common_efa_confirm(uintptr_t start, uintptr_t end);
 
 /* Diverts libc's calls that change mappings, for good. Returns false if it cannot. */
 bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *listener);

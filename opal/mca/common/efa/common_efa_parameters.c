@@ -66,7 +66,8 @@ static const parameter parameters[] = {
     SWITCH(shm, OPAL_INFO_LVL_1,
            "Use shared memory within a node; with 0, use the device there too"),
     TEXT(disable, OPAL_INFO_LVL_3,
-         "Comma-separated features not to use: rdma_read, rdma_write, wide_wqe, mr_cache"),
+         "Comma-separated features not to use: rdma_read, rdma_write, wide_wqe, mr_cache, "
+         "userfaultfd"),
     SWITCH(cma, OPAL_INFO_LVL_4,
            "Copy messages within a node by cross-memory attach where that is faster"),
     NUMBER(rendezvous_size, OPAL_INFO_LVL_4, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX,
@@ -203,7 +204,8 @@ static unsigned choose(const char *framework, const char *name, const char *valu
 /* The names are in the order of efac_feature's bits. Case does not count, and - stands for _. */
 static unsigned features_in(const char *list)
 {
-    static const char *const features[] = {"rdma_read", "rdma_write", "wide_wqe", "mr_cache", NULL};
+    static const char *const features[] = {"rdma_read", "rdma_write",  "wide_wqe",
+                                           "mr_cache",  "userfaultfd", NULL};
     unsigned found = 0;
     const char *name;
     size_t length;

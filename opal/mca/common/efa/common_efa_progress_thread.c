@@ -3,7 +3,6 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
@@ -29,24 +28,16 @@ static void *serve(void *endpoint)
     return NULL;
 }
 
-/* With all signals blocked, so that the application's handlers run on its own threads. */
 void opal_common_efa_start_progress_thread(void)
 {
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
     atomic_store(&running, true);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int status = pthread_create(&thread, NULL, serve, opal_common_efa_endpoint);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int status =
+        opal_common_efa_start_thread(&thread, "efa-progress", serve, opal_common_efa_endpoint);
     if (status != 0) {
         opal_common_efa_abort("cannot start the progress thread: %s. Fix: raise ulimit -u, or set "
                               "btl_efa_progress_thread to 0.",
                               strerror(status));
     }
-    pthread_setname_np(thread, "efa-progress");
 }
 
 void opal_common_efa_stop_progress_thread(void)

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The process's mappings, as the kernel lists them. */
+#include "opal/mca/common/efa/common_efa_memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ANONYMOUS_HUGE_PAGES "/anon_hugepage (deleted)\n"
+
+typedef struct file_range {
+    uintptr_t start;
+    uintptr_t end;
+    uintptr_t offset;
+} file_range;
+
+static int maps_a_segment(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)size;
+    const file_range *range = argument;
+    for (unsigned i = 0; i < object->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && range->start < start + segment->p_filesz &&
+            start < range->end && range->start - start == range->offset - segment->p_offset) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/*
+ * A line is "START-END rwxp OFFSET DEVICE INODE NAME". Truncation takes even the written pages of a
+ * private mapping. The program's and its libraries' data count as its own, as their code does.
+ */
+static opal_common_efa_mapping parse(const char *line, uintptr_t first_wanted)
+{
+    file_range range;
+    char *rest;
+    range.start = strtoull(line, &rest, 16);
+    range.end = strtoull(rest + 1, &rest, 16);
+    opal_common_efa_mapping mapping = {.start = range.start, .end = range.end};
+    if (range.end <= first_wanted || rest[sizeof " rwx" - 1] != 'p') {
+        return mapping;
+    }
+    range.offset = strtoull(rest + sizeof " rwxp", &rest, 16);
+    uint64_t inode = strtoull(rest + 1 + strcspn(rest + 1, " "), &rest, 10);
+    const char *name = rest + strspn(rest, " ");
+    mapping.is_heap = strcmp(name, "[heap]\n") == 0;
+    mapping.is_own = inode == 0 || strcmp(name, ANONYMOUS_HUGE_PAGES) == 0 ||
+                     dl_iterate_phdr(maps_a_segment, &range);
+    return mapping;
+}
+
+const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
+                                           opal_common_efa_visitor *visit, void *context)
+{
+    static const char unreadable[] =
+        "/proc/self/maps does not list them. Fix: mount /proc, or raise ulimit -n.";
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps) {
+        return unreadable;
+    }
+    const char *why_not = NULL;
+    char *line = NULL;
+    size_t room = 0;
+    while (!why_not && start < end && getline(&line, &room, maps) > 0) {
+        opal_common_efa_mapping mapping = parse(line, start);
+        if (mapping.end > start) {
+            why_not = mapping.start < end ? visit(mapping, context) : NULL;
+            start = mapping.end;
+        }
+    }
+    free(line);
+    fclose(maps);
+    return why_not || start >= end ? why_not : unreadable;
+}
