@@ -163,6 +163,13 @@ static long hook_mremap(long from, long old_size, long new_size, int flags, long
 
 static int hook_madvise(long start, long size, int advice)
 {
+#ifdef __SANITIZE_THREAD__
+    /* glibc discards an ending thread's stack when the sanitizer can no longer run its atomics. */
+    uintptr_t below_frame = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)(start + size);
+    if (below_frame < 256 * EFAC_KIB) {
+        return (int)enter_kernel(SYS_madvise, (long[ARGUMENTS]){start, size, advice});
+    }
+#endif
     return (int)hook_syscall(SYS_madvise, start, size, advice, 0, 0, 0);
 }
 
