@@ -9,6 +9,7 @@
 #include "opal/mca/common/efa/common_efa_memory.h"
 
 #include "core/util/compiler.h"
+#include "opal/mca/common/efa/common_efa_syscall.h"
 
 #include "opal/constants.h"
 #include "opal/mca/patcher/patcher.h"
@@ -20,10 +21,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#define ARGUMENTS 6
 #define ERRNO_MAX 4095
 /* More than any patcher's jump. */
 #define ENTRY_BYTES 32
@@ -42,37 +41,6 @@ static void (*tell_ucx)(void *start, size_t size);
 /* Set by the first release of `probed_page`. */
 static _Atomic uintptr_t probed_page;
 static atomic_bool probe_heard;
-
-/* Not through syscall(), which is diverted here. Returns a negated errno on failure. */
-static long enter_kernel(long number, const long argument[ARGUMENTS])
-{
-#if defined(__x86_64__)
-    register long fourth __asm__("r10") = argument[3];
-    register long fifth __asm__("r8") = argument[4];
-    register long sixth __asm__("r9") = argument[5];
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(argument[0]), "S"(argument[1]), "d"(argument[2]), "r"(fourth),
-                       "r"(fifth), "r"(sixth)
-                     : "rcx", "r11", "memory");
-    return number;
-#elif defined(__aarch64__)
-    register long call __asm__("x8") = number;
-    register long first __asm__("x0") = argument[0];
-    register long second __asm__("x1") = argument[1];
-    register long third __asm__("x2") = argument[2];
-    register long fourth __asm__("x3") = argument[3];
-    register long fifth __asm__("x4") = argument[4];
-    register long sixth __asm__("x5") = argument[5];
-    __asm__ volatile("svc 0"
-                     : "+r"(first)
-                     : "r"(call), "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth)
-                     : "memory");
-    return first;
-#else
-#error "EFA exists only on x86-64 and arm64"
-#endif
-}
 
 static void report_release(long start, long size)
 {
@@ -133,7 +101,10 @@ static long hook_syscall(long number, long first, long second, long third, long 
 {
     const long argument[ARGUMENTS] = {first, second, third, fourth, fifth, sixth};
     report_before(number, argument);
-    long result = enter_kernel(number, argument);
+    long result = number == SYS_mremap
+                      ? opal_common_efa_remap((uintptr_t)first, (size_t)second, (size_t)third,
+                                              fourth, (uintptr_t)fifth)
+                      : enter_kernel(number, argument);
     if (result < 0 && result >= -ERRNO_MAX) {
         errno = (int)-result;
         return -1;

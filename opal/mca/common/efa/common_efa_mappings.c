@@ -2,17 +2,46 @@
 /* The process's mappings, as the kernel lists them. */
 #include "opal/mca/common/efa/common_efa_memory.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#define ANONYMOUS_HUGE_PAGES "/anon_hugepage (deleted)\n"
+#define ANONYMOUS_HUGE_PAGES "/anon_hugepage (deleted)"
+/* Holds every name that matters. Longer ones are cut. */
+#define LINE_ROOM 128
+
+/* Not stdio, since an allocator may be the caller. */
+typedef struct line_reader {
+    int file;
+    ssize_t next;
+    ssize_t end;
+    char buffer[2048];
+} line_reader;
 
 typedef struct file_range {
     uintptr_t start;
     uintptr_t end;
     uintptr_t offset;
 } file_range;
+
+static bool read_line(line_reader *reader, char line[LINE_ROOM])
+{
+    for (size_t length = 0;; length += length < LINE_ROOM - 1) {
+        if (reader->next == reader->end) {
+            reader->next = 0;
+            reader->end = read(reader->file, reader->buffer, sizeof reader->buffer);
+        }
+        if (reader->end <= 0) {
+            return false;
+        }
+        line[length] = reader->buffer[reader->next++];
+        if (line[length] == '\n') {
+            line[length] = '\0';
+            return true;
+        }
+    }
+}
 
 static int maps_a_segment(struct dl_phdr_info *object, size_t size, void *argument)
 {
@@ -40,13 +69,14 @@ static opal_common_efa_mapping parse(const char *line, uintptr_t first_wanted)
     range.start = strtoull(line, &rest, 16);
     range.end = strtoull(rest + 1, &rest, 16);
     opal_common_efa_mapping mapping = {.start = range.start, .end = range.end};
-    if (range.end <= first_wanted || rest[sizeof " rwx" - 1] != 'p') {
+    memcpy(mapping.permissions, rest + 1, sizeof mapping.permissions - 1);
+    if (range.end <= first_wanted || !strchr(mapping.permissions, 'p')) {
         return mapping;
     }
     range.offset = strtoull(rest + sizeof " rwxp", &rest, 16);
     uint64_t inode = strtoull(rest + 1 + strcspn(rest + 1, " "), &rest, 10);
     const char *name = rest + strspn(rest, " ");
-    mapping.is_heap = strcmp(name, "[heap]\n") == 0;
+    mapping.is_heap = strcmp(name, "[heap]") == 0;
     mapping.is_own = inode == 0 || strcmp(name, ANONYMOUS_HUGE_PAGES) == 0 ||
                      dl_iterate_phdr(maps_a_segment, &range);
     return mapping;
@@ -57,21 +87,19 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
 {
     static const char unreadable[] =
         "/proc/self/maps does not list them. Fix: mount /proc, or raise ulimit -n.";
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (!maps) {
+    line_reader maps = {.file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC)};
+    if (maps.file < 0) {
         return unreadable;
     }
     const char *why_not = NULL;
-    char *line = NULL;
-    size_t room = 0;
-    while (!why_not && start < end && getline(&line, &room, maps) > 0) {
+    char line[LINE_ROOM];
+    while (!why_not && start < end && read_line(&maps, line)) {
         opal_common_efa_mapping mapping = parse(line, start);
         if (mapping.end > start) {
             why_not = mapping.start < end ? visit(mapping, context) : NULL;
             start = mapping.end;
         }
     }
-    free(line);
-    fclose(maps);
+    close(maps.file);
     return why_not || start >= end ? why_not : unreadable;
 }

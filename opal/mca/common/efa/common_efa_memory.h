@@ -16,6 +16,7 @@ typedef void opal_common_efa_listener(uintptr_t start, size_t size);
 typedef struct opal_common_efa_mapping {
     uintptr_t start;
     uintptr_t end;
+    char permissions[sizeof "rwxp"];
     bool is_heap;
     bool is_own; /* only this process can replace its pages: nobody can truncate a file under it */
 } opal_common_efa_mapping;
@@ -23,7 +24,7 @@ typedef struct opal_common_efa_mapping {
 /* Returns NULL to go on, or why not. */
 typedef const char *opal_common_efa_visitor(opal_common_efa_mapping mapping, void *context);
 
-/* Visits each mapping that the range touches. Returns NULL, or the cause and the fix. */
+/* Visits each mapping that the range touches, without malloc. Returns NULL, or cause and fix. */
 const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
                                            opal_common_efa_visitor *visit, void *context);
 
@@ -34,6 +35,10 @@ void opal_common_efa_close_userfaultfd(void);
 const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end);
 /* Waits for reports that are under way, and reports the range if it is no longer subscribed. */
 void opal_common_efa_confirm(uintptr_t start, uintptr_t end);
+
+/* mremap, also of a range that subscriptions have split. Returns a negated errno on failure. */
+long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, long flags,
+                           uintptr_t to);
 
 /* Diverts libc's calls that change mappings, for good. Returns false if it cannot. */
 bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *listener);

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * mremap takes one mapping at a time. A subscription to userfaultfd keeps a mapping from merging
+ * with its neighbours, so what a program rightly takes for one may be several. Such a range is
+ * remapped piece by piece. All that return long return an address or a negated errno.
+ */
+#include "opal/mca/common/efa/common_efa_memory.h"
+
+#include "core/util/compiler.h"
+#include "opal/mca/common/efa/common_efa_syscall.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Another thread's subscription can split a piece between the survey and the call. */
+#define TRIES 8
+
+typedef struct request {
+    uintptr_t from;
+    size_t old_size;
+    size_t new_size;
+    long flags;
+    uintptr_t to;
+} request;
+
+/* The mappings in the part of a request's range that is kept. */
+typedef struct pieces {
+    size_t count;
+    bool alike; /* they could be one mapping */
+    opal_common_efa_mapping first;
+    opal_common_efa_mapping last;
+} pieces;
+
+static long ask_kernel(request remap)
+{
+    return enter_kernel(SYS_mremap,
+                        (long[ARGUMENTS]){(long)remap.from, (long)remap.old_size,
+                                          (long)remap.new_size, remap.flags, (long)remap.to});
+}
+
+static uintptr_t kept_end(request remap)
+{
+    return remap.from + efac_min(remap.old_size, remap.new_size);
+}
+
+static const char *add_piece(opal_common_efa_mapping piece, void *context)
+{
+    pieces *found = context;
+    if (found->count++ == 0) {
+        found->first = piece;
+    } else {
+        found->alike &= piece.start <= found->last.end && piece.is_own && found->last.is_own &&
+                        strcmp(piece.permissions, found->last.permissions) == 0;
+    }
+    found->last = piece;
+    return NULL;
+}
+
+static bool survey(request remap, pieces *found)
+{
+    *found = (pieces){.alike = true};
+    return !opal_common_efa_visit_mappings(remap.from, kept_end(remap), add_piece, found);
+}
+
+/* Only a move without a change of size may span gaps and unlike mappings, as since Linux 6.17. */
+static bool can_take_apart(request remap, pieces *found)
+{
+    bool fixed = remap.flags & MREMAP_FIXED;
+    bool overlaps =
+        remap.from < remap.to + remap.new_size && remap.to < remap.from + remap.old_size;
+    if ((fixed && overlaps) || !survey(remap, found) || found->count == 0 ||
+        found->first.start > remap.from) {
+        return false;
+    }
+    return (fixed && remap.old_size == remap.new_size) ||
+           (found->alike && found->last.end >= kept_end(remap));
+}
+
+/* The last piece's share of a request, which has all the change of size. */
+static request last_share(request remap, const pieces *found)
+{
+    size_t before = efac_max(found->last.start, remap.from) - remap.from;
+    size_t after = kept_end(remap) - efac_min(found->last.end, kept_end(remap));
+    return (request){remap.from + before, remap.old_size - before - after,
+                     remap.new_size - before - after, remap.flags, remap.to + before};
+}
+
+/* From the last to the first, so that a request that the kernel refuses has moved nothing. */
+static long move_pieces(request remap, pieces found)
+{
+    for (unsigned failures = 0; found.count > 0;) {
+        request share = last_share(remap, &found);
+        long result = ask_kernel(share);
+        if (result >= 0) {
+            remap.old_size = remap.new_size = share.from - remap.from;
+        } else if (result != -EFAULT || ++failures == TRIES) {
+            return result;
+        }
+        if (remap.old_size == 0) {
+            break;
+        }
+        if (!survey(remap, &found)) {
+            return -ENOMEM;
+        }
+    }
+    return (long)remap.to;
+}
+
+/* The first piece grows to the whole size wherever there is room, and the rest move into it. */
+static long grow_elsewhere(request remap, pieces found)
+{
+    size_t first = efac_min(found.first.end - remap.from, remap.old_size);
+    size_t rest = remap.old_size - first;
+    long to = ask_kernel((request){remap.from, first, remap.new_size, MREMAP_MAYMOVE, 0});
+    if (to < 0 || rest == 0) {
+        return to;
+    }
+    request move = {remap.from + first, rest, rest, MREMAP_MAYMOVE | MREMAP_FIXED,
+                    (uintptr_t)to + first};
+    long result = move_pieces(move, found);
+    return result < 0 ? result : to;
+}
+
+static long grow(request remap, pieces found)
+{
+    request in_place = last_share(remap, &found);
+    in_place.flags = 0;
+    long result = ask_kernel(in_place);
+    if (result == -ENOMEM && remap.flags & MREMAP_MAYMOVE) {
+        return grow_elsewhere(remap, found);
+    }
+    return result < 0 ? result : (long)remap.from;
+}
+
+/* MREMAP_DONTUNMAP, with the choice of address left open. */
+static long move_anywhere(request remap, pieces found)
+{
+    long to = enter_kernel(SYS_mmap, (long[ARGUMENTS]){(long)remap.to, (long)remap.new_size,
+                                                       PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
+    remap.flags |= MREMAP_FIXED;
+    remap.to = (uintptr_t)to;
+    return to < 0 ? to : move_pieces(remap, found);
+}
+
+long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, long flags,
+                           uintptr_t to)
+{
+    size_t page = (size_t)getpagesize();
+    request remap = {from, efac_align_up(old_size, page), efac_align_up(new_size, page), flags, to};
+    pieces found;
+    /* This kind cannot be tried first: it changes mappings even when it fails. */
+    if (flags & MREMAP_FIXED && from % page == 0) {
+        return can_take_apart(remap, &found) ? move_pieces(remap, found) : ask_kernel(remap);
+    }
+    long result = ask_kernel(remap);
+    for (unsigned tries = 0; result == -EFAULT && tries < TRIES && can_take_apart(remap, &found);
+         tries++) {
+        if (flags & ~MREMAP_MAYMOVE) {
+            return move_anywhere(remap, found);
+        }
+        result = grow(remap, found);
+    }
+    return result;
+}
