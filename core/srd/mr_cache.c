@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/srd/mr_cache.h"
 
+#include "core/util/clock.h"
 #include "core/util/error.h"
 
 #include <errno.h>
@@ -36,6 +37,11 @@ static int compare_ranges(const void *a, const void *b)
     const efac_mr_range *left = a;
     const efac_mr_range *right = b;
     return left->end <= right->start ? -1 : left->start >= right->end;
+}
+
+static efac_mr_range spanning(efac_mr_range a, efac_mr_range b)
+{
+    return (efac_mr_range){efac_min(a.start, b.start), efac_max(a.end, b.end)};
 }
 
 static efac_mr *find_overlap(const efac_mr_cache *cache, efac_mr_range range)
@@ -154,24 +160,35 @@ static efac_mr_range whole_pages(const efac_mr_cache *cache, uintptr_t start, si
                            efac_min(last | cache->page_mask, UINTPTR_MAX - 1) + 1};
 }
 
-/* One release is often reported by a hook, and again by the kernel. */
-static bool repeats_last(efac_mr_releases *releases, unsigned count, efac_mr_range range)
+static void store_release(efac_mr_releases *releases, unsigned index, efac_mr_range range)
 {
-    return count > 0 && count <= EFAC_MR_RELEASES_MAX &&
-           releases->starts[count - 1] <= range.start && range.end <= releases->ends[count - 1];
+    atomic_store_explicit(&releases->starts[index], range.start, memory_order_relaxed);
+    atomic_store_explicit(&releases->ends[index], range.end, memory_order_relaxed);
+}
+
+/* A hook and the kernel often report the same pages, and blocks that are freed together adjoin. */
+static bool extend_release(efac_mr_releases *releases, unsigned count, efac_mr_range range)
+{
+    for (unsigned i = count; i-- > 0;) {
+        efac_mr_range logged = {releases->starts[i], releases->ends[i]};
+        if (logged.start <= range.end && range.start <= logged.end) {
+            store_release(releases, i, spanning(logged, range));
+            return true;
+        }
+    }
+    return false;
 }
 
 static void log_release(efac_mr_releases *releases, efac_mr_range range)
 {
     unsigned count = atomic_load(&releases->count);
-    if (repeats_last(releases, count, range)) {
+    if (count > EFAC_MR_RELEASES_MAX || extend_release(releases, count, range)) {
         return;
     }
     if (count < EFAC_MR_RELEASES_MAX) {
-        atomic_store_explicit(&releases->starts[count], range.start, memory_order_relaxed);
-        atomic_store_explicit(&releases->ends[count], range.end, memory_order_relaxed);
+        store_release(releases, count, range);
     }
-    atomic_fetch_add(&releases->count, count <= EFAC_MR_RELEASES_MAX);
+    atomic_fetch_add(&releases->count, 1);
 }
 
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size)
@@ -190,7 +207,8 @@ void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t s
 /* One at a time, because retiring frees memory and may so report another release. */
 static efac_mr_range take_release(efac_mr_releases *releases)
 {
-    while (!lock_releases(releases)) {
+    for (unsigned tries = 0; !lock_releases(releases); tries++) {
+        efac_let_others_run(tries);
     }
     unsigned count = atomic_load(&releases->count);
     efac_mr_range range = {0, UINTPTR_MAX};
@@ -271,8 +289,7 @@ static void keep(efac_mr_cache *cache, efac_mr *mr)
 static efac_mr *create_merged(efac_mr_cache *cache, efac_mr_range range, unsigned access,
                               const efac_mr *neighbour)
 {
-    efac_mr_range both = {efac_min(range.start, neighbour->range.start),
-                          efac_max(range.end, neighbour->range.end)};
+    efac_mr_range both = spanning(range, neighbour->range);
     bool inside = both.start == neighbour->range.start && both.end == neighbour->range.end;
     if (!inside && both.end - both.start > 2 * (range.end - range.start)) {
         return NULL;

@@ -2,10 +2,12 @@
 #ifndef EFAC_UTIL_CLOCK_H
 #define EFAC_UTIL_CLOCK_H
 
+#include <sched.h>
 #include <stdint.h>
 #include <time.h>
 
 #define EFAC_US_PER_SECOND UINT64_C(1000000)
+#define EFAC_YIELDS_BEFORE_SLEEP 64
 
 static inline int64_t efac_now_ns(void)
 {
@@ -17,6 +19,16 @@ static inline int64_t efac_now_ns(void)
 static inline uint64_t efac_now_us(void)
 {
     return (uint64_t)efac_now_ns() / 1000;
+}
+
+/* A pause in a wait for another thread. Only sleep lets one of a lower real-time priority run. */
+static inline void efac_let_others_run(unsigned tries)
+{
+    if (tries < EFAC_YIELDS_BEFORE_SLEEP) {
+        sched_yield();
+    } else {
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    }
 }
 
 #endif

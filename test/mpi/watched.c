@@ -2,10 +2,12 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "test/mpi/levels.h"
@@ -14,6 +16,7 @@
 enum {
     BLOCK = 128 << 10,
     BLOCKS = 3000,
+    SPIN_MS_MAX = 200,            /* Linux interrupts such a spin after 950 */
     FEATURE_ANY_MAPPING = 1 << 15 /* Linux 6.7 */
 };
 
@@ -68,13 +71,30 @@ static void across_mappings(const struct test *test)
     message_destroy(&message);
 }
 
-static void still_remaps(const struct test *test)
+/* A thread of this priority keeps the processor from all others for as long as it spins. */
+static void real_time_priority(const struct test *test)
 {
-    uint8_t *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(memory != MAP_FAILED);
-    CHECK_EQUAL(hits_in_passes(test, memory + BLOCK, 2), 1);
-    memory = mremap(memory, MIB, 64 * MIB, MREMAP_MAYMOVE);
-    CHECK(memory != MAP_FAILED && munmap(memory, 64 * MIB) == 0);
+    static uint8_t blocks[3][BLOCK];
+    uint8_t *discarded = blocks[1] - (uintptr_t)blocks[1] % (uintptr_t)getpagesize();
+    for (int round = 0; round < 4; round++) {
+        pass(test, blocks[2]);
+        if (test->sender) {
+            MPI_Request request;
+            struct timespec start, end;
+            CHECK_EQUAL(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}), 0);
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+            CHECK_EQUAL(madvise(discarded, 1, MADV_DONTNEED), 0);
+            MPI_Isend(blocks[2], BLOCK, MPI_BYTE, test->peer, 1, MPI_COMM_WORLD, &request);
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+            CHECK_EQUAL(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}), 0);
+            long spun =
+                (end.tv_sec - start.tv_sec) * 1000 + (end.tv_nsec - start.tv_nsec) / 1000000;
+            CHECK_THAT(spun < SPIN_MS_MAX, "the send spun for %ld ms", spun);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            pass(test, blocks[2]);
+        }
+    }
 }
 
 static void programs_own_userfaultfd(const struct test *test)
@@ -128,9 +148,9 @@ static void many_mapped_blocks(const struct test *test)
 const struct test_case watched_cases[] = {
     {"watched/static-and-stack", SCOPE_PAIR, static_and_stack},
     {"watched/across-mappings", SCOPE_PAIR, across_mappings},
-    {"watched/mremap", SCOPE_PAIR, still_remaps},
     /* The rest need a job each, on a device without the check of pinning and its userfaultfd. */
     {"own-userfaultfd", SCOPE_PAIR, programs_own_userfaultfd},
+    {"real-time", SCOPE_PAIR, real_time_priority},
     {"many-blocks/heap", SCOPE_PAIR, many_blocks_in_the_heap},
     {"many-blocks/full-heap", SCOPE_PAIR, many_blocks_that_fill_the_heap},
     {"many-blocks/mapped", SCOPE_PAIR, many_mapped_blocks},

@@ -136,25 +136,31 @@ TEST(overflow_of_the_release_log_drops_everything)
     open_cache(true);
     for (unsigned extra = 0; extra <= 2; extra++) {
         hits(0, 1, READ);
-        hits(3, 4, READ);
-        for (unsigned i = 0; i < EFAC_MR_RELEASES_MAX + extra; i++) {
-            efac_memory_released(owner->endpoint, memory + (1 + i % 2) * PAGE, PAGE);
+        hits(PAGES - 1, PAGES, READ);
+        for (size_t i = 0; i < EFAC_MR_RELEASES_MAX + extra; i++) {
+            note_release(2 * i + 1, 2 * i + 2);
         }
         assert_int_equal(hits(0, 1, READ), extra == 0);
-        assert_int_equal(hits(3, 4, READ), extra == 0);
+        assert_int_equal(hits(PAGES - 1, PAGES, READ), extra == 0);
     }
 }
 
-TEST(repeated_release_is_logged_once)
+TEST(releases_that_touch_are_logged_as_one)
 {
+    const size_t middle = PAGES / 2;
     open_cache(true);
-    assert_false(hits(0, 1, READ));
-    assert_false(hits(2, 3, READ));
-    for (unsigned i = 0; i < 2 * EFAC_MR_RELEASES_MAX; i++) {
-        note_release(2, 3);
+    for (size_t page = 0; page < PAGES; page += 50) {
+        assert_false(hits(page, page + 1, READ));
     }
-    assert_true(hits(0, 1, READ));
-    assert_false(hits(2, 3, READ));
+    for (size_t i = 0; i < 300; i++) {
+        note_release(50, 51);
+        note_release(middle + i, middle + i + 1);
+        note_release(middle - i - 1, middle - i);
+    }
+    for (size_t page = 0; page < PAGES; page += 50) {
+        bool released = page == 50 || (page >= middle - 300 && page < middle + 300);
+        assert_int_equal(hits(page, page + 1, READ), !released);
+    }
 }
 
 static void refuse_to_watch(size_t first, size_t end)
@@ -253,7 +259,8 @@ SUITE("mr-cache", ON_SRD(range_and_its_parts_hit),
       ON_SRD(nothing_is_kept_unless_releases_are_reported), ON_SRD(overlapping_ranges_merge),
       ON_SRD(sliding_window_does_not_pin_the_whole_array), ON_SRD(new_access_is_added_to_the_old),
       ON_SRD(release_drops_only_what_it_touches), ON_SRD(release_takes_whole_pages),
-      ON_SRD(overflow_of_the_release_log_drops_everything), ON_SRD(repeated_release_is_logged_once),
+      ON_SRD(overflow_of_the_release_log_drops_everything),
+      ON_SRD(releases_that_touch_are_logged_as_one),
       ON_SRD(unwatched_pages_are_shared_only_while_all_are_in_use),
       ON_SRD(unwatched_pages_are_not_merged),
       ON_SRD(window_on_unwatched_pages_serves_until_it_goes),

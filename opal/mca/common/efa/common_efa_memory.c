@@ -5,6 +5,7 @@
  */
 #include "opal/mca/common/efa/common_efa_memory.h"
 
+#include "core/util/clock.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/mca/base/mca_base_framework.h"
@@ -14,7 +15,6 @@
 #include <gnu/lib-names.h>
 #include <link.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -171,7 +171,7 @@ void opal_common_efa_unwatch_memory(void)
 {
     watching = false;
     opal_common_efa_close_userfaultfd();
-    while (threads_in_hook > 0) {
-        sched_yield();
+    for (unsigned tries = 0; threads_in_hook > 0; tries++) {
+        efac_let_others_run(tries);
     }
 }

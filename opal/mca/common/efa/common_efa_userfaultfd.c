@@ -9,6 +9,7 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 #include "opal/mca/common/efa/common_efa_memory.h"
 
+#include "core/util/clock.h"
 #include "core/util/compiler.h"
 
 #include <errno.h>
@@ -69,8 +70,8 @@ static void *read_reports(void *unused)
 static void await_reader(void)
 {
     unsigned phase = reader_phase;
-    while (phase % 2 == 1 && reader_phase == phase) {
-        sched_yield();
+    for (unsigned tries = 0; phase % 2 == 1 && reader_phase == phase; tries++) {
+        efac_let_others_run(tries);
     }
 }
 
@@ -157,8 +158,8 @@ static bool may_subscribe_another(void)
 }
 
 /*
- * A part would split the mapping, which mremap then refuses. The heap is never remapped, and its
- * top is left out so that it grows in one piece.
+ * Whole mappings, so that they stay few and the kernel can remap them. The heap's top is left out,
+ * so that it grows in one piece.
  */
 const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end)
 {
