@@ -1,5 +1,4 @@
-/* The kernel's watch keeps a buffer's mapping in pieces where it would be one. mremap still works.
- */
+/* mremap still works on a mapping that the kernel's watch keeps in pieces. */
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,7 +11,6 @@
 #define SIZE (2 * MIB)
 #define PIECE (SIZE / 8)
 #define WRITABLE (PROT_READ | PROT_WRITE)
-#define DONT_UNMAP 4 /* older headers lack MREMAP_DONTUNMAP */
 
 static uint8_t *map(void *at, size_t size, int protection)
 {
@@ -116,7 +114,8 @@ static void moves(const struct test *test)
 static void leaves_empty_pages(const struct test *test)
 {
     uint8_t *memory = used_buffer(test, replace_a_piece);
-    check_and_unmap(test, mremap(memory, SIZE, SIZE, MREMAP_MAYMOVE | DONT_UNMAP, NULL), SIZE);
+    check_and_unmap(test, mremap(memory, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL),
+                    SIZE);
     CHECK(memory[0] == 0 && memory[SIZE - 1] == 0);
     pass(test, memory, SIZE, 50);
     CHECK_EQUAL(munmap(memory, 2 * SIZE), 0);

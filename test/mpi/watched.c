@@ -12,6 +12,7 @@
 
 #include "test/mpi/levels.h"
 #include "test/mpi/reuse.h"
+#include "test/raw_syscall.h"
 
 enum {
     BLOCK = 128 << 10,
@@ -69,6 +70,16 @@ static void across_mappings(const struct test *test)
     CHECK_EQUAL(madvise(message.mapping + 192 * KIB, 320 * KIB, MADV_DONTDUMP), 0);
     reuse_message(test, message, NULL, "mr_cache_hits");
     message_destroy(&message);
+}
+
+/* Past the hook, which would hide a split. */
+static void still_remaps(const struct test *test)
+{
+    uint8_t *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    CHECK_EQUAL(hits_in_passes(test, memory + BLOCK, 2), 1);
+    long moved = raw_syscall(SYS_mremap, memory, MIB, 64 * MIB, MREMAP_MAYMOVE);
+    CHECK(moved > 0 && munmap((void *)moved, 64 * MIB) == 0);
 }
 
 /* A thread of this priority keeps the processor from all others for as long as it spins. */
@@ -148,6 +159,7 @@ static void many_mapped_blocks(const struct test *test)
 const struct test_case watched_cases[] = {
     {"watched/static-and-stack", SCOPE_PAIR, static_and_stack},
     {"watched/across-mappings", SCOPE_PAIR, across_mappings},
+    {"watched/whole-mapping", SCOPE_PAIR, still_remaps},
     /* The rest need a job each, on a device without the check of pinning and its userfaultfd. */
     {"own-userfaultfd", SCOPE_PAIR, programs_own_userfaultfd},
     {"real-time", SCOPE_PAIR, real_time_priority},
