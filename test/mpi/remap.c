@@ -3,14 +3,19 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "test/mpi/message.h"
 
 #define SIZE (2 * MIB)
 #define PIECE (SIZE / 8)
 #define WRITABLE (PROT_READ | PROT_WRITE)
+#define MOST_MAPPINGS ((size_t)1 << 17) /* above the kernel's default vm.max_map_count */
 
 static uint8_t *map(void *at, size_t size, int protection)
 {
@@ -144,6 +149,77 @@ static void bad_requests_change_nothing(const struct test *test)
     check_and_unmap(test, memory, SIZE);
 }
 
+/* Splits a region until the kernel allows no more mappings. Returns how many pages that took. */
+static size_t use_up_mappings(uint8_t *region, size_t page)
+{
+    size_t used = 0;
+    while (mprotect(region + used * page, page, used % 2 ? PROT_READ : WRITABLE) == 0) {
+        CHECK(++used < MOST_MAPPINGS);
+    }
+    CHECK_EQUAL(errno, ENOMEM);
+    return used;
+}
+
+static uint8_t *remap_or_keep(uint8_t *memory, size_t new_size, int flags, void *target)
+{
+    uint8_t *moved = mremap(memory, SIZE, new_size, flags, target);
+    if (moved == MAP_FAILED) {
+        CHECK_EQUAL(errno, ENOMEM);
+        check(memory, SIZE, 30);
+    }
+    return moved;
+}
+
+/* One more mapping is freed before each try, so some try has just too few to finish. */
+static void remap_with_few_mappings(const struct test *test, size_t new_size, int flags)
+{
+    size_t page = (size_t)getpagesize();
+    uint8_t *region = map(NULL, MOST_MAPPINGS * page, PROT_NONE);
+    uint8_t *target = flags & MREMAP_FIXED ? map(NULL, 3 * SIZE, PROT_NONE) + SIZE : NULL;
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    uint8_t *moved = MAP_FAILED;
+    for (size_t used = use_up_mappings(region, page); moved == MAP_FAILED;) {
+        CHECK_EQUAL(munmap(region + --used * page, page), 0);
+        moved = remap_or_keep(memory, new_size, flags, target);
+    }
+    CHECK_EQUAL(munmap(region, MOST_MAPPINGS * page), 0);
+    check_and_unmap(test, moved, new_size);
+}
+
+static void at_the_limit_of_mappings(const struct test *test)
+{
+    remap_with_few_mappings(test, 2 * SIZE, MREMAP_MAYMOVE);
+    remap_with_few_mappings(test, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED);
+    remap_with_few_mappings(test, SIZE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP);
+}
+
+/* What counts towards RLIMIT_DATA. */
+static size_t data_size(void)
+{
+    char line[256] = "";
+    FILE *status = fopen("/proc/self/status", "r");
+    while (strncmp(line, "VmData:", strlen("VmData:")) != 0) {
+        CHECK(status && fgets(line, sizeof line, status));
+    }
+    fclose(status);
+    return strtoull(line + strlen("VmData:"), NULL, 10) * KIB;
+}
+
+/* MREMAP_DONTUNMAP doubles the buffer's share of ulimit -d. The limit rises before each try. */
+static void at_the_limit_of_data(const struct test *test)
+{
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    uint8_t *moved = MAP_FAILED;
+    struct rlimit usual;
+    CHECK_EQUAL(getrlimit(RLIMIT_DATA, &usual), 0);
+    for (rlim_t limit = data_size(); moved == MAP_FAILED; limit += PIECE / 2) {
+        CHECK_EQUAL(setrlimit(RLIMIT_DATA, &(struct rlimit){limit, usual.rlim_max}), 0);
+        moved = remap_or_keep(memory, SIZE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL);
+    }
+    CHECK_EQUAL(setrlimit(RLIMIT_DATA, &usual), 0);
+    check_and_unmap(test, moved, SIZE);
+}
+
 /* Their sizes vary, so that a subscription meant for one mapping covers a part of the next. */
 static void *grow_mappings(void *done)
 {
@@ -181,5 +257,8 @@ const struct test_case remap_cases[] = {
     {"watched/mremap/guard-page", SCOPE_PAIR, moves_with_a_guard_page},
     {"watched/mremap/bad-requests", SCOPE_PAIR, bad_requests_change_nothing},
     {"watched/mremap/another-thread", SCOPE_PAIR, beside_another_thread},
+    /* These starve the whole process, so each needs a job of its own. */
+    {"mremap-limits/mappings", SCOPE_PAIR, at_the_limit_of_mappings},
+    {"mremap-limits/data", SCOPE_PAIR, at_the_limit_of_data},
     {0},
 };

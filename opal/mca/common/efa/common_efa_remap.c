@@ -16,6 +16,8 @@
 
 /* Another thread's subscription can split a piece between the survey and the call. */
 #define TRIES 8
+/* The kernel wants five mappings to spare for a move, and the ends of a range may split theirs. */
+#define SPARE_MAPPINGS 8
 
 typedef struct request {
     uintptr_t from;
@@ -38,6 +40,17 @@ static long ask_kernel(request remap)
     return enter_kernel(SYS_mremap,
                         (long[ARGUMENTS]){(long)remap.from, (long)remap.old_size,
                                           (long)remap.new_size, remap.flags, (long)remap.to});
+}
+
+static long map_anonymous(uintptr_t near, size_t size, long protection)
+{
+    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    return enter_kernel(SYS_mmap, (long[ARGUMENTS]){(long)near, (long)size, protection, flags, -1});
+}
+
+static void unmap(long start, size_t size)
+{
+    enter_kernel(SYS_munmap, (long[ARGUMENTS]){start, (long)size});
 }
 
 static uintptr_t kept_end(request remap)
@@ -76,6 +89,30 @@ static bool can_take_apart(request remap, pieces *found)
     }
     return (fixed && remap.old_size == remap.new_size) ||
            (found->alike && found->last.end >= kept_end(remap));
+}
+
+/*
+ * Whether the process's limits let every piece move, since a half-moved range cannot be put back.
+ * A trial mapping takes, and returns, as many mappings and as much memory as the move may need.
+ */
+static bool has_room_to_move(request remap, const pieces *found)
+{
+    size_t page = (size_t)getpagesize();
+    size_t splits = 2 * found->count + SPARE_MAPPINGS;
+    bool source_stays = remap.flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED);
+    size_t size = efac_max((splits + 1) * page, source_stays ? remap.new_size : 0);
+    long trial = map_anonymous(0, size, PROT_READ | PROT_WRITE);
+    if (trial < 0) {
+        return false;
+    }
+    long result = 0;
+    for (size_t i = 0; i < splits && result == 0; i++) {
+        long protection = i % 2 ? PROT_READ : PROT_NONE;
+        result = enter_kernel(SYS_mprotect,
+                              (long[ARGUMENTS]){trial + (long)(i * page), (long)page, protection});
+    }
+    unmap(trial, size);
+    return result == 0;
 }
 
 /* The last piece's share of a request, which has all the change of size. */
@@ -129,7 +166,7 @@ static long grow(request remap, pieces found)
     in_place.flags = 0;
     long result = ask_kernel(in_place);
     if (result == -ENOMEM && remap.flags & MREMAP_MAYMOVE) {
-        return grow_elsewhere(remap, found);
+        return has_room_to_move(remap, &found) ? grow_elsewhere(remap, found) : -ENOMEM;
     }
     return result < 0 ? result : (long)remap.from;
 }
@@ -137,11 +174,24 @@ static long grow(request remap, pieces found)
 /* MREMAP_DONTUNMAP, with the choice of address left open. */
 static long move_anywhere(request remap, pieces found)
 {
-    long to = enter_kernel(SYS_mmap, (long[ARGUMENTS]){(long)remap.to, (long)remap.new_size,
-                                                       PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
+    if (!has_room_to_move(remap, &found)) {
+        return -ENOMEM;
+    }
+    long to = map_anonymous(remap.to, remap.new_size, PROT_NONE);
     remap.flags |= MREMAP_FIXED;
     remap.to = (uintptr_t)to;
     return to < 0 ? to : move_pieces(remap, found);
+}
+
+/* MREMAP_FIXED cannot be tried first: it changes mappings even when it fails. */
+static long move_to_address(request remap)
+{
+    pieces found;
+    if (!can_take_apart(remap, &found)) {
+        return ask_kernel(remap);
+    }
+    bool has_room = found.count == 1 || has_room_to_move(remap, &found);
+    return has_room ? move_pieces(remap, found) : -ENOMEM;
 }
 
 long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, long flags,
@@ -149,11 +199,10 @@ long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, lon
 {
     size_t page = (size_t)getpagesize();
     request remap = {from, efac_align_up(old_size, page), efac_align_up(new_size, page), flags, to};
-    pieces found;
-    /* This kind cannot be tried first: it changes mappings even when it fails. */
     if (flags & MREMAP_FIXED && from % page == 0) {
-        return can_take_apart(remap, &found) ? move_pieces(remap, found) : ask_kernel(remap);
+        return move_to_address(remap);
     }
+    pieces found;
     long result = ask_kernel(remap);
     for (unsigned tries = 0; result == -EFAULT && tries < TRIES && can_take_apart(remap, &found);
          tries++) {
