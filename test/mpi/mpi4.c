@@ -1,11 +1,9 @@
 /* Sessions, communicators made from groups, and partitioned sends; mpi4.tap runs it. */
 #include "ompi_config.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "test/mpi/message.h"
 
@@ -229,25 +227,10 @@ static void use_partitions(void)
     MPI_Finalize();
 }
 
-/*
- * PMIx 5 drops a rank that is still finalizing from a fence that another has begun, and
- * MPI_Session_init then hangs on any transport. So ranks meet outside MPI, adding a byte each.
- */
-static void wait_for_all_to_end(const char *path, int cases)
-{
-    const char *ranks = getenv("OMPI_COMM_WORLD_SIZE");
-    int file = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
-    CHECK(ranks && file >= 0 && write(file, "", 1) == 1);
-    while (lseek(file, 0, SEEK_END) < cases * strtol(ranks, NULL, 10)) {
-        usleep(1000);
-    }
-    close(file);
-}
-
-/* The arguments are a file that does not exist yet, and the cases to run in turn. */
+/* The arguments are the cases to run in turn. */
 int main(int argc, char **argv)
 {
-    for (int i = 2; i < argc; i++) {
+    for (int i = 1; i < argc; i++) {
         check_set_case(argv[i]);
         if (strcmp(argv[i], "session") == 0) {
             use_a_session();
@@ -257,7 +240,6 @@ int main(int argc, char **argv)
             CHECK(strcmp(argv[i], "partitions") == 0);
             use_partitions();
         }
-        wait_for_all_to_end(argv[1], i - 1);
     }
     puts("passed");
     return 0;

@@ -1,8 +1,11 @@
 /* What sessions change: when threads begin, and that the endpoint opens more than once. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "test/mpi/levels.h"
 #include "test/mpi/message.h"
@@ -125,16 +128,6 @@ static void get_from_every_rank(void)
     MPI_Win_free(&window);
 }
 
-/* mpi4.c says why. */
-static void wait_for_all_to_end(void)
-{
-    marker_next_case();
-    marker_post(&test, "ended");
-    for (test.peer = 0; test.peer < test.size; test.peer++) {
-        marker_wait_asleep(&test, "ended");
-    }
-}
-
 /* Each starts afresh, and leaves no segment and no QP. */
 static void one_after_another(void)
 {
@@ -145,7 +138,111 @@ static void one_after_another(void)
         get_from_every_rank();
         leave(session);
         CHECK_EQUAL(mappings_named("SYSV"), 0);
-        wait_for_all_to_end();
+    }
+}
+
+static MPI_Session open_and_use_session(void)
+{
+    MPI_Session session = open_session("MPI_THREAD_SINGLE");
+    join(session);
+    (test.rank % 2 ? recv_seeded : send_seeded)(KIB, 1, test.peer, 0, comm);
+    return session;
+}
+
+static bool announces_fence;
+
+typedef int fence_call(const void *, size_t, const void *, size_t, void *, void *);
+fence_call PMIx_Fence_nb;
+
+/* Takes the place of PMIx's, in which MPI_Session_init waits for the other ranks. */
+int PMIx_Fence_nb(const void *ranks, size_t count, const void *info, size_t info_count, void *done,
+                  void *context)
+{
+    fence_call *fence = (fence_call *)dlsym(RTLD_NEXT, "PMIx_Fence_nb");
+    int status = fence(ranks, count, info, info_count, done, context);
+    if (announces_fence) {
+        announces_fence = false;
+        marker_post(&test, "fence");
+    }
+    return status;
+}
+
+/* Rank 1 ends each session only when rank 0 is waiting for it in the next. */
+static void straggler(void)
+{
+    for (int i = 0; i < SESSIONS; i++) {
+        MPI_Session session = open_and_use_session();
+        MPI_Comm_free(&comm);
+        marker_next_case();
+        if (test.rank == 1) {
+            marker_wait_asleep(&test, "fence");
+        }
+        MPI_Session_finalize(&session);
+        announces_fence = test.rank == 0;
+    }
+    leave(open_and_use_session());
+}
+
+static void after_the_world(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Finalize();
+    straggler();
+}
+
+/* As Go's programs do. The launcher must not take it for a rank that never finalized. */
+_Noreturn static void exit_without_handlers(void)
+{
+    puts("passed");
+    fflush(stdout);
+    _exit(EXIT_SUCCESS);
+}
+
+static void exit_after_the_world(void)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+    exit_without_handlers();
+}
+
+static void exit_after_sessions(void)
+{
+    leave(open_and_use_session());
+    leave(open_and_use_session());
+    exit_without_handlers();
+}
+
+static MPI_Session last_session;
+
+static void use_and_leave_last_session(void)
+{
+    MPI_Comm_free(&comm);
+    join(last_session);
+    leave(last_session);
+    leave(open_and_use_session());
+}
+
+/* This handler runs after any that the sessions have registered. */
+static void leave_at_exit(void)
+{
+    CHECK_EQUAL(atexit(use_and_leave_last_session), 0);
+    leave(open_and_use_session());
+    leave(open_and_use_session());
+    last_session = open_and_use_session();
+}
+
+/* The child's exit must leave its parent's connection to the launcher alone. */
+static void fork_between_sessions(void)
+{
+    for (int i = 0; i < SESSIONS; i++) {
+        leave(open_and_use_session());
+        int status;
+        pid_t child = fork();
+        if (child == 0) {
+            exit(EXIT_SUCCESS);
+        }
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
     }
 }
 
@@ -157,7 +254,13 @@ int main(int argc, char **argv)
     } cases[] = {{"session", threads_of_a_session},
                  {"library", threads_of_a_library},
                  {"late", threads_after_a_session},
-                 {"repeated", one_after_another}};
+                 {"repeated", one_after_another},
+                 {"straggler", straggler},
+                 {"after-the-world", after_the_world},
+                 {"exit-after-the-world", exit_after_the_world},
+                 {"exit-after-sessions", exit_after_sessions},
+                 {"at-exit", leave_at_exit},
+                 {"fork", fork_between_sessions}};
     for (size_t i = 0; argc == 3 && i < COUNT_OF(cases); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
             check_set_case(argv[1]);
@@ -167,7 +270,7 @@ int main(int argc, char **argv)
             return EXIT_SUCCESS;
         }
     }
-    fputs("Usage, with pairs of ranks: sessions session|library|late|repeated DIR\n", stderr);
+    fputs("Usage, with pairs of ranks: sessions CASE DIR\n", stderr);
     return EXIT_FAILURE;
 }
 

@@ -32,6 +32,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_runtime.c \
     opal/mca/common/efa/common_efa_selection.c \
+    opal/mca/common/efa/common_efa_sessions.c \
     opal/mca/common/efa/common_efa_symbols.c \
     opal/mca/common/efa/common_efa_syscall.h \
     opal/mca/common/efa/common_efa_thread.c \

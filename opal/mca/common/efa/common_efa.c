@@ -91,6 +91,7 @@ void opal_common_efa_open(bool threaded)
     opal_common_efa_publish_address();
     opal_progress_register(progress);
     opal_common_efa_wrap_runtime();
+    opal_common_efa_keep_launcher_connection();
     if (btl.progress_thread) {
         opal_common_efa_start_progress_thread();
     }

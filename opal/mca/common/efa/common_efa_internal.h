@@ -59,6 +59,7 @@ int opal_common_efa_serve_during(int (*wait)(const void *arguments), const void 
 bool opal_common_efa_redirect(const void *member, const char *name, void *function);
 void opal_common_efa_wrap_runtime(void);
 void opal_common_efa_unwrap_runtime(void);
+void opal_common_efa_keep_launcher_connection(void);
 
 /* Returns whether registrations can be cached. */
 bool opal_common_efa_watch_memory(bool with_userfaultfd);
