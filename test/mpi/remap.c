@@ -14,6 +14,7 @@
 
 #define SIZE (2 * MIB)
 #define PIECE (SIZE / 8)
+#define CALL_MSEAL 462 /* Linux 6.10, on both architectures */
 #define WRITABLE (PROT_READ | PROT_WRITE)
 #define MOST_MAPPINGS ((size_t)1 << 17) /* above the kernel's default vm.max_map_count */
 
@@ -136,6 +137,19 @@ static void moves_with_a_guard_page(const struct test *test)
     CHECK_EQUAL(munmap(target + SIZE, SIZE), 0);
 }
 
+/* What lies under a gap in the source stays, whether the gap is inside or at the end. */
+static void moves_with_a_gap(const struct test *test)
+{
+    for (size_t gap = 4 * PIECE; gap < SIZE; gap += 3 * PIECE) {
+        uint8_t *memory = used_buffer(test, replace_a_piece);
+        uint8_t *target = map(NULL, SIZE, WRITABLE);
+        fill(target + gap, PIECE, (uint8_t)(30 + gap / PIECE));
+        CHECK_EQUAL(munmap(memory + gap, PIECE), 0);
+        CHECK(mremap(memory, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+        check_and_unmap(test, target, SIZE);
+    }
+}
+
 static void bad_requests_change_nothing(const struct test *test)
 {
     const int fixed = MREMAP_MAYMOVE | MREMAP_FIXED;
@@ -147,6 +161,54 @@ static void bad_requests_change_nothing(const struct test *test)
     CHECK_EQUAL(munmap(memory + SIZE, SIZE), 0);
     CHECK(mremap(memory, 2 * SIZE, 4 * SIZE, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
     check_and_unmap(test, memory, SIZE);
+}
+
+static bool seal(void *memory)
+{
+    return syscall(CALL_MSEAL, memory, getpagesize(), 0) == 0;
+}
+
+/* The kernel objects to one end only, so it would take the other pieces. */
+static void bad_destinations_move_nothing(const struct test *test)
+{
+    const int fixed = MREMAP_MAYMOVE | MREMAP_FIXED;
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    uint8_t *target = map(NULL, SIZE, WRITABLE);
+    fill(target, SIZE, 60);
+    CHECK(mremap(memory, SIZE, SIZE, fixed, (void *)-PIECE) == MAP_FAILED && errno == EINVAL);
+    CHECK(mremap(memory, SIZE, SIZE, MREMAP_FIXED, target) == MAP_FAILED && errno == EINVAL);
+    if (seal(target)) {
+        CHECK(mremap(memory, SIZE, SIZE, fixed, target) == MAP_FAILED && errno == EPERM);
+    }
+    check(target, SIZE, 60);
+    check_and_unmap(test, memory, SIZE);
+}
+
+static void sealed_pieces_move_nothing(const struct test *test)
+{
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    uint8_t *target = map(NULL, 2 * SIZE, PROT_NONE);
+    if (seal(memory + PIECE)) {
+        CHECK(mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE) == MAP_FAILED);
+        CHECK(mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED);
+    }
+    check(memory, SIZE, 30);
+}
+
+static void *grow_while_cancelled(void *memory)
+{
+    CHECK_EQUAL(pthread_cancel(pthread_self()), 0);
+    return mremap(memory, SIZE, 2 * SIZE, MREMAP_MAYMOVE);
+}
+
+static void is_no_cancellation_point(const struct test *test)
+{
+    pthread_t thread;
+    void *moved;
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    CHECK_EQUAL(pthread_create(&thread, NULL, grow_while_cancelled, memory), 0);
+    CHECK(pthread_join(thread, &moved) == 0 && moved != PTHREAD_CANCELED);
+    check_and_unmap(test, moved, 2 * SIZE);
 }
 
 /* Splits a region until the kernel allows no more mappings. Returns how many pages that took. */
@@ -220,6 +282,24 @@ static void at_the_limit_of_data(const struct test *test)
     check_and_unmap(test, moved, SIZE);
 }
 
+/* Linux 6.17 would move the first piece, which is not watched, and then refuse the second. */
+static void at_the_limit_of_descriptors(const struct test *test)
+{
+    uint8_t *memory = used_buffer(test, keep_whole);
+    uint8_t *whole = used_buffer(test, keep_whole);
+    uint8_t *target = map(NULL, SIZE, PROT_NONE);
+    fill(map(memory, PIECE, WRITABLE), PIECE, 30);
+    struct rlimit usual;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){STDERR_FILENO + 1, usual.rlim_max}), 0);
+    CHECK(remap_or_keep(memory, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED);
+    CHECK(remap_or_keep(memory, 2 * SIZE, MREMAP_MAYMOVE, NULL) == MAP_FAILED);
+    CHECK(remap_or_keep(whole, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    check_and_unmap(test, target, SIZE);
+    check_and_unmap(test, remap_or_keep(memory, 2 * SIZE, MREMAP_MAYMOVE, NULL), 2 * SIZE);
+}
+
 /* Their sizes vary, so that a subscription meant for one mapping covers a part of the next. */
 static void *grow_mappings(void *done)
 {
@@ -255,10 +335,15 @@ const struct test_case remap_cases[] = {
     {"watched/mremap/moves", SCOPE_PAIR, moves},
     {"watched/mremap/dont-unmap", SCOPE_PAIR, leaves_empty_pages},
     {"watched/mremap/guard-page", SCOPE_PAIR, moves_with_a_guard_page},
+    {"watched/mremap/gap", SCOPE_PAIR, moves_with_a_gap},
     {"watched/mremap/bad-requests", SCOPE_PAIR, bad_requests_change_nothing},
+    {"watched/mremap/bad-destinations", SCOPE_PAIR, bad_destinations_move_nothing},
+    {"watched/mremap/sealed", SCOPE_PAIR, sealed_pieces_move_nothing},
+    {"watched/mremap/cancelled", SCOPE_PAIR, is_no_cancellation_point},
     {"watched/mremap/another-thread", SCOPE_PAIR, beside_another_thread},
     /* These starve the whole process, so each needs a job of its own. */
     {"mremap-limits/mappings", SCOPE_PAIR, at_the_limit_of_mappings},
     {"mremap-limits/data", SCOPE_PAIR, at_the_limit_of_data},
+    {"mremap-limits/descriptors", SCOPE_PAIR, at_the_limit_of_descriptors},
     {0},
 };

@@ -2,18 +2,20 @@
 /* The process's mappings, as the kernel lists them. */
 #include "opal/mca/common/efa/common_efa_memory.h"
 
+#include "opal/mca/common/efa/common_efa_syscall.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/types.h>
 
 #define ANONYMOUS_HUGE_PAGES "/anon_hugepage (deleted)"
 /* Holds every name that matters. Longer ones are cut. */
 #define LINE_ROOM 128
 
-/* Not stdio, since an allocator may be the caller. */
+/* Not through libc: the caller may be an allocator, or a call that is no cancellation point. */
 typedef struct line_reader {
-    int file;
+    long file;
     ssize_t next;
     ssize_t end;
     char buffer[2048];
@@ -30,7 +32,9 @@ static bool read_line(line_reader *reader, char line[LINE_ROOM])
     for (size_t length = 0;; length += length < LINE_ROOM - 1) {
         if (reader->next == reader->end) {
             reader->next = 0;
-            reader->end = read(reader->file, reader->buffer, sizeof reader->buffer);
+            reader->end =
+                enter_kernel(SYS_read, (long[ARGUMENTS]){reader->file, (long)reader->buffer,
+                                                         sizeof reader->buffer});
         }
         if (reader->end <= 0) {
             return false;
@@ -87,7 +91,9 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
 {
     static const char unreadable[] =
         "/proc/self/maps does not list them. Fix: mount /proc, or raise ulimit -n.";
-    line_reader maps = {.file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC)};
+    line_reader maps = {
+        .file = enter_kernel(SYS_openat, (long[ARGUMENTS]){AT_FDCWD, (long)"/proc/self/maps",
+                                                           O_RDONLY | O_CLOEXEC})};
     if (maps.file < 0) {
         return unreadable;
     }
@@ -100,6 +106,6 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
             start = mapping.end;
         }
     }
-    close(maps.file);
+    enter_kernel(SYS_close, (long[ARGUMENTS]){maps.file});
     return why_not || start >= end ? why_not : unreadable;
 }

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -30,7 +31,10 @@ typedef struct request {
 /* The mappings in the part of a request's range that is kept. */
 typedef struct pieces {
     size_t count;
-    bool alike; /* they could be one mapping */
+    bool alike; /* but for gaps, they could be one mapping */
+    bool has_gaps;
+    bool sealed;  /* mseal holds one in place */
+    bool unknown; /* the kernel's list could not be read */
     opal_common_efa_mapping first;
     opal_common_efa_mapping last;
 } pieces;
@@ -42,9 +46,9 @@ static long ask_kernel(request remap)
                                           (long)remap.new_size, remap.flags, (long)remap.to});
 }
 
-static long map_anonymous(uintptr_t near, size_t size, long protection)
+static long map_anonymous(uintptr_t near, size_t size, long protection, long flags)
 {
-    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    flags |= MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     return enter_kernel(SYS_mmap, (long[ARGUMENTS]){(long)near, (long)size, protection, flags, -1});
 }
 
@@ -64,9 +68,12 @@ static const char *add_piece(opal_common_efa_mapping piece, void *context)
     if (found->count++ == 0) {
         found->first = piece;
     } else {
-        found->alike &= piece.start <= found->last.end && piece.is_own && found->last.is_own &&
+        found->has_gaps |= piece.start > found->last.end;
+        found->alike &= piece.is_own && found->last.is_own &&
                         strcmp(piece.permissions, found->last.permissions) == 0;
     }
+    size_t size = piece.end - piece.start;
+    found->sealed |= ask_kernel((request){piece.start, size, size, 0, 0}) == -EPERM;
     found->last = piece;
     return NULL;
 }
@@ -74,21 +81,29 @@ static const char *add_piece(opal_common_efa_mapping piece, void *context)
 static bool survey(request remap, pieces *found)
 {
     *found = (pieces){.alike = true};
-    return !opal_common_efa_visit_mappings(remap.from, kept_end(remap), add_piece, found);
+    bool whole = !opal_common_efa_visit_mappings(remap.from, kept_end(remap), add_piece, found);
+    found->has_gaps |= found->last.end < kept_end(remap);
+    found->unknown = !whole && found->count == 0;
+    return whole;
+}
+
+/* Quicker than a survey. Growing into the stack fails anyway, but a split range fails sooner. */
+static bool is_one_mapping(request remap)
+{
+    uintptr_t in_stack = getauxval(AT_RANDOM);
+    request growth = {remap.from, kept_end(remap) - remap.from, in_stack - remap.from, 0, 0};
+    return remap.from < kept_end(remap) && kept_end(remap) < in_stack &&
+           ask_kernel(growth) == -ENOMEM;
 }
 
 /* Only a move without a change of size may span gaps and unlike mappings, as since Linux 6.17. */
 static bool can_take_apart(request remap, pieces *found)
 {
     bool fixed = remap.flags & MREMAP_FIXED;
-    bool overlaps =
-        remap.from < remap.to + remap.new_size && remap.to < remap.from + remap.old_size;
-    if ((fixed && overlaps) || !survey(remap, found) || found->count == 0 ||
-        found->first.start > remap.from) {
+    if (!survey(remap, found) || found->count == 0 || found->first.start > remap.from) {
         return false;
     }
-    return (fixed && remap.old_size == remap.new_size) ||
-           (found->alike && found->last.end >= kept_end(remap));
+    return (fixed && remap.old_size == remap.new_size) || (found->alike && !found->has_gaps);
 }
 
 /*
@@ -101,7 +116,7 @@ static bool has_room_to_move(request remap, const pieces *found)
     size_t splits = 2 * found->count + SPARE_MAPPINGS;
     bool source_stays = remap.flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED);
     size_t size = efac_max((splits + 1) * page, source_stays ? remap.new_size : 0);
-    long trial = map_anonymous(0, size, PROT_READ | PROT_WRITE);
+    long trial = map_anonymous(0, size, PROT_READ | PROT_WRITE, 0);
     if (trial < 0) {
         return false;
     }
@@ -124,7 +139,8 @@ static request last_share(request remap, const pieces *found)
                      remap.new_size - before - after, remap.flags, remap.to + before};
 }
 
-/* From the last to the first, so that a request that the kernel refuses has moved nothing. */
+/* From the last to the first, so that a change of size that the kernel refuses has moved nothing.
+ */
 static long move_pieces(request remap, pieces found)
 {
     for (unsigned failures = 0; found.count > 0;) {
@@ -177,21 +193,69 @@ static long move_anywhere(request remap, pieces found)
     if (!has_room_to_move(remap, &found)) {
         return -ENOMEM;
     }
-    long to = map_anonymous(remap.to, remap.new_size, PROT_NONE);
+    long to = map_anonymous(remap.to, remap.new_size, PROT_NONE, 0);
     remap.flags |= MREMAP_FIXED;
     remap.to = (uintptr_t)to;
     return to < 0 ? to : move_pieces(remap, found);
 }
 
+/* The kernel refuses any other before it moves anything. */
+static bool is_well_formed_move(request remap)
+{
+    long others = remap.flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED);
+    bool overlaps =
+        remap.from < remap.to + remap.new_size && remap.to < remap.from + remap.old_size;
+    bool wraps = remap.from + remap.old_size < remap.from || remap.to + remap.new_size < remap.to;
+    return remap.flags & MREMAP_MAYMOVE && !overlaps && !wraps &&
+           (remap.from | remap.to) % (size_t)getpagesize() == 0 &&
+           (others == 0 || (others == MREMAP_DONTUNMAP && remap.old_size == remap.new_size));
+}
+
+/* Meets any refusal of the destination before a piece moves. What lies under a gap must stay. */
+static long reserve_destination(request remap, const pieces *found)
+{
+    size_t size = found->has_gaps ? found->first.end - remap.from : remap.new_size;
+    return map_anonymous(remap.to, size, PROT_NONE, MAP_FIXED);
+}
+
 /* MREMAP_FIXED cannot be tried first: it changes mappings even when it fails. */
 static long move_to_address(request remap)
 {
+    if (is_one_mapping(remap)) {
+        return move_pieces(remap, (pieces){.count = 1, .last.end = kept_end(remap)});
+    }
     pieces found;
     if (!can_take_apart(remap, &found)) {
-        return ask_kernel(remap);
+        return found.unknown ? -ENOMEM : ask_kernel(remap);
     }
-    bool has_room = found.count == 1 || has_room_to_move(remap, &found);
-    return has_room ? move_pieces(remap, found) : -ENOMEM;
+    if (found.count == 1) {
+        return move_pieces(remap, found);
+    }
+    if (found.sealed) {
+        return -EPERM;
+    }
+    long reserved = has_room_to_move(remap, &found) ? reserve_destination(remap, &found) : -ENOMEM;
+    return reserved < 0 ? reserved : move_pieces(remap, found);
+}
+
+/* A request that leaves the address to the kernel changes nothing when it fails. */
+static long resize_or_move(request remap)
+{
+    pieces found;
+    long result = ask_kernel(remap);
+    for (unsigned tries = 0; result == -EFAULT && tries < TRIES; tries++) {
+        if (!can_take_apart(remap, &found)) {
+            return found.unknown ? -ENOMEM : result;
+        }
+        if (found.sealed) {
+            return -EPERM;
+        }
+        if (remap.flags & ~MREMAP_MAYMOVE) {
+            return move_anywhere(remap, found);
+        }
+        result = grow(remap, found);
+    }
+    return result;
 }
 
 long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, long flags,
@@ -199,17 +263,8 @@ long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, lon
 {
     size_t page = (size_t)getpagesize();
     request remap = {from, efac_align_up(old_size, page), efac_align_up(new_size, page), flags, to};
-    if (flags & MREMAP_FIXED && from % page == 0) {
-        return move_to_address(remap);
+    if (!(flags & MREMAP_FIXED)) {
+        return resize_or_move(remap);
     }
-    pieces found;
-    long result = ask_kernel(remap);
-    for (unsigned tries = 0; result == -EFAULT && tries < TRIES && can_take_apart(remap, &found);
-         tries++) {
-        if (flags & ~MREMAP_MAYMOVE) {
-            return move_anywhere(remap, found);
-        }
-        result = grow(remap, found);
-    }
-    return result;
+    return is_well_formed_move(remap) ? move_to_address(remap) : ask_kernel(remap);
 }
