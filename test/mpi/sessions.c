@@ -149,6 +149,19 @@ static MPI_Session open_and_use_session(void)
     return session;
 }
 
+/* Under pml/ob1 these land in slots that the BTL lends, of which it has enough for 8 peers. */
+static void large_fragments(void)
+{
+    for (int i = 0; i < 10; i++) {
+        MPI_Session session = open_and_use_session();
+        for (int turn = 0; turn < 8; turn++) {
+            ((test.rank + turn) % 2 ? recv_seeded : send_seeded)(32 * KIB, 1, test.peer, 0, comm);
+            MPI_Barrier(comm);
+        }
+        leave(session);
+    }
+}
+
 static bool announces_fence;
 
 typedef int fence_call(const void *, size_t, const void *, size_t, void *, void *);
@@ -255,6 +268,7 @@ int main(int argc, char **argv)
                  {"library", threads_of_a_library},
                  {"late", threads_after_a_session},
                  {"repeated", one_after_another},
+                 {"fragments", large_fragments},
                  {"straggler", straggler},
                  {"after-the-world", after_the_world},
                  {"exit-after-the-world", exit_after_the_world},

@@ -15,6 +15,8 @@
 
 #if OMPI_MAJOR_VERSION > 4
 
+#include "opal/runtime/opal_params_core.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -44,15 +46,15 @@ static pmix_status_t finalize_but_keep_socket(const pmix_info_t *info, size_t co
 static void finalize_at_exit(void)
 {
     exiting = true;
-    if (holder == getpid() && !opal_common_efa_endpoint) {
+    if (holder == getpid() && !opal_initialized) {
         PMIx_Finalize(NULL, 0);
     }
 }
 
-/* While the endpoint is open, Open MPI only gives back a second reference. */
+/* While it is initialized, Open MPI only gives back a second reference. */
 static pmix_status_t finalize_or_hold(const pmix_info_t *info, size_t count)
 {
-    if (opal_common_efa_endpoint || opal_process_info.is_singleton) {
+    if (opal_initialized || opal_process_info.is_singleton) {
         return PMIx_Finalize(info, count);
     }
     if (++finalizations == 1 || exiting) {
