@@ -33,11 +33,11 @@ static void read_levels(int64_t levels[LEVEL_COUNT])
     levels[HEAP] = heap_bytes();
 }
 
-/* Pools grow now and then, but a leak grows in every batch. The least of a leak is one block. */
-static void soak(const struct test *test, const char *what, cycle *run)
+/* Pools grow now and then, but a leak grows in every batch. */
+static void soak_for_leak(const struct test *test, const char *what, cycle *run, int64_t heap_leak)
 {
     static const char *const names[LEVEL_COUNT] = {"heap", "mappings", "registrations"};
-    static const int64_t leak[LEVEL_COUNT] = {16 * CYCLES / PROTOCOL_COUNT, 1, 1};
+    const int64_t leak[LEVEL_COUNT] = {heap_leak, 1, 1};
     int64_t least[LEVEL_COUNT] = {INT64_MAX, INT64_MAX, INT64_MAX};
     check_set_step("%s", what);
     for (int batch = 0; batch < BATCHES; batch++) {
@@ -57,6 +57,12 @@ static void soak(const struct test *test, const char *what, cycle *run)
         CHECK_THAT(least[level] < leak[level], "%s grew by %lld or more in every %d cycles",
                    names[level], (long long)least[level], CYCLES);
     }
+}
+
+/* The least of a leak is one block, under one protocol. */
+static void soak(const struct test *test, const char *what, cycle *run)
+{
+    soak_for_leak(test, what, run, 16 * CYCLES / PROTOCOL_COUNT);
 }
 
 static void exchange(const struct test *test, size_t bytes, MPI_Comm comm)
@@ -121,6 +127,19 @@ static void use_a_datatype_in_a_collective(const struct test *test, size_t bytes
     message_destroy(&message);
 }
 
+/* Across nodes, Open MPI's components make further communicators for it. */
+static void use_a_communicator_in_collectives(const struct test *test, size_t bytes)
+{
+    MPI_Comm comm;
+    int value = (int)bytes;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, test->rank, &comm);
+    MPI_Bcast(&value, 1, MPI_INT, 0, comm);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
+    MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+    CHECK_EQUAL(value, test->size * (int)bytes);
+}
+
 static void use_a_matched_probe(const struct test *test, size_t bytes)
 {
     struct batch batch = {0};
@@ -144,6 +163,22 @@ static void cancel_a_receive(const struct test *test, size_t bytes)
     message_destroy(&in);
 }
 
+static void use_a_window(const struct test *test, size_t bytes)
+{
+    struct message exposed = message_create(bytes);
+    struct message out = message_create(bytes);
+    MPI_Win window;
+    message_fill(&out, bytes);
+    MPI_Win_create(exposed.buffer, (MPI_Aint)bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(MESSAGE_ARGS(out), test->peer, 0, (int)bytes, MPI_BYTE, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+    message_expect(&exposed, bytes, bytes);
+    message_destroy(&out);
+    message_destroy(&exposed);
+}
+
 static void buffers(const struct test *test)
 {
     soak(test, "buffers", use_a_buffer);
@@ -152,6 +187,12 @@ static void buffers(const struct test *test)
 static void communicators(const struct test *test)
 {
     soak(test, "MPI_Comm_dup", use_a_communicator);
+}
+
+/* A module is larger than this. Open MPI 5's coll/han itself leaks 4 bytes for each rank. */
+static void collective_modules(const struct test *test)
+{
+    soak_for_leak(test, "MPI_Comm_split", use_a_communicator_in_collectives, 512 * CYCLES);
 }
 
 static void datatypes(const struct test *test)
@@ -188,8 +229,18 @@ static void receives(const struct test *test)
     soak(test, "MPI_Cancel", cancel_a_receive);
 }
 
+static void windows(const struct test *test)
+{
+    soak(test, "MPI_Win_create", use_a_window);
+}
+
 const struct test_case soak_cases[] = {
-    {"soak/buffers", SCOPE_WORLD, buffers},     {"soak/communicators", SCOPE_WORLD, communicators},
-    {"soak/datatypes", SCOPE_WORLD, datatypes}, {"soak/collectives", SCOPE_WORLD, collectives},
-    {"soak/receives", SCOPE_WORLD, receives},   {0},
+    {"soak/buffers", SCOPE_WORLD, buffers},
+    {"soak/communicators", SCOPE_WORLD, communicators},
+    {"soak/datatypes", SCOPE_WORLD, datatypes},
+    {"soak/collectives", SCOPE_WORLD, collectives},
+    {"soak/receives", SCOPE_WORLD, receives},
+    {"soak/collective-modules", SCOPE_WORLD, collective_modules},
+    {"soak/windows", SCOPE_WORLD, windows},
+    {0},
 };
