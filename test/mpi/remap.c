@@ -195,6 +195,17 @@ static void sealed_pieces_move_nothing(const struct test *test)
     check(memory, SIZE, 30);
 }
 
+static void refused_shrinking_leaves_no_mapping(const struct test *test)
+{
+    uint8_t *memory = used_buffer(test, replace_a_piece);
+    uint8_t *target = map(NULL, SIZE, PROT_NONE);
+    if (seal(memory + SIZE - PIECE)) {
+        CHECK(mremap(memory, SIZE, SIZE / 2, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED);
+        CHECK(msync(target, 1, MS_ASYNC) != 0 && errno == ENOMEM);
+    }
+    check(memory, SIZE, 30);
+}
+
 static void *grow_while_cancelled(void *memory)
 {
     CHECK_EQUAL(pthread_cancel(pthread_self()), 0);
@@ -288,12 +299,14 @@ static void at_the_limit_of_descriptors(const struct test *test)
     uint8_t *memory = used_buffer(test, keep_whole);
     uint8_t *whole = used_buffer(test, keep_whole);
     uint8_t *target = map(NULL, SIZE, PROT_NONE);
+    void *shared = mmap(NULL, PIECE, WRITABLE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     fill(map(memory, PIECE, WRITABLE), PIECE, 30);
     struct rlimit usual;
     CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &usual), 0);
     CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){STDERR_FILENO + 1, usual.rlim_max}), 0);
     CHECK(remap_or_keep(memory, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED);
     CHECK(remap_or_keep(memory, 2 * SIZE, MREMAP_MAYMOVE, NULL) == MAP_FAILED);
+    CHECK(mremap(shared, 0, PIECE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
     CHECK(remap_or_keep(whole, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
     CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
     check_and_unmap(test, target, SIZE);
@@ -339,6 +352,7 @@ const struct test_case remap_cases[] = {
     {"watched/mremap/bad-requests", SCOPE_PAIR, bad_requests_change_nothing},
     {"watched/mremap/bad-destinations", SCOPE_PAIR, bad_destinations_move_nothing},
     {"watched/mremap/sealed", SCOPE_PAIR, sealed_pieces_move_nothing},
+    {"watched/mremap/sealed-tail", SCOPE_PAIR, refused_shrinking_leaves_no_mapping},
     {"watched/mremap/cancelled", SCOPE_PAIR, is_no_cancellation_point},
     {"watched/mremap/another-thread", SCOPE_PAIR, beside_another_thread},
     /* These starve the whole process, so each needs a job of its own. */

@@ -139,8 +139,7 @@ static request last_share(request remap, const pieces *found)
                      remap.new_size - before - after, remap.flags, remap.to + before};
 }
 
-/* From the last to the first, so that a change of size that the kernel refuses has moved nothing.
- */
+/* From the last to the first, so that a refused change of size has moved nothing. */
 static long move_pieces(request remap, pieces found)
 {
     for (unsigned failures = 0; found.count > 0;) {
@@ -211,11 +210,22 @@ static bool is_well_formed_move(request remap)
            (others == 0 || (others == MREMAP_DONTUNMAP && remap.old_size == remap.new_size));
 }
 
-/* Meets any refusal of the destination before a piece moves. What lies under a gap must stay. */
-static long reserve_destination(request remap, const pieces *found)
+static bool is_mapped(uintptr_t page)
 {
-    size_t size = found->has_gaps ? found->first.end - remap.from : remap.new_size;
-    return map_anonymous(remap.to, size, PROT_NONE, MAP_FIXED);
+    return enter_kernel(SYS_msync, (long[ARGUMENTS]){(long)page, 1, MS_ASYNC}) == 0;
+}
+
+/* Meets any refusal of the destination before a piece moves. What lies under a gap must stay. */
+static long reserve_and_move(request remap, pieces found)
+{
+    size_t size = found.has_gaps ? found.first.end - remap.from : remap.new_size;
+    long reserved = map_anonymous(remap.to, size, PROT_NONE, MAP_FIXED);
+    long result = reserved < 0 ? reserved : move_pieces(remap, found);
+    if (reserved >= 0 && result < 0 && remap.old_size != remap.new_size &&
+        is_mapped(found.last.start)) {
+        unmap(reserved, size);
+    }
+    return result;
 }
 
 /* MREMAP_FIXED cannot be tried first: it changes mappings even when it fails. */
@@ -234,8 +244,7 @@ static long move_to_address(request remap)
     if (found.sealed) {
         return -EPERM;
     }
-    long reserved = has_room_to_move(remap, &found) ? reserve_destination(remap, &found) : -ENOMEM;
-    return reserved < 0 ? reserved : move_pieces(remap, found);
+    return has_room_to_move(remap, &found) ? reserve_and_move(remap, found) : -ENOMEM;
 }
 
 /* A request that leaves the address to the kernel changes nothing when it fails. */
@@ -266,5 +275,6 @@ long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, lon
     if (!(flags & MREMAP_FIXED)) {
         return resize_or_move(remap);
     }
-    return is_well_formed_move(remap) ? move_to_address(remap) : ask_kernel(remap);
+    /* Without an old size it duplicates a shared mapping. */
+    return old_size > 0 && is_well_formed_move(remap) ? move_to_address(remap) : ask_kernel(remap);
 }
