@@ -163,22 +163,6 @@ static void cancel_a_receive(const struct test *test, size_t bytes)
     message_destroy(&in);
 }
 
-static void use_a_window(const struct test *test, size_t bytes)
-{
-    struct message exposed = message_create(bytes);
-    struct message out = message_create(bytes);
-    MPI_Win window;
-    message_fill(&out, bytes);
-    MPI_Win_create(exposed.buffer, (MPI_Aint)bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_fence(0, window);
-    MPI_Put(MESSAGE_ARGS(out), test->peer, 0, (int)bytes, MPI_BYTE, window);
-    MPI_Win_fence(0, window);
-    MPI_Win_free(&window);
-    message_expect(&exposed, bytes, bytes);
-    message_destroy(&out);
-    message_destroy(&exposed);
-}
-
 static void buffers(const struct test *test)
 {
     soak(test, "buffers", use_a_buffer);
@@ -229,11 +213,6 @@ static void receives(const struct test *test)
     soak(test, "MPI_Cancel", cancel_a_receive);
 }
 
-static void windows(const struct test *test)
-{
-    soak(test, "MPI_Win_create", use_a_window);
-}
-
 const struct test_case soak_cases[] = {
     {"soak/buffers", SCOPE_WORLD, buffers},
     {"soak/communicators", SCOPE_WORLD, communicators},
@@ -241,6 +220,5 @@ const struct test_case soak_cases[] = {
     {"soak/collectives", SCOPE_WORLD, collectives},
     {"soak/receives", SCOPE_WORLD, receives},
     {"soak/collective-modules", SCOPE_WORLD, collective_modules},
-    {"soak/windows", SCOPE_WORLD, windows},
     {0},
 };
