@@ -174,6 +174,8 @@ EFAC_EXPORT void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
 
 #define EFAC_CONTEXT_LIMIT (UINT32_C(1) << 20)
 #define EFAC_ANY_RANK (-1)
+/* As a small send's rank: the message is no loss if its peer has ended. */
+#define EFAC_EXPENDABLE_RANK INT32_MAX
 #define EFAC_ANY_TAG (-1) /* matches no negative tag */
 
 enum efac_send_flag {

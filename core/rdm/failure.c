@@ -83,19 +83,38 @@ static bool outlasts_its_first(const efac_peer *peer, const efac_header *header,
     return work && work->has_cut_send && work->cut_send == header->sequence;
 }
 
+static bool is_a_loss(const efac_peer *peer, int32_t rank)
+{
+    bool has_ended = peer->link == EFAC_LINK_SHM || efac_failure_is_an_end(peer->failure);
+    return rank != EFAC_EXPENDABLE_RANK || !has_ended;
+}
+
+static size_t losses_in_batch(const efac_peer *peer, size_t count, efac_body body)
+{
+    for (efac_batch_entry entry; count > 0 && efac_body_take(&body, &entry, sizeof entry);) {
+        size_t size = efac_min(entry.context_and_size % (1U << EFAC_BATCH_SIZE_BITS), body.size);
+        body = (efac_body){body.bytes + size, body.size - size};
+        count -= !is_a_loss(peer, entry.rank);
+    }
+    return count;
+}
+
 /* How many sends, reported complete, a packet begins. The others are counted as requests. */
 static size_t completed_sends_in(const efac_peer *peer, const efac_packet *packet)
 {
     efac_packet_type type = efac_packet_type_of(packet);
-    if (type != EFAC_PACKET_BATCH && type != EFAC_PACKET_FIRST) {
-        return type == EFAC_PACKET_EAGER;
+    if (type != EFAC_PACKET_EAGER && type != EFAC_PACKET_BATCH && type != EFAC_PACKET_FIRST) {
+        return 0;
     }
     efac_header header;
     size_t offset = efac_packet_header_offset(packet);
     memcpy(&header, packet->bytes + offset, sizeof header);
     efac_body body = {packet->bytes + offset + sizeof header,
                       packet->size - offset - sizeof header};
-    return type == EFAC_PACKET_BATCH ? header.batch_count
+    if (type == EFAC_PACKET_EAGER) {
+        return is_a_loss(peer, header.envelope.rank);
+    }
+    return type == EFAC_PACKET_BATCH ? losses_in_batch(peer, header.batch_count, body)
                                      : !outlasts_its_first(peer, &header, body);
 }
 
@@ -132,9 +151,10 @@ static void drop_parcels(efac_endpoint *endpoint, efac_peer *peer)
 static size_t fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
     size_t count = 0;
-    for (; !efac_list_empty(&peer->work->sends); count++) {
+    while (!efac_list_empty(&peer->work->sends)) {
         efac_request *request =
             EFAC_CONTAINER(efac_list_pop(&peer->work->sends), efac_request, link);
+        count += is_a_loss(peer, request->envelope.rank);
         if (request->outbound) {
             peer->work->has_cut_send = true;
             peer->work->cut_send = request->outbound->id;

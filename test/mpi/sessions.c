@@ -16,7 +16,8 @@ enum {
     THREADS = 4,
     WINDOW = 8,
     ROUNDS = 1000,
-    SESSIONS = 3
+    SESSIONS = 3,
+    MANY_SESSIONS = 19 /* two ranks keep PMIx running after 16 */
 };
 
 static MPI_Comm comm;
@@ -162,6 +163,44 @@ static void large_fragments(void)
     }
 }
 
+/* Rank 0 has ended when its last message is read, which pml/ob1 and the BTL may answer. */
+static void receive_after_the_end(size_t bytes, int sends_before)
+{
+    MPI_Session session = open_session("MPI_THREAD_SINGLE");
+    join(session);
+    for (int i = 0; i < sends_before; i++) {
+        (test.rank ? recv_seeded : send_seeded)(bytes, 1, test.peer, 0, comm);
+        MPI_Barrier(comm);
+    }
+    marker_next_case();
+    if (test.rank == 0) {
+        while (!marker_posted(&test, "asleep")) {
+            MPI_Iprobe(test.peer, 0, comm, &(int){0}, MPI_STATUS_IGNORE);
+        }
+        send_seeded(bytes, 2, test.peer, 0, comm);
+    } else {
+        marker_post(&test, "asleep");
+        marker_wait_asleep(&test, "ended");
+        recv_seeded(bytes, 2, test.peer, 0, comm);
+    }
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    marker_post(&test, "ended");
+}
+
+static void late_answers(void)
+{
+    receive_after_the_end(KIB, 0);
+    receive_after_the_end(32 * KIB, 4);
+}
+
+static void use_sessions(int count)
+{
+    for (int i = 0; i < count; i++) {
+        leave(open_and_use_session());
+    }
+}
+
 static bool announces_fence;
 
 typedef int fence_call(const void *, size_t, const void *, size_t, void *, void *);
@@ -183,7 +222,7 @@ int PMIx_Fence_nb(const void *ranks, size_t count, const void *info, size_t info
 /* Rank 1 ends each session only when rank 0 is waiting for it in the next. */
 static void straggler(void)
 {
-    for (int i = 0; i < SESSIONS; i++) {
+    for (int i = 0; i < MANY_SESSIONS; i++) {
         MPI_Session session = open_and_use_session();
         MPI_Comm_free(&comm);
         marker_next_case();
@@ -221,9 +260,16 @@ static void exit_after_the_world(void)
 
 static void exit_after_sessions(void)
 {
-    leave(open_and_use_session());
-    leave(open_and_use_session());
+    use_sessions(MANY_SESSIONS);
     exit_without_handlers();
+}
+
+/* The process ends only if no thread is left. */
+static void end_the_main_thread(void)
+{
+    use_sessions(SESSIONS);
+    puts("passed");
+    pthread_exit(NULL);
 }
 
 static MPI_Session last_session;
@@ -240,15 +286,14 @@ static void use_and_leave_last_session(void)
 static void leave_at_exit(void)
 {
     CHECK_EQUAL(atexit(use_and_leave_last_session), 0);
-    leave(open_and_use_session());
-    leave(open_and_use_session());
+    use_sessions(MANY_SESSIONS);
     last_session = open_and_use_session();
 }
 
 /* The child's exit must leave its parent's connection to the launcher alone. */
 static void fork_between_sessions(void)
 {
-    for (int i = 0; i < SESSIONS; i++) {
+    for (int i = 0; i < MANY_SESSIONS; i++) {
         leave(open_and_use_session());
         int status;
         pid_t child = fork();
@@ -269,10 +314,12 @@ int main(int argc, char **argv)
                  {"late", threads_after_a_session},
                  {"repeated", one_after_another},
                  {"fragments", large_fragments},
+                 {"late-answers", late_answers},
                  {"straggler", straggler},
                  {"after-the-world", after_the_world},
                  {"exit-after-the-world", exit_after_the_world},
                  {"exit-after-sessions", exit_after_sessions},
+                 {"pthread-exit", end_the_main_thread},
                  {"at-exit", leave_at_exit},
                  {"fork", fork_between_sessions}};
     for (size_t i = 0; argc == 3 && i < COUNT_OF(cases); i++) {

@@ -79,6 +79,25 @@ TEST(each_send_to_a_closed_peer_is_counted_once)
     }
 }
 
+/* Enough of them that some share a packet, and some are still queued. */
+TEST(expendable_sends_to_a_closed_peer_are_no_loss)
+{
+    for (size_t others = 0; others <= 3; others += 3) {
+        node *a;
+        node *b;
+        open_pair(&a, &b);
+        node_close(b, EFAC_CLOSE_DELIVER);
+        for (size_t i = 0; i < 100; i++) {
+            operation *send = prepare_send(a, MESSAGE(.size = 8, .flags = EFAC_SEND_MAY_HOLD));
+            if (others == 0 || i % 40 != 0) {
+                send->request.envelope.rank = EFAC_EXPENDABLE_RANK;
+            }
+            assert_int_equal(efac_send(a->endpoint, address_of(a, b), &send->request), 0);
+        }
+        assert_int_equal(node_close(a, EFAC_CLOSE_DELIVER), others);
+    }
+}
+
 /* Enough of them that the later ones are in a private ring. Another sender's are not ours. */
 TEST(only_our_unread_messages_count_as_unreceived)
 {
@@ -178,6 +197,7 @@ SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has
       ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
       ON_SHM(only_our_unread_messages_count_as_unreceived),
       ON_BOTH_LINKS(each_send_to_a_closed_peer_is_counted_once),
+      ON_BOTH_LINKS(expendable_sends_to_a_closed_peer_are_no_loss),
       ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
       ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
       ON_SRD(a_neighbour_cannot_take_every_address_handle),

@@ -97,10 +97,16 @@ static mca_btl_base_descriptor_t *prepare_source(mca_btl_base_module_t *btl,
     return descriptor;
 }
 
+/* These answer a message whose sender does not wait, and may have closed its last session. */
+static bool is_expendable(int tag)
+{
+    return tag == OPAL_BTL_EFA_TAG_PERMIT || tag == OPAL_COMMON_EFA_OB1_TAG_CID;
+}
+
 static int send_in_packets(fi_addr_t address, opal_btl_efa_fragment_t *fragment, int tag)
 {
     efac_request *request = &fragment->core.request;
-    request->envelope = opal_btl_efa_envelope(0, tag);
+    request->envelope = opal_btl_efa_envelope(is_expendable(tag) ? EFAC_EXPENDABLE_RANK : 0, tag);
     request->size = fragment->segment.seg_len;
     if (!efac_try_send(opal_common_efa_endpoint, address, request->envelope, request->buffer,
                        request->size)) {

@@ -68,6 +68,9 @@ char *opal_common_efa_host_of(const opal_proc_t *proc);
 /* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
 
+/* With it pml/ob1 tells a sender its number for a communicator. 4.1 does not use this tag. */
+#define OPAL_COMMON_EFA_OB1_TAG_CID (MCA_BTL_TAG_PML + 10)
+
 /* See btl_efa_regions_lock.c. */
 #define OPAL_COMMON_EFA_OSC_LOCKS_REGIONS_TWICE \
     (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 1 && OMPI_RELEASE_VERSION <= 4)

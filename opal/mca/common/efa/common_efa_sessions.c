@@ -6,9 +6,10 @@
  * closes, the PMIx server takes its rank out of every fence under way, and sometimes out of all
  * later ones. The next MPI_Session_init then hangs. So no socket closes before the process ends:
  *
- * - The first time, PMIx is finalized, since the process may end with _exit and the launcher must
- *   know that it has finished. Only its socket stays open.
- * - From then on PMIx stays initialized until exit, so that sockets do not add up.
+ * - PMIx is finalized as usual, which ends its thread and tells the launcher that the rank may
+ * exit. Only its socket stays open.
+ * - Once those sockets would cost the node's daemon too many descriptors, PMIx stays initialized
+ *   until exit.
  */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
@@ -22,7 +23,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static unsigned finalizations;
+#define SOCKETS_KEPT_PER_NODE 32
+
+static unsigned local_ranks;
+static unsigned sockets_kept;
 static pid_t holder; /* a forked child inherits the exit handler, but not the connection */
 static bool exiting;
 
@@ -57,10 +61,11 @@ static pmix_status_t finalize_or_hold(const pmix_info_t *info, size_t count)
     if (opal_initialized || opal_process_info.is_singleton) {
         return PMIx_Finalize(info, count);
     }
-    if (++finalizations == 1 || exiting) {
+    if (sockets_kept * local_ranks < SOCKETS_KEPT_PER_NODE || exiting) {
+        sockets_kept++;
         return finalize_but_keep_socket(info, count);
     }
-    if (finalizations == 2) {
+    if (!holder) {
         holder = getpid();
         atexit(finalize_at_exit);
     }
@@ -69,6 +74,7 @@ static pmix_status_t finalize_or_hold(const pmix_info_t *info, size_t count)
 
 void opal_common_efa_keep_launcher_connection(void)
 {
+    local_ranks = (unsigned)opal_process_info.num_local_peers + 1;
     opal_common_efa_redirect(ompi_communicator_t_class.cls_name, "PMIx_Finalize",
                              (void *)finalize_or_hold);
 }
