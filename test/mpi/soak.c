@@ -34,10 +34,11 @@ static void read_levels(int64_t levels[LEVEL_COUNT])
 }
 
 /* Pools grow now and then, but a leak grows in every batch. */
-static void soak_for_leak(const struct test *test, const char *what, cycle *run, int64_t heap_leak)
+static void soak(const struct test *test, const char *what, cycle *run)
 {
     static const char *const names[LEVEL_COUNT] = {"heap", "mappings", "registrations"};
-    const int64_t leak[LEVEL_COUNT] = {heap_leak, 1, 1};
+    /* The least of a leak is one block, under one protocol. */
+    static const int64_t leak[LEVEL_COUNT] = {16 * CYCLES / PROTOCOL_COUNT, 1, 1};
     int64_t least[LEVEL_COUNT] = {INT64_MAX, INT64_MAX, INT64_MAX};
     check_set_step("%s", what);
     for (int batch = 0; batch < BATCHES; batch++) {
@@ -57,12 +58,6 @@ static void soak_for_leak(const struct test *test, const char *what, cycle *run,
         CHECK_THAT(least[level] < leak[level], "%s grew by %lld or more in every %d cycles",
                    names[level], (long long)least[level], CYCLES);
     }
-}
-
-/* The least of a leak is one block, under one protocol. */
-static void soak(const struct test *test, const char *what, cycle *run)
-{
-    soak_for_leak(test, what, run, 16 * CYCLES / PROTOCOL_COUNT);
 }
 
 static void exchange(const struct test *test, size_t bytes, MPI_Comm comm)
@@ -127,12 +122,17 @@ static void use_a_datatype_in_a_collective(const struct test *test, size_t bytes
     message_destroy(&message);
 }
 
+static bool barrier_first;
+
 /* Across nodes, Open MPI's components make further communicators for it. */
 static void use_a_communicator_in_collectives(const struct test *test, size_t bytes)
 {
     MPI_Comm comm;
     int value = (int)bytes;
     MPI_Comm_split(MPI_COMM_WORLD, 0, test->rank, &comm);
+    if (barrier_first) {
+        MPI_Barrier(comm);
+    }
     MPI_Bcast(&value, 1, MPI_INT, 0, comm);
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
     MPI_Barrier(comm);
@@ -173,10 +173,12 @@ static void communicators(const struct test *test)
     soak(test, "MPI_Comm_dup", use_a_communicator);
 }
 
-/* A module is larger than this. Open MPI 5's coll/han itself leaks 4 bytes for each rank. */
 static void collective_modules(const struct test *test)
 {
-    soak_for_leak(test, "MPI_Comm_split", use_a_communicator_in_collectives, 512 * CYCLES);
+    barrier_first = false;
+    soak(test, "MPI_Bcast first", use_a_communicator_in_collectives);
+    barrier_first = true;
+    soak(test, "MPI_Barrier first", use_a_communicator_in_collectives);
 }
 
 static void datatypes(const struct test *test)
