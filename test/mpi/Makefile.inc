@@ -7,7 +7,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/combinations.c test/mpi/load.c test/mpi/lookups.c \
 	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
 	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \
-	test/mpi/remap.c \
+	test/mpi/remap.c test/mpi/collectives.c \
 	test/mpi/reuse.c test/mpi/reuse.h test/mpi/unhooked.c test/mpi/watched.c test/raw_syscall.h \
 	test/mpi/model/model.h test/mpi/model/program.c test/mpi/model/receiver.c \
 	test/mpi/model/script.c \

@@ -122,17 +122,11 @@ static void use_a_datatype_in_a_collective(const struct test *test, size_t bytes
     message_destroy(&message);
 }
 
-static bool barrier_first;
-
-/* Across nodes, Open MPI's components make further communicators for it. */
 static void use_a_communicator_in_collectives(const struct test *test, size_t bytes)
 {
     MPI_Comm comm;
     int value = (int)bytes;
     MPI_Comm_split(MPI_COMM_WORLD, 0, test->rank, &comm);
-    if (barrier_first) {
-        MPI_Barrier(comm);
-    }
     MPI_Bcast(&value, 1, MPI_INT, 0, comm);
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
     MPI_Barrier(comm);
@@ -175,10 +169,7 @@ static void communicators(const struct test *test)
 
 static void collective_modules(const struct test *test)
 {
-    barrier_first = false;
-    soak(test, "MPI_Bcast first", use_a_communicator_in_collectives);
-    barrier_first = true;
-    soak(test, "MPI_Barrier first", use_a_communicator_in_collectives);
+    soak(test, "MPI_Comm_split", use_a_communicator_in_collectives);
 }
 
 static void datatypes(const struct test *test)

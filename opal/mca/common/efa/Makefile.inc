@@ -13,7 +13,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
     opal/mca/common/efa/common_efa_allocator.c \
     opal/mca/common/efa/common_efa_bindings.c \
-    opal/mca/common/efa/common_efa_coll_modules.c \
+    opal/mca/common/efa/common_efa_han.c \
     opal/mca/common/efa/common_efa_communicators.c \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \

@@ -106,7 +106,7 @@ void opal_common_efa_start(void)
     started = true;
     opal_common_efa_restore_environment();
     opal_common_efa_track_communicators();
-    opal_common_efa_free_leaked_coll_modules();
+    opal_common_efa_avoid_han();
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);
     unsigned disabled = settings.endpoint.disabled;

@@ -30,9 +30,10 @@ void opal_common_efa_forget_all(void);
 
 size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
 
+void opal_common_efa_avoid_han(void);
+
 void opal_common_efa_track_communicators(void);
 void opal_common_efa_forget_communicators(void);
-void opal_common_efa_free_leaked_coll_modules(void);
 /* EFAC_NO_NAME once the communicator is gone. Safe on any thread, as is the next. */
 uint64_t opal_common_efa_name_of_source(uint32_t context, int32_t rank);
 /* Has any communicator an error handler that may return? */

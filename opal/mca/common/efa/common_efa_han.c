@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Open MPI 5.0 runs collectives across nodes on coll/han, which fails on valid programs:
+ * docs/architecture.md lists how. Unless the user has asked for han, we give it the priority that
+ * it has in 4.1, at which it is never chosen.
+ */
+#include "opal/mca/common/efa/common_efa_internal.h"
+#include "opal/mca/common/efa/common_efa_list.h"
+
+#include "ompi/mca/coll/base/base.h"
+#include "opal/mca/base/mca_base_var.h"
+#include "opal/mca/base/mca_base_var_group.h"
+
+static bool any_parameter_is_set(const mca_base_var_group_t *group)
+{
+    const int *indices = OPAL_VALUE_ARRAY_GET_BASE(&group->group_vars, int);
+    for (size_t i = 0; i < group->group_vars.array_size; i++) {
+        mca_base_var_source_t source;
+        if (mca_base_var_get_value(indices[i], NULL, &source, NULL) == OPAL_SUCCESS &&
+            source != MCA_BASE_VAR_SOURCE_DEFAULT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool han_is_wanted(void)
+{
+    const mca_base_var_group_t *group;
+    int index = mca_base_var_group_find("ompi", "coll", "han");
+    return opal_common_efa_list_names(ompi_coll_base_framework.framework_selection, "han") ||
+           (mca_base_var_group_get(index, &group) == OPAL_SUCCESS && any_parameter_is_set(group));
+}
+
+void opal_common_efa_avoid_han(void)
+{
+    int *priority;
+    int index = mca_base_var_find("ompi", "coll", "han", "priority");
+    if (mca_base_var_get_value(index, &priority, NULL, NULL) == OPAL_SUCCESS && !han_is_wanted()) {
+        *priority = 0;
+    }
+}
