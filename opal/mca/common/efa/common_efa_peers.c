@@ -3,6 +3,7 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -63,13 +64,23 @@ static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
     return ours ? &job_addresses[name.vpid] : NULL;
 }
 
+/* One at a time: of two requests about one rank, PMIx may answer only the first. */
+static int fetch(opal_process_name_t name, uint8_t **bytes, size_t *size)
+{
+    static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
+    int status;
+    const char *key = openings > 1 && slot_of(name) ? own_job_key : MODEX_KEY;
+    pthread_mutex_lock(&fetching);
+    OPAL_MODEX_RECV_STRING(status, key, &name, bytes, size);
+    pthread_mutex_unlock(&fetching);
+    return status;
+}
+
 static fi_addr_t insert(opal_process_name_t name)
 {
     uint8_t *bytes = NULL;
     size_t size = 0;
-    int status;
-    const char *key = openings > 1 && slot_of(name) ? own_job_key : MODEX_KEY;
-    OPAL_MODEX_RECV_STRING(status, key, &name, &bytes, &size);
+    int status = fetch(name, &bytes, &size);
     efac_error error = {
         "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
