@@ -34,9 +34,10 @@ static bool han_is_wanted(void)
 
 void opal_common_efa_avoid_han(void)
 {
-    int *priority;
+    int *priority = NULL;
     int index = mca_base_var_find("ompi", "coll", "han", "priority");
-    if (mca_base_var_get_value(index, &priority, NULL, NULL) == OPAL_SUCCESS && !han_is_wanted()) {
+    mca_base_var_get_value(index, &priority, NULL, NULL);
+    if (priority && !han_is_wanted()) {
         *priority = 0;
     }
 }
