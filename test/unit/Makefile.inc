@@ -24,6 +24,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/one_sided.c test/unit/one_sided.h \
     test/unit/operation.c test/unit/operation.h \
     test/unit/order.c \
+    test/unit/patch.c opal/mca/common/efa/common_efa_patch.c \
     test/unit/platform.c \
     test/unit/poller.c \
     test/unit/pool.c \

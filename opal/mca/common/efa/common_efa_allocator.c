@@ -12,9 +12,16 @@ static const char *const allocator_calls[] = {"free", "realloc", "sbrk", "brk"};
 static const char *const marks_of_known_allocators[] = {"gnu_get_libc_version", "_dl_debug_state",
                                                         "mallctl", "tc_malloc"};
 
-static opal_common_efa_listener *listener;
-static int (*sanitizer_owns)(const void *block);
-static size_t (*sanitizer_size_of)(const void *block);
+typedef void malloc_hook(const void *block, size_t size);
+typedef void free_hook(const void *block);
+typedef int hook_installer(malloc_hook *on_malloc, free_hook *on_free);
+typedef int ownership_query(const void *block);
+typedef size_t size_query(const void *block);
+
+/* Atomic, since threads that were running before MPI_Init call the hooks too. */
+static opal_common_efa_listener *_Atomic listener;
+static ownership_query *_Atomic sanitizer_owns;
+static size_query *_Atomic sanitizer_size_of;
 
 static void on_sanitizer_malloc(const void *block, size_t size)
 {
@@ -29,16 +36,16 @@ static void on_sanitizer_free(const void *block)
     }
 }
 
-#define FIND(function, name) ((__typeof__(function))opal_common_efa_definition_in(object, name))
+#define FIND(type, name) ((type *)opal_common_efa_definition_in(object, name))
 
 /* A sanitizer enters the kernel by itself, but will tell of every free. */
 static bool is_hooked_sanitizer(const struct dl_phdr_info *object)
 {
-    static int (*installed)(void (*)(const void *, size_t), void (*)(const void *));
-    __typeof__(installed) install = FIND(installed, "__sanitizer_install_malloc_and_free_hooks");
+    static hook_installer *installed;
+    hook_installer *install = FIND(hook_installer, "__sanitizer_install_malloc_and_free_hooks");
     if (install && !installed) {
-        sanitizer_owns = FIND(sanitizer_owns, "__sanitizer_get_ownership");
-        sanitizer_size_of = FIND(sanitizer_size_of, "__sanitizer_get_allocated_size");
+        sanitizer_owns = FIND(ownership_query, "__sanitizer_get_ownership");
+        sanitizer_size_of = FIND(size_query, "__sanitizer_get_allocated_size");
         if (sanitizer_owns && sanitizer_size_of &&
             install(on_sanitizer_malloc, on_sanitizer_free)) {
             installed = install;
@@ -87,9 +94,7 @@ static int examine(struct dl_phdr_info *object, size_t size, void *context)
 bool opal_common_efa_allocators_are_known(opal_common_efa_listener *hears, efac_error *doubt)
 {
     search state = {.doubt = doubt};
-    if (!listener) { /* by a later call, other threads may be reading it */
-        listener = hears;
-    }
+    listener = hears;
     if (dl_iterate_phdr(examine, &state) != 0) {
         return false;
     }

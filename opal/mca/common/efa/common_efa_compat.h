@@ -43,6 +43,9 @@ void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 /* Does the launcher's runtime start before the hook components open? */
 #define OPAL_COMMON_EFA_HOOKS_MAY_ABORT (OMPI_MAJOR_VERSION > 4)
 
+/* Open MPI 5's patcher takes a preloaded replacement of a function; 4.1's takes libc's. */
+#define OPAL_COMMON_EFA_PATCHES_PRELOADS (OMPI_MAJOR_VERSION > 4)
+
 static inline bool opal_common_efa_has_ulfm(void)
 {
 #if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI

@@ -2,17 +2,16 @@
 /*
  * Our replacements for libc's calls that change mappings. Open MPI's hooks miss sbrk once UCX has
  * patched it, syscall(), MREMAP_FIXED and newer kinds of madvise, and nothing tells when they have
- * been patched over. Ours take their place through the same patcher, and tell their listeners too.
+ * been patched over. Ours take their place, and tell their listeners too.
  */
 #include "ompi_config.h"
 
 #include "opal/mca/common/efa/common_efa_memory.h"
 
 #include "core/util/compiler.h"
+#include "opal/mca/common/efa/common_efa_patch.h"
 #include "opal/mca/common/efa/common_efa_syscall.h"
 
-#include "opal/constants.h"
-#include "opal/mca/patcher/patcher.h"
 #include "opal/memoryhooks/memory_internal.h"
 
 #include <dlfcn.h>
@@ -35,9 +34,12 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's break */
 extern void *__curbrk;
 
-static opal_common_efa_listener *listener;
+typedef void ucx_listener(void *start, size_t size);
+
+/* Atomic, since threads that were running before MPI_Init call the hooks too. */
+static opal_common_efa_listener *_Atomic listener;
 /* UCX's own entry for releases that it does not see, as it no longer sees these. */
-static void (*tell_ucx)(void *start, size_t size);
+static ucx_listener *_Atomic tell_ucx;
 /* Set by the first release of `probed_page`. */
 static _Atomic uintptr_t probed_page;
 static atomic_bool probe_heard;
@@ -180,7 +182,7 @@ static struct hook {
     const char *name;
     void *replacement;
     bool optional; /* an older libc lacks it */
-    const void *entry;
+    void *entry;
     uint8_t bytes[ENTRY_BYTES];
 } hooks[] = {
     {.name = "mmap", .replacement = (void *)hook_mmap},
@@ -202,16 +204,14 @@ static struct hook {
 bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *hears)
 {
     void *ucx = dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD);
-    tell_ucx = ucx ? (__typeof__(tell_ucx))dlsym(ucx, "ucm_vm_munmap") : NULL;
+    tell_ucx = ucx ? (ucx_listener *)dlsym(ucx, "ucm_vm_munmap") : NULL;
     listener = hears;
     FOREACH_HOOK (hook) {
         hook->entry = dlsym(libc, hook->name);
         if (!hook->entry && hook->optional) {
             hook->entry = hook->bytes; /* and so never changes */
-        } else if (!hook->entry || !opal_patcher->patch_address ||
-                   (hook->replacement &&
-                    opal_patcher->patch_address((uintptr_t)hook->entry,
-                                                (uintptr_t)hook->replacement) != OPAL_SUCCESS)) {
+        } else if (!hook->entry ||
+                   (hook->replacement && !opal_common_efa_patch(hook->entry, hook->replacement))) {
             return false;
         }
     }
