@@ -105,7 +105,8 @@ static void start_hooks(void)
     libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     pthread_atfork(NULL, NULL, stop_watching_in_child);
     if (!libc || !install_open_mpis_hooks() || !opal_common_efa_install_hooks(libc, on_release)) {
-        DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the memory/patcher component.");
+        DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the components memory/patcher "
+              "and patcher/overwrite, and let the process change its own code.");
         return;
     }
     review_libraries();

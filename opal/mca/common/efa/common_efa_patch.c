@@ -28,7 +28,7 @@ static char *site_in(char *function)
 }
 
 /* One store is atomic anywhere in a cache line, and functions are aligned. */
-static void store_jump(char *site, const char *to)
+static void store_jump(char *site, const void *to)
 {
     uint64_t code;
     int32_t distance = (int32_t)((intptr_t)to - (intptr_t)(site + JMP_RELATIVE_BYTES));
@@ -49,7 +49,7 @@ static char *site_in(char *function)
     return function;
 }
 
-static void store_jump(char *site, const char *to)
+static void store_jump(char *site, const void *to)
 {
     uint32_t instructions = (uint32_t)(((intptr_t)to - (intptr_t)site) / 4);
     __atomic_store_n((uint32_t *)site, BRANCH | (instructions & BRANCH_DISTANCE_MASK),
@@ -57,21 +57,32 @@ static void store_jump(char *site, const char *to)
 }
 #endif
 
-#define PLACES_PER_SIDE 128
-#define STEP (REACH / PLACES_PER_SIDE)
+/* Between the addresses at which a page is sought. */
+#define STEP (INT64_C(256) << 10)
+#define PLACES_PER_SIDE (REACH / STEP)
 
-/* Looks below the site first, since the room above the libraries is the stack's. */
-static char *map_page_near(const char *site, size_t page)
+typedef struct trampoline {
+    uint64_t code;
+    const void *target;
+} trampoline;
+
+static bool is_in_reach(const char *site, const void *address)
+{
+    int64_t distance = (intptr_t)address - (intptr_t)site;
+    return distance > STEP - REACH && distance < REACH - STEP;
+}
+
+/* The stack grows into the room above the libraries, so that comes last, and its low end first. */
+static void *map_page_near(const char *site, size_t page)
 {
     for (int64_t place = 1; place < 2 * PLACES_PER_SIDE; place++) {
         int64_t offset = STEP * (place < PLACES_PER_SIDE ? -place : place - PLACES_PER_SIDE);
         void *hint = (void *)(((intptr_t)site + offset) & -(intptr_t)page);
-        char *found = mmap(hint, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *found = mmap(hint, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (found == MAP_FAILED) {
             return NULL;
         }
-        int64_t distance = (intptr_t)found - (intptr_t)site;
-        if (distance > STEP - REACH && distance < REACH - STEP) {
+        if (is_in_reach(site, found)) {
             return found;
         }
         munmap(found, page);
@@ -79,26 +90,42 @@ static char *map_page_near(const char *site, size_t page)
     return NULL;
 }
 
+/* Other threads may be running this code, so it stays executable. */
+static bool set_writable(void *code, size_t size, bool writable)
+{
+    size_t offset = (uintptr_t)code % (size_t)getpagesize();
+    return mprotect((char *)code - offset, offset + size,
+                    PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0)) == 0;
+}
+
+static bool finish_writing(void *code, size_t size)
+{
+    __builtin___clear_cache(code, (char *)code + size);
+    return set_writable(code, size, false);
+}
+
+/* Trampolines share a page for as long as it has room and is in reach. */
+static trampoline *make_trampoline(const char *site, const void *target)
+{
+    static trampoline *next;
+    size_t page = (size_t)getpagesize();
+    if ((uintptr_t)next % page == 0 || !is_in_reach(site, next)) {
+        next = map_page_near(site, page);
+    }
+    if (!next || !set_writable(next, sizeof *next, true)) {
+        return NULL;
+    }
+    *next = (trampoline){JUMP_TO_NEXT_WORD, target};
+    return finish_writing(next, sizeof *next) ? next++ : NULL;
+}
+
 bool opal_common_efa_patch(void *function, const void *replacement)
 {
-    size_t page = (size_t)getpagesize();
     char *site = site_in(function);
-    char *trampoline = map_page_near(site, page);
-    if (!trampoline) {
+    trampoline *jump = make_trampoline(site, replacement);
+    if (!jump || !set_writable(site, sizeof(uint64_t), true)) {
         return false;
     }
-    const uint64_t long_jump[] = {JUMP_TO_NEXT_WORD, (uintptr_t)replacement};
-    memcpy(trampoline, long_jump, sizeof long_jump);
-    __builtin___clear_cache(trampoline, trampoline + sizeof long_jump);
-
-    char *code = site - (uintptr_t)site % page;
-    size_t size = (size_t)(site - code) + sizeof(uint64_t);
-    if (mprotect(trampoline, page, PROT_READ | PROT_EXEC) != 0 ||
-        mprotect(code, size, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
-        munmap(trampoline, page);
-        return false;
-    }
-    store_jump(site, trampoline);
-    __builtin___clear_cache(site, site + sizeof(uint64_t));
-    return mprotect(code, size, PROT_READ | PROT_EXEC) == 0;
+    store_jump(site, jump);
+    return finish_writing(site, sizeof(uint64_t));
 }
