@@ -1,8 +1,9 @@
-/* Threads that are inside munmap and madvise all through MPI_Init; threads.tap runs it. */
+/* Threads that are inside munmap, madvise and free all through MPI_Init; threads.tap runs it. */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -44,6 +45,16 @@ static void *discard_then_free(void *argument)
     return NULL;
 }
 
+/* ThreadSanitizer notices a hook's unordered read only just after the hook is installed. */
+static void *keep_freeing(void *stop)
+{
+    while (!atomic_load_explicit((atomic_bool *)stop, memory_order_relaxed)) {
+        void *volatile block = malloc(1);
+        free(block);
+    }
+    return NULL;
+}
+
 static bool hold(struct held_thread *held, void *(*release)(void *))
 {
     *held = (struct held_thread){.page = map_page()};
@@ -76,11 +87,16 @@ int main(int argc, char **argv)
     static struct held_thread unmapping;
     static struct held_thread discarding;
     bool held = hold(&unmapping, unmap_then_map) && hold(&discarding, discard_then_free);
+    static atomic_bool stop;
+    pthread_t freeing;
+    CHECK_EQUAL(pthread_create(&freeing, NULL, keep_freeing, &stop), 0);
 
     int provided;
     int rank;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    stop = true;
+    CHECK_EQUAL(pthread_join(freeing, NULL), 0);
     if (held) {
         let_go(&unmapping);
         let_go(&discarding);

@@ -4,6 +4,7 @@
 
 #include "core/util/compiler.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 /* No probe can try these: an allocator releases when it likes, and malloc owns the break. */
@@ -18,7 +19,10 @@ typedef int hook_installer(malloc_hook *on_malloc, free_hook *on_free);
 typedef int ownership_query(const void *block);
 typedef size_t size_query(const void *block);
 
-/* Atomic, since threads that were running before MPI_Init call the hooks too. */
+/*
+ * Atomic, since threads that were running before MPI_Init call the hooks too. Call each through
+ * atomic_load: GCC makes a plain read of an atomic pointer that is called directly.
+ */
 static opal_common_efa_listener *_Atomic listener;
 static ownership_query *_Atomic sanitizer_owns;
 static size_query *_Atomic sanitizer_size_of;
@@ -31,8 +35,8 @@ static void on_sanitizer_malloc(const void *block, size_t size)
 
 static void on_sanitizer_free(const void *block)
 {
-    if (block && sanitizer_owns(block)) {
-        listener((uintptr_t)block, sanitizer_size_of(block));
+    if (block && (*atomic_load(&sanitizer_owns))(block)) {
+        (*atomic_load(&listener))((uintptr_t)block, (*atomic_load(&sanitizer_size_of))(block));
     }
 }
 

@@ -36,7 +36,10 @@ extern void *__curbrk;
 
 typedef void ucx_listener(void *start, size_t size);
 
-/* Atomic, since threads that were running before MPI_Init call the hooks too. */
+/*
+ * Atomic, since threads that were running before MPI_Init call the hooks too. Call each through
+ * atomic_load: GCC makes a plain read of an atomic pointer that is called directly.
+ */
 static opal_common_efa_listener *_Atomic listener;
 /* UCX's own entry for releases that it does not see, as it no longer sees these. */
 static ucx_listener *_Atomic tell_ucx;
@@ -49,10 +52,10 @@ static void report_release(long start, long size)
     if ((uintptr_t)start == atomic_load_explicit(&probed_page, memory_order_relaxed)) {
         atomic_store_explicit(&probe_heard, true, memory_order_relaxed);
     }
-    listener((uintptr_t)start, (size_t)size);
+    (*atomic_load(&listener))((uintptr_t)start, (size_t)size);
     opal_mem_hooks_release_hook((void *)start, (size_t)size, true);
     if (tell_ucx) {
-        tell_ucx((void *)start, (size_t)size);
+        (*atomic_load(&tell_ucx))((void *)start, (size_t)size);
     }
 }
 
@@ -88,7 +91,7 @@ static void report_before(long number, const long argument[ARGUMENTS])
     } else if (number == SYS_shmat) {
         report_attach((int)argument[0], argument[1], (int)argument[2]);
     } else if (number == CALL_PROCESS_MADVISE && discards_pages((int)argument[3])) {
-        listener(0, SIZE_MAX);
+        (*atomic_load(&listener))(0, SIZE_MAX);
     } else if (number == SYS_brk && argument[0] != 0) {
         long shrinks_by = current_break() - argument[0];
         if (shrinks_by > 0) {
@@ -112,7 +115,7 @@ static long hook_syscall(long number, long first, long second, long third, long 
         return -1;
     }
     if (number == SYS_mmap || number == SYS_mremap) {
-        listener((uintptr_t)result, (size_t)(number == SYS_mmap ? second : third));
+        (*atomic_load(&listener))((uintptr_t)result, (size_t)(number == SYS_mmap ? second : third));
     }
     return result;
 }
