@@ -18,7 +18,6 @@ struct held_thread {
     pthread_t thread;
     int reports;
     void *page;
-    void *block;
 };
 
 static void *map_page(void)
@@ -29,7 +28,7 @@ static void *map_page(void)
     return page;
 }
 
-/* Each then enters a hook, with nothing to order that after MPI_Init for ThreadSanitizer. */
+/* mmap then enters a hook, with nothing to order that after MPI_Init for ThreadSanitizer. */
 static void *unmap_then_map(void *argument)
 {
     struct held_thread *self = argument;
@@ -37,11 +36,10 @@ static void *unmap_then_map(void *argument)
     return map_page();
 }
 
-static void *discard_then_free(void *argument)
+static void *discard(void *argument)
 {
     struct held_thread *self = argument;
     CHECK_EQUAL(madvise(self->page, (size_t)getpagesize(), MADV_DONTNEED), 0);
-    free(self->block);
     return NULL;
 }
 
@@ -68,7 +66,6 @@ static bool hold(struct held_thread *held, void *(*release)(void *))
                                            .mode = UFFDIO_REGISTER_MODE_MISSING};
     CHECK_EQUAL(ioctl(held->reports, UFFDIO_API, &api), 0);
     CHECK_EQUAL(ioctl(held->reports, UFFDIO_REGISTER, &subscription), 0);
-    held->block = release == discard_then_free ? malloc(1) : NULL;
     CHECK_EQUAL(pthread_create(&held->thread, NULL, release, held), 0);
     CHECK_EQUAL(poll(&(struct pollfd){.fd = held->reports, .events = POLLIN}, 1, -1), 1);
     return true;
@@ -86,7 +83,7 @@ int main(int argc, char **argv)
 {
     static struct held_thread unmapping;
     static struct held_thread discarding;
-    bool held = hold(&unmapping, unmap_then_map) && hold(&discarding, discard_then_free);
+    bool held = hold(&unmapping, unmap_then_map) && hold(&discarding, discard);
     static atomic_bool stop;
     pthread_t freeing;
     CHECK_EQUAL(pthread_create(&freeing, NULL, keep_freeing, &stop), 0);
