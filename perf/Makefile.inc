@@ -53,5 +53,6 @@ test_perf_slow_la_LIBADD = $(OMPI_LIBS)
 
 TESTS += test/perf/benchmarks.tap test/perf/counts.tap
 EXTRA_DIST += perf/callgrind.py perf/compare perf/instructions perf/jobs.py perf/load perf/peers \
+	perf/ceilings perf/ceilings.ini \
 	perf/awake.py perf/counts.py perf/device_targets.py perf/plot.py perf/stacks.py perf/targets.py perf/timing.py \
 	test/perf/benchmarks.tap test/perf/counts.tap
