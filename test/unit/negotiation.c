@@ -43,7 +43,6 @@ TEST(each_row_as_a_function)
         assert_int_equal(terms.mode, row->outcome == CONSUMES ? FI_RX_CQ_DATA : 0);
         assert_int_equal(terms.unsolicited, row->outcome == UNSOLICITED);
         assert_int_equal(terms.rma, row->rma && row->outcome != REFUSED);
-        assert_int_equal(terms.cq_data_size, 4);
     }
 }
 
@@ -56,6 +55,19 @@ static void expect_refusal(void)
     assert_non_null(strstr(error.text, "Fix: set btl_efa_rx_cq_data to auto or on"));
 }
 
+/* Each bit is set in one value and clear in another, and no two bytes of those are alike. */
+static void expect_all_32_bits_of_cq_data(const window *in)
+{
+    static const uint32_t values[] = {0x89abcdef, 0x76543210, UINT32_MAX, 0};
+    for (size_t i = 0; i < EFAC_COUNT_OF(values); i++) {
+        rma *writedata = prepare_rma(in, EFAC_WRITEDATA, 0, 8);
+        writedata->core.data = values[i];
+        start_rma(in, writedata);
+        assert_int_equal(await_writedata(in->target, NULL).data, values[i]);
+        assert_int_equal(await_rma(writedata), 0);
+    }
+}
+
 static void expect_terms(const struct row *row)
 {
     window in = open_window(8);
@@ -63,7 +75,6 @@ static void expect_terms(const struct row *row)
     efac_query(in.target->endpoint, &info);
     bool writes = row->rma && route_writes();
     assert_non_null(info.device);
-    assert_int_equal(info.cq_data_size, 4);
     assert_int_equal(info.rdma_write, writes);
     assert_int_equal(info.unsolicited_writes, writes && row->outcome == UNSOLICITED);
     if (!row->rma) {
@@ -76,6 +87,7 @@ static void expect_terms(const struct row *row)
     move(&in, EFAC_WRITEDATA, 0, 8);
     assert_int_equal(in.origin->counters->rdma_writedata, writes);
     assert_int_equal(in.target->counters->writedata_receives, writes && row->outcome == CONSUMES);
+    expect_all_32_bits_of_cq_data(&in);
 }
 
 TEST(each_row_of_this_device_through_open)
@@ -93,6 +105,17 @@ TEST(each_row_of_this_device_through_open)
             expect_terms(row);
         }
     }
+}
+
+/* The rows above drive the queues directly wherever they can. */
+TEST(cq_data_arrives_whole_through_verbs)
+{
+    need_writes();
+    fixture.config.direct_queues = false;
+    window in = open_window(8);
+    warm_up(&in);
+    expect_all_32_bits_of_cq_data(&in);
+    assert_int_not_equal(in.origin->counters->rdma_writedata, 0);
 }
 
 TEST(ends_that_disagree_announce_their_writes)
@@ -113,10 +136,12 @@ TEST(ends_that_disagree_announce_their_writes)
         assert_int_equal(device_counts(in->origin).writes, 3);
         assert_int_equal(in->origin->counters->rdma_writedata, 0);
         assert_int_equal(in->origin->counters->rma_in_packets, 0);
+        expect_all_32_bits_of_cq_data(in);
     }
     assert_int_equal(softefa()->counts(NULL).flag_mismatches, 0);
 }
 
 SUITE("negotiation", cmocka_unit_test(each_row_as_a_function),
       VIA_DEVICES(each_row_of_this_device_through_open),
+      VIA_WRITES(cq_data_arrives_whole_through_verbs),
       VIA(ends_that_disagree_announce_their_writes, "p5en"))
