@@ -65,7 +65,7 @@ CORE_SOURCE_FILES = \
     core/srd/cq.c core/srd/cq.h \
     core/srd/device.c core/srd/device.h \
     core/srd/direct.h \
-    core/srd/host.c core/srd/host.h \
+    core/srd/remote.c core/srd/remote.h \
     core/srd/locality.c core/srd/locality.h \
     core/srd/mr_cache.c core/srd/mr_cache.h \
     core/srd/negotiation.h \

@@ -87,10 +87,10 @@ typedef struct efac_config {
     size_t rendezvous_size;
     int32_t cma_start_ns; /* what a slow ring is measured against */
     size_t unexpected_budget;
-    size_t stranger_limit;
+    size_t implicit_av_size;
     unsigned queue_limit; /* on the device's queues, and so on its pools */
     unsigned close_timeout_ms;
-    unsigned probe_interval_ms;
+    unsigned keepalive_interval_ms;
 } efac_config;
 
 typedef struct efac_info {
@@ -109,7 +109,7 @@ typedef struct efac_info {
     size_t cq_data_size;     /* always 4: it says nothing of what the device can do */
     size_t registered_bytes; /* in packet pools */
     size_t shm_bytes;
-    size_t strangers;
+    size_t implicit;
 } efac_info;
 
 typedef enum efac_close_mode {
@@ -209,7 +209,7 @@ struct efac_request {
     efac_list link;
     union {
         uint64_t index_order;
-        struct efac_outbound *outbound;
+        struct efac_tx_op *tx_op;
     };
 };
 

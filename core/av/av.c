@@ -6,7 +6,7 @@ void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_s
 {
     efac_av_mode trusting = type == FI_AV_TABLE ? EFAC_AV_TABLE : EFAC_AV_MAP;
     *av = (efac_av){.mode = strict ? EFAC_AV_STRICT : trusting, .type = type, .counters = counters};
-    efac_list_init(&av->strangers);
+    efac_list_init(&av->implicit);
     efac_peer_map_init(&av->peers, entry_size);
 }
 
@@ -16,29 +16,29 @@ void efac_av_close(efac_av *av)
     free(av->entries);
 }
 
-static void join_strangers(efac_av *av, efac_peer_entry *entry)
+static void join_implicit(efac_av *av, efac_peer_entry *entry)
 {
     entry->index = EFAC_NO_INDEX;
-    efac_list_append(&av->strangers, &entry->link);
-    av->stranger_count++;
+    efac_list_append(&av->implicit, &entry->link);
+    av->implicit_count++;
 }
 
-static void leave_strangers(efac_av *av, efac_peer_entry *entry)
+static void leave_implicit(efac_av *av, efac_peer_entry *entry)
 {
     efac_list_detach(&entry->link);
-    av->stranger_count--;
+    av->implicit_count--;
 }
 
-efac_peer_entry *efac_av_add_stranger(efac_av *av, uint64_t incarnation)
+efac_peer_entry *efac_av_add_implicit(efac_av *av, uint64_t incarnation)
 {
     efac_peer_entry *entry = efac_peer_map_add(&av->peers, incarnation);
-    join_strangers(av, entry);
+    join_implicit(av, entry);
     return entry;
 }
 
-void efac_av_evict_stranger(efac_av *av, efac_peer_entry *entry)
+void efac_av_evict_implicit(efac_av *av, efac_peer_entry *entry)
 {
-    leave_strangers(av, entry);
+    leave_implicit(av, entry);
     efac_peer_map_remove(&av->peers, entry);
 }
 
@@ -53,7 +53,7 @@ void efac_av_promote(efac_av *av, efac_peer_entry *entry)
     if (av->count == av->capacity) {
         av->entries = efac_grow(av->entries, sizeof(void *), &av->capacity, av->count + 1);
     }
-    leave_strangers(av, entry);
+    leave_implicit(av, entry);
     entry->index = (uint32_t)av->count;
     av->entries[av->count++] = entry;
 }
@@ -61,7 +61,7 @@ void efac_av_promote(efac_av *av, efac_peer_entry *entry)
 void efac_av_demote(efac_av *av, efac_peer_entry *entry)
 {
     av->entries[entry->index] = NULL;
-    join_strangers(av, entry);
+    join_implicit(av, entry);
 }
 
 /* The index is the stamp: a slot that is used again has another. */

@@ -27,8 +27,8 @@ typedef struct efac_av {
     efac_peer_entry **entries;
     size_t count;
     size_t capacity;
-    efac_list strangers; /* the least recently heard first */
-    size_t stranger_count;
+    efac_list implicit; /* the least recently heard first */
+    size_t implicit_count;
     efac_peer_map peers;
     efac_counters *counters;
 } efac_av;
@@ -38,8 +38,8 @@ void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_s
 void efac_av_close(efac_av *av);
 
 /* Every new peer starts as a stranger. */
-efac_peer_entry *efac_av_add_stranger(efac_av *av, uint64_t incarnation);
-void efac_av_evict_stranger(efac_av *av, efac_peer_entry *entry);
+efac_peer_entry *efac_av_add_implicit(efac_av *av, uint64_t incarnation);
+void efac_av_evict_implicit(efac_av *av, efac_peer_entry *entry);
 /* Gives a stranger the next index; all its state stays where it is. Indices are never reused. */
 void efac_av_promote(efac_av *av, efac_peer_entry *entry);
 void efac_av_demote(efac_av *av, efac_peer_entry *entry);
@@ -50,20 +50,20 @@ fi_addr_t efac_av_translate(efac_av *av, uint32_t index);
 /* NULL for an address that is stale or not from this AV. */
 efac_peer_entry *efac_av_resolve_checked(const efac_av *av, fi_addr_t address);
 
-static inline bool efac_av_is_stranger(const efac_peer_entry *entry)
+static inline bool efac_av_is_implicit(const efac_peer_entry *entry)
 {
     return entry->index == EFAC_NO_INDEX;
 }
 
-static inline void efac_av_touch_stranger(efac_av *av, efac_peer_entry *entry)
+static inline void efac_av_touch_implicit(efac_av *av, efac_peer_entry *entry)
 {
-    efac_list_move_to_end(&av->strangers, &entry->link);
+    efac_list_move_to_end(&av->implicit, &entry->link);
 }
 
-static inline void efac_av_make_stranger_oldest(efac_av *av, efac_peer_entry *entry)
+static inline void efac_av_make_oldest(efac_av *av, efac_peer_entry *entry)
 {
     efac_list_remove(&entry->link);
-    efac_list_append(av->strangers.next, &entry->link);
+    efac_list_append(av->implicit.next, &entry->link);
 }
 
 /* Returns NULL only in strict mode; otherwise the address is trusted. */

@@ -5,56 +5,56 @@
 #include "core/rdm/failover.h"
 #include "core/rdm/rendezvous.h"
 
-static efac_parcel *find_early(const efac_peer *peer, uint32_t sequence)
+static efac_packet_copy *find_early(const efac_peer *peer, uint32_t sequence)
 {
     efac_map_node *node = peer->has_early_packets
                               ? efac_map_find(&peer->work->early, &sequence, sizeof sequence)
                               : NULL;
-    return node ? EFAC_CONTAINER(node, efac_parcel, node) : NULL;
+    return node ? EFAC_CONTAINER(node, efac_packet_copy, node) : NULL;
 }
 
 /* A chunk needs no turn once its message is known, unless a packer takes the data. */
 static bool can_land_early(const efac_peer *peer, const efac_header *header)
 {
-    if (efac_header_type(header) != EFAC_PACKET_CHUNK) {
+    if (efac_header_type(header) != EFAC_PACKET_DATA) {
         return false;
     }
-    const efac_inbound *inbound = efac_inbound_find(peer, header->message.id);
-    return inbound && efac_inbound_takes_any_order(inbound);
+    const efac_rx_op *rx_op = efac_rx_find(peer, header->message.id);
+    return rx_op && efac_rx_takes_any_order(rx_op);
 }
 
 /* Keeps a copy, or an empty parcel for a packet that has been acted on and only holds a place. */
 static void keep_early(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                        efac_body body)
 {
-    efac_parcel *parcel;
+    efac_packet_copy *copy;
     if (can_land_early(peer, header)) {
         efac_dispatch(endpoint, peer, header, body);
-        parcel = efac_parcel_new(0);
+        copy = efac_packet_copy_new(0);
     } else {
-        parcel = efac_parcel_new(sizeof *header + body.size);
-        memcpy(parcel->bytes, header, sizeof *header);
-        efac_copy(parcel->bytes + sizeof *header, body.bytes, body.size);
+        copy = efac_packet_copy_new(sizeof *header + body.size);
+        memcpy(copy->bytes, header, sizeof *header);
+        efac_copy(copy->bytes + sizeof *header, body.bytes, body.size);
     }
-    parcel->sequence = header->sequence;
-    efac_map_add(&efac_peer_work_of(endpoint, peer)->early, &parcel->node, &parcel->sequence,
-                 sizeof parcel->sequence);
+    copy->sequence = header->sequence;
+    efac_map_add(&efac_peer_work_of(endpoint, peer)->early, &copy->node, &copy->sequence,
+                 sizeof copy->sequence);
     peer->has_early_packets = true;
     endpoint->counters.reordered_packets++;
 }
 
 static void catch_up(efac_endpoint *endpoint, efac_peer *peer)
 {
-    for (efac_parcel *parcel; (parcel = find_early(peer, peer->receive_sequence));) {
-        efac_map_remove(&peer->work->early, &parcel->node);
+    for (efac_packet_copy *copy; (copy = find_early(peer, peer->receive_sequence));) {
+        efac_map_remove(&peer->work->early, &copy->node);
         peer->has_early_packets = !efac_map_empty(&peer->work->early);
         peer->receive_sequence++;
         efac_header header;
-        efac_body body = {parcel->bytes, parcel->size};
+        efac_body body = {copy->bytes, copy->size};
         if (efac_body_take(&body, &header, sizeof header)) {
             efac_dispatch(endpoint, peer, &header, body);
         }
-        free(parcel);
+        free(copy);
     }
 }
 
@@ -77,7 +77,7 @@ static void put_in_order(efac_endpoint *endpoint, efac_peer *peer, const efac_he
 static bool suits_paths(const efac_endpoint *endpoint, const efac_peer *peer, efac_packet_type type)
 {
     return endpoint->arrival_rail < peer->paths->count && type != EFAC_PACKET_HEADERLESS &&
-           (type <= EFAC_PACKET_RESET_REPLY || efac_is_signal(type));
+           (type <= EFAC_PACKET_RESET_REPLY || efac_is_link_control(type));
 }
 
 void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *bytes, size_t size)
@@ -86,19 +86,19 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
         endpoint->counters.stale_packets++;
         return;
     }
-    if (efac_av_is_stranger(&peer->entry)) {
-        efac_av_touch_stranger(&endpoint->av, &peer->entry);
+    if (efac_av_is_implicit(&peer->entry)) {
+        efac_av_touch_implicit(&endpoint->av, &peer->entry);
     }
     efac_header header;
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
     efac_packet_type type = efac_header_type(&header);
-    if (EFAC_UNLIKELY(efac_has_paths(peer)) && !suits_paths(endpoint, peer, type)) {
+    if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !suits_paths(endpoint, peer, type)) {
         efac_drop_malformed(endpoint);
-    } else if (EFAC_UNLIKELY(efac_has_paths(peer)) && !efac_is_signal(type)) {
-        if (!efac_paths_arrival_is_late(endpoint, peer)) {
+    } else if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !efac_is_link_control(type)) {
+        if (!efac_multirail_arrival_is_late(endpoint, peer)) {
             put_in_order(endpoint, peer, &header, body);
-            efac_paths_owe_ack(endpoint, peer);
+            efac_multirail_owe_ack(endpoint, peer);
         }
     } else if (efac_is_sequenced(type)) {
         put_in_order(endpoint, peer, &header, body);
@@ -107,18 +107,18 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     }
 }
 
-/* Any packet of ours that carries an introduction answers as well as a HELLO does. */
+/* Any packet of ours that carries an introduction answers as well as a HANDSHAKE does. */
 static void accept_handle(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
 {
-    if (!peer->introduced) {
-        efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HELLO}, NULL, 0);
+    if (!peer->handle_sent) {
+        efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HANDSHAKE}, NULL, 0);
     }
     peer->remote_handle = handle;
     peer->obstacles &= ~EFAC_OBSTACLE_NO_HANDLE;
 }
 
 /* Returns false if the introduction is from a session that has ended. */
-static bool join_session(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
+static bool efac_join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
 {
     if (handle == peer->remote_handle) {
         return true;
@@ -139,38 +139,37 @@ static bool join_session(efac_endpoint *endpoint, efac_peer *peer, uint32_t hand
 
 /* A reset does not wait for these, so one may outlive its session. It never starts one. */
 static efac_peer *sender_of_unsequenced(efac_endpoint *endpoint,
-                                        const efac_introduction *introduction,
-                                        efac_packet_type type)
+                                        const efac_conn_header *conn_header, efac_packet_type type)
 {
     efac_peer *peer =
-        efac_peer_of(efac_peer_map_find(&endpoint->av.peers, introduction->address.incarnation));
-    bool current = peer && (peer->remote_handle == introduction->handle ||
-                            (efac_is_signal(type) && !efac_peer_has_answered(peer)));
+        efac_peer_of(efac_peer_map_find(&endpoint->av.peers, conn_header->address.incarnation));
+    bool current = peer && (peer->remote_handle == conn_header->handle ||
+                            (efac_is_link_control(type) && !efac_peer_has_answered(peer)));
     return current ? peer : NULL;
 }
 
-static bool arrive_introduced(efac_endpoint *endpoint, const efac_packet *packet)
+static bool arrive_with_conn_header(efac_endpoint *endpoint, const efac_packet *packet)
 {
-    efac_introduction introduction;
-    memcpy(&introduction, packet->bytes, sizeof introduction);
-    efac_whole_address address = {.first = introduction.address};
+    efac_conn_header conn_header;
+    memcpy(&conn_header, packet->bytes, sizeof conn_header);
+    efac_whole_address address = {.first = conn_header.address};
     if (address.first.version != EFAC_WIRE_VERSION || address.first.more_rails >= EFAC_RAILS_MAX ||
-        introduction.handle == EFAC_NO_HANDLE || introduction.handle >= EFAC_HANDLE_LIMIT) {
+        conn_header.handle == EFAC_NO_HANDLE || conn_header.handle >= EFAC_HANDLE_LIMIT) {
         return false;
     }
     size_t offset = efac_packet_header_offset(packet);
-    memcpy(address.more, packet->bytes + sizeof introduction, offset - sizeof introduction);
+    memcpy(address.more, packet->bytes + sizeof conn_header, offset - sizeof conn_header);
     endpoint->counters.peer_lookups++;
     endpoint->counters.peer_hash_lookups++;
     efac_packet_type type = efac_packet_type_of(packet);
     efac_peer *peer;
     efac_error unreachable;
-    /* A FENCE may be all that arrives of a session whose first packets were lost. */
-    if (!efac_is_sequenced(type) && type != EFAC_PACKET_FENCE) {
-        peer = sender_of_unsequenced(endpoint, &introduction, type);
+    /* A PATH_DOWN may be all that arrives of a session whose first packets were lost. */
+    if (!efac_is_sequenced(type) && type != EFAC_PACKET_PATH_DOWN) {
+        peer = sender_of_unsequenced(endpoint, &conn_header, type);
     } else if (efac_peer_for_address(endpoint, &address.first, &peer, &unreachable)) {
         return false;
-    } else if (!join_session(endpoint, peer, introduction.handle)) {
+    } else if (!efac_join_connection(endpoint, peer, conn_header.handle)) {
         peer = NULL;
     }
     efac_arrive_from(endpoint, peer, packet->bytes + offset, packet->size - offset);
@@ -180,9 +179,10 @@ static bool arrive_introduced(efac_endpoint *endpoint, const efac_packet *packet
 void efac_arrive_without_handle(efac_endpoint *endpoint, const efac_packet *packet)
 {
     efac_packet_type type = efac_packet_type_of(packet);
-    bool understood = type == EFAC_PACKET_HEADERLESS
-                          ? efac_rendezvous_handle_headerless(endpoint, packet)
-                          : type != EFAC_PACKET_INVALID && arrive_introduced(endpoint, packet);
+    bool understood =
+        type == EFAC_PACKET_HEADERLESS
+            ? efac_rendezvous_handle_headerless(endpoint, packet)
+            : type != EFAC_PACKET_INVALID && arrive_with_conn_header(endpoint, packet);
     if (!understood) {
         efac_drop_malformed(endpoint);
     }

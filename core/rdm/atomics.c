@@ -6,9 +6,9 @@
 
 static uint64_t combine(const efac_atomic *atomic, uint64_t old)
 {
-    uint64_t mask = atomic->target.size == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
+    uint64_t mask = atomic->range.size == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
     uint64_t operand = atomic->operand & mask;
-    switch (atomic->target.operation) {
+    switch (atomic->range.operation) {
     case EFAC_ATOMIC_ADD:
         return old + operand;
     case EFAC_ATOMIC_AND:
@@ -50,18 +50,17 @@ static uint64_t apply_64(const efac_atomic *atomic, _Atomic uint64_t *word)
 static uint64_t apply_unaligned(const efac_atomic *atomic, void *word)
 {
     uint64_t old = 0;
-    memcpy(&old, word, atomic->target.size);
+    memcpy(&old, word, atomic->range.size);
     uint64_t result = combine(atomic, old);
-    memcpy(word, &result, atomic->target.size);
+    memcpy(word, &result, atomic->range.size);
     return old;
 }
 
 uint64_t efac_atomic_apply(const efac_atomic *atomic)
 {
-    void *word = (void *)(uintptr_t)atomic->target.address;
-    if (atomic->target.address & (atomic->target.size - 1)) {
+    void *word = (void *)(uintptr_t)atomic->range.address;
+    if (atomic->range.address & (atomic->range.size - 1)) {
         return apply_unaligned(atomic, word);
     }
-    return atomic->target.size == sizeof(uint32_t) ? apply_32(atomic, word)
-                                                   : apply_64(atomic, word);
+    return atomic->range.size == sizeof(uint32_t) ? apply_32(atomic, word) : apply_64(atomic, word);
 }

@@ -5,10 +5,10 @@
 #include "core/efacore.h"
 #include "core/rdm/wire.h"
 
-static inline bool efac_atomic_is_valid(const efac_rma_target *target)
+static inline bool efac_atomic_is_valid(const efac_rma_range *range)
 {
-    return target->operation >= EFAC_ATOMIC_ADD && target->operation < EFAC_RMA_OPERATIONS &&
-           (target->size == sizeof(uint32_t) || target->size == sizeof(uint64_t));
+    return range->operation >= EFAC_ATOMIC_ADD && range->operation < EFAC_RMA_OPERATIONS &&
+           (range->size == sizeof(uint32_t) || range->size == sizeof(uint64_t));
 }
 
 /* Returns the old value. Atomic against other processes' CPU atomics too, if it is aligned. */

@@ -78,8 +78,8 @@ static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
 static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     /* A full queue is common under load: learn of it before walking the list. */
-    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->peer_window &&
-        !efac_has_paths(peer)) {
+    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->in_flight_max &&
+        !efac_is_multirail(peer)) {
         return false;
     }
     size_t size;
@@ -88,28 +88,28 @@ static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
                      : send_eager(endpoint, peer, request);
 }
 
-static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound)
+static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
-    if (!efac_outbound_send_chunks(endpoint, peer, outbound)) {
+    if (!efac_tx_send_chunks(endpoint, peer, tx_op)) {
         return false;
     }
     dequeue_sent(endpoint, peer);
-    if (!outbound->awaits_reply) {
-        efac_outbound_finish(endpoint, peer, outbound, 0);
+    if (!tx_op->awaits_reply) {
+        efac_tx_finish(endpoint, peer, tx_op, 0);
     }
     return true;
 }
 
 static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
-    return efac_outbound_start_eager(endpoint, peer, request) &&
-           continue_eager(endpoint, peer, request->outbound);
+    return efac_tx_start_eager(endpoint, peer, request) &&
+           continue_eager(endpoint, peer, request->tx_op);
 }
 
-static bool send_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                       efac_offer_reason reason)
+static bool send_rts(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                     efac_rts_reason reason)
 {
-    bool offered = efac_outbound_start_offer(endpoint, peer, request, reason);
+    bool offered = efac_tx_start_rendezvous(endpoint, peer, request, reason);
     if (offered) {
         dequeue_sent(endpoint, peer);
     }
@@ -120,7 +120,7 @@ static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *pee
                              const efac_request *request)
 {
     return peer->link == EFAC_LINK_SHM && endpoint->config.cma && peer->shm.writer &&
-           !peer->shm.writer->route.pulled && !request->packer &&
+           !peer->shm.writer->route.lacks_cma && !request->packer &&
            !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 
@@ -129,7 +129,7 @@ static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_
     efac_shm_route *route = &peer->shm.writer->route;
     if (route->cma_turns > 0 && efac_cma_usable(peer->shm.writer)) {
         route->cma_turns--;
-        return send_offer(endpoint, peer, request, EFAC_OFFER_SLOW_RING);
+        return send_rts(endpoint, peer, request, EFAC_RTS_SLOW_RING);
     }
     size_t size = request->size;
     int64_t start = efac_now_ns();
@@ -144,12 +144,12 @@ static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_
 static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_request *request = request_at(peer->work->sends.next);
-    if (request->outbound) {
-        return continue_eager(endpoint, peer, request->outbound);
+    if (request->tx_op) {
+        return continue_eager(endpoint, peer, request->tx_op);
     }
     bool large = request->size >= endpoint->config.rendezvous_size;
     if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
-        return send_offer(endpoint, peer, request, large ? EFAC_OFFER_LARGE : EFAC_OFFER_THROTTLED);
+        return send_rts(endpoint, peer, request, large ? EFAC_RTS_LARGE : EFAC_RTS_THROTTLED);
     }
     size_t whole_max = request->packer && peer->link == EFAC_LINK_SHM
                            ? EFAC_SHM_SHORT_CHUNK
@@ -189,11 +189,11 @@ static void flush_transfers(efac_endpoint *endpoint, efac_peer *peer)
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_peer_work *work = peer->work;
-    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
+    if (EFAC_UNLIKELY(efac_is_multirail(peer))) {
         efac_stripes_finish(endpoint, peer);
-        efac_paths_advance(endpoint, peer);
+        efac_multirail_advance(endpoint, peer);
     }
-    efac_flush_parcels(endpoint, peer);
+    efac_flush_packets(endpoint, peer);
     if (!(peer->obstacles & EFAC_OBSTACLE_RESETTING)) {
         flush_sends(endpoint, peer);
         flush_transfers(endpoint, peer);
@@ -201,9 +201,9 @@ void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
     if (efac_peer_failed(peer)) {
         efac_peer_fail_queued(endpoint, peer);
     }
-    if (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
+    if (efac_list_empty(&work->packets) && efac_list_empty(&work->sends) &&
         efac_list_empty(&work->transfers) &&
-        !(efac_has_paths(peer) && efac_paths_have_backlog(peer->paths))) {
+        !(efac_is_multirail(peer) && efac_multirail_have_backlog(peer->paths))) {
         efac_list_detach(&work->waiting);
     } else {
         efac_schedule(endpoint, peer);

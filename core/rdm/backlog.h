@@ -15,7 +15,7 @@ void efac_flush_waiting(efac_endpoint *endpoint);
 /* Not over several rails, where a purge hands each operation back on its own. */
 static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *request)
 {
-    return peer->link == EFAC_LINK_SRD && !efac_has_paths(peer) &&
+    return peer->link == EFAC_LINK_SRD && !efac_is_multirail(peer) &&
            request->size <= EFAC_COALESCED_SIZE_MAX && !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 

@@ -27,18 +27,18 @@ typedef struct closing {
 bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigned status)
 {
     bool awaited =
-        type == EFAC_PACKET_RECEIPT || type == EFAC_PACKET_HEADERLESS || efac_is_sequenced(type);
+        type == EFAC_PACKET_SYNC_ACK || type == EFAC_PACKET_HEADERLESS || efac_is_sequenced(type);
     return awaited && resource_management && status == EFAC_SRD_RNR;
 }
 
 /*
- * A peer that refuses a packet is alive and will want it. Nobody waits for a HELLO or a THROTTLE
- * itself, but whatever was numbered after one is not acted on without it.
+ * A peer that refuses a packet is alive and will want it. Nobody waits for a HANDSHAKE or a
+ * THROTTLE itself, but whatever was numbered after one is not acted on without it.
  */
 static bool is_worth_waiting_for(const efac_peer *peer, const efac_packet *packet)
 {
     efac_packet_type type = efac_packet_type_of(packet);
-    if (type != EFAC_PACKET_HELLO && type != EFAC_PACKET_THROTTLE) {
+    if (type != EFAC_PACKET_HANDSHAKE && type != EFAC_PACKET_THROTTLE) {
         return true;
     }
     efac_header header;
@@ -94,8 +94,8 @@ static bool awaits_or_owes_acknowledgement(const closing *state)
 {
     EFAC_LIST_FOREACH (link, &state->endpoint->working) {
         const efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
-        if (efac_has_paths(peer) && !efac_peer_failed(peer) &&
-            (efac_signals_are_due(peer->paths) || peer->in_flight > 0)) {
+        if (efac_is_multirail(peer) && !efac_peer_failed(peer) &&
+            (efac_control_is_due(peer->paths) || peer->in_flight > 0)) {
             return true;
         }
     }
@@ -107,9 +107,9 @@ static void finish_sends(closing *state)
     run_protocol_while(state, has_unfinished_sends);
     EFAC_LIST_FOREACH (link, &state->endpoint->working) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
-        if (efac_has_paths(peer)) {
+        if (efac_is_multirail(peer)) {
             state->flushes++;
-            efac_journal_flush(&peer->paths->journal, count_flush, state);
+            efac_rtx_flush(&peer->paths->rtx, count_flush, state);
         }
     }
     run_protocol_while(state, awaits_or_owes_acknowledgement);
@@ -147,7 +147,7 @@ static void release_completed(closing *state, efac_srd_rail *rail)
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
     for (unsigned i = 0; i < count; i++) {
         efac_srd_tx *tx = completions[i].event == EFAC_SRD_SENT ? completions[i].context : NULL;
-        if (tx && efac_has_paths(tx->owner)) {
+        if (tx && efac_is_multirail(tx->owner)) {
             efac_path_release(state->endpoint, tx->owner, (unsigned)(rail - state->endpoint->rail),
                               tx);
         } else if (tx) {
@@ -161,20 +161,20 @@ static void release_completed(closing *state, efac_srd_rail *rail)
 
 static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
 {
-    EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
-        efac_parcel *parcel = EFAC_CONTAINER(link, efac_parcel, link);
-        efac_packet packet = efac_parcel_packet(parcel);
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->packets) {
+        efac_packet_copy *copy = EFAC_CONTAINER(link, efac_packet_copy, link);
+        efac_packet packet = efac_packet_in_copy(copy);
         if (!reachable || !efac_close_reposts(efac_packet_type_of(&packet),
                                               state->resource_management, EFAC_SRD_RNR)) {
-            efac_drop_parcel(state->endpoint, peer, parcel);
+            efac_drop_queued_packet(state->endpoint, peer, copy);
         }
     }
 }
 
-static bool has_parcel_worth_waiting_for(const efac_peer *peer)
+static bool has_packet_worth_waiting_for(const efac_peer *peer)
 {
-    EFAC_LIST_FOREACH (link, &peer->work->parcels) {
-        efac_packet packet = efac_parcel_packet(EFAC_CONTAINER(link, efac_parcel, link));
+    EFAC_LIST_FOREACH (link, &peer->work->packets) {
+        efac_packet packet = efac_packet_in_copy(EFAC_CONTAINER(link, efac_packet_copy, link));
         if (is_worth_waiting_for(peer, &packet)) {
             return true;
         }
@@ -182,18 +182,18 @@ static bool has_parcel_worth_waiting_for(const efac_peer *peer)
     return false;
 }
 
-static void post_owed_parcels(closing *state)
+static void post_owed_packets(closing *state)
 {
     EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->waiting) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
         bool attached = peer->link != EFAC_LINK_SRD && peer->shm.writer;
         bool ended = attached && !efac_shm_owner_reads(peer->shm.writer->segment);
         drop_unless_owed(state, peer, !efac_peer_failed(peer) && !ended);
-        efac_flush_parcels(state->endpoint, peer);
-        if (efac_list_empty(&peer->work->parcels)) {
+        efac_flush_packets(state->endpoint, peer);
+        if (efac_list_empty(&peer->work->packets)) {
             efac_list_detach(link);
         } else if (attached) {
-            state->sign_of_life |= has_parcel_worth_waiting_for(peer);
+            state->sign_of_life |= has_packet_worth_waiting_for(peer);
         }
     }
     ring_doorbell(state->endpoint);
@@ -220,7 +220,7 @@ static void drain(closing *state)
                 release_completed(state, rail);
             }
         }
-        post_owed_parcels(state);
+        post_owed_packets(state);
     }
 }
 
@@ -233,13 +233,13 @@ static void count_undrained(closing *state)
     }
     EFAC_LIST_FOREACH (link, &endpoint->working) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
-        if (efac_has_paths(peer)) {
-            efac_paths_count_unacknowledged(endpoint, peer);
+        if (efac_is_multirail(peer)) {
+            efac_multirail_count_unacknowledged(endpoint, peer);
         }
     }
     for (efac_srd_tx *tx = NULL;
          endpoint->rail && (tx = efac_srd_next_in_flight(endpoint->rail, tx));) {
-        if (!tx->rdma_context && !efac_has_paths(tx->owner)) {
+        if (!tx->rdma_context && !efac_is_multirail(tx->owner)) {
             efac_packet packet = efac_packet_in(tx);
             efac_packet_lost(endpoint, tx->owner, &packet);
         }

@@ -4,22 +4,22 @@
 #include "core/rdm/failure.h"
 #include "core/rdm/paths.h"
 
-efac_parcel *efac_parcel_of(efac_srd_tx *tx)
+efac_packet_copy *efac_packet_copy_of(efac_srd_tx *tx)
 {
-    efac_parcel *parcel = efac_parcel_new(tx->size);
-    parcel->immediate = tx->immediate;
-    memcpy(parcel->bytes, efac_srd_tx_bytes(tx), tx->size);
-    return parcel;
+    efac_packet_copy *copy = efac_packet_copy_new(tx->size);
+    copy->immediate = tx->immediate;
+    memcpy(copy->bytes, efac_srd_tx_bytes(tx), tx->size);
+    return copy;
 }
 
 void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx)
 {
     /* Being refused has answered a probe. */
     efac_packet packet = efac_packet_in(tx);
-    if (efac_is_signal(efac_packet_type_of(&packet))) {
+    if (efac_is_link_control(efac_packet_type_of(&packet))) {
         return;
     }
-    efac_queue_parcel(endpoint, tx->owner, efac_parcel_of(tx));
+    efac_queue_packet(endpoint, tx->owner, efac_packet_copy_of(tx));
     efac_back_off(endpoint, tx->owner);
     endpoint->counters.rnr_retries++;
 }
@@ -36,7 +36,7 @@ void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const 
 void efac_handle_any_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
                                 unsigned status)
 {
-    if (efac_has_paths(tx->owner)) {
+    if (efac_is_multirail(tx->owner)) {
         efac_path_completed(endpoint, rail, tx, status);
     } else {
         efac_handle_completion(endpoint, tx, status);

@@ -8,7 +8,7 @@
 void efac_handle_unusual_completion(efac_endpoint *endpoint, efac_srd_tx *tx, unsigned status);
 /* Queues a copy of a packet that met RNR, which frees its slot for other peers. */
 void efac_requeue_refused(efac_endpoint *endpoint, efac_srd_tx *tx);
-efac_parcel *efac_parcel_of(efac_srd_tx *tx);
+efac_packet_copy *efac_packet_copy_of(efac_srd_tx *tx);
 void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_rail *rail,
                                 unsigned status);
 /* efac_handle_completion, for a peer that may have paths. */
@@ -36,7 +36,7 @@ EFAC_INLINE void efac_release_tx(efac_endpoint *endpoint, efac_srd_tx *tx)
 {
     efac_peer *peer = tx->owner;
     peer->in_flight--;
-    efac_srd_host_unuse(&endpoint->rail->hosts, peer->srd.host);
+    efac_srd_remote_unuse(&endpoint->rail->remotes, peer->srd.remote);
     efac_srd_tx_put(endpoint->rail, tx);
     endpoint->counters.send_completions++;
 }

@@ -21,7 +21,7 @@ static bool has_ended(efac_endpoint *endpoint, efac_peer *peer)
         return !efac_attach(endpoint, peer) || !efac_shm_owner_reads(peer->shm.writer->segment);
     }
     if (!efac_peer_failed(peer)) {
-        efac_probe_peer(endpoint, peer);
+        efac_send_keepalive(endpoint, peer);
     }
     return efac_peer_failed(peer);
 }
@@ -33,10 +33,10 @@ static bool forget_if_ended(efac_endpoint *endpoint, efac_peer *peer)
         peer->obstacles & EFAC_OBSTACLE_RESETTING) {
         return false;
     }
-    if (!efac_av_is_stranger(&peer->entry)) {
+    if (!efac_av_is_implicit(&peer->entry)) {
         efac_av_demote(&endpoint->av, &peer->entry);
     }
-    efac_evict_stranger(endpoint, peer);
+    efac_evict_peer(endpoint, peer);
     return true;
 }
 
@@ -53,8 +53,8 @@ void efac_departures_review(efac_endpoint *endpoint)
         }
     }
     departures->review_at_us = efac_now_us() + departures->interval_us;
-    departures->interval_us =
-        efac_min(2 * departures->interval_us, UINT64_C(1000) * endpoint->config.probe_interval_ms);
+    departures->interval_us = efac_min(2 * departures->interval_us,
+                                       UINT64_C(1000) * endpoint->config.keepalive_interval_ms);
 }
 
 static void remove_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)

@@ -66,77 +66,76 @@ static bool handle_batch(efac_endpoint *endpoint, efac_peer *peer, efac_body bod
     return body.size == 0;
 }
 
-static efac_inbound *start_inbound(efac_endpoint *endpoint, efac_peer *peer,
-                                   const efac_header *header, size_t size)
+static efac_rx_op *start_rx_op(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                               size_t size)
 {
-    return is_valid(efac_envelope_of(header))
-               ? efac_inbound_new(endpoint, peer, header->sequence, size)
-               : NULL;
+    return is_valid(efac_envelope_of(header)) ? efac_rx_new(endpoint, peer, header->sequence, size)
+                                              : NULL;
 }
 
 /* Returns whether a receive was waiting. */
-static bool match_inbound(efac_endpoint *endpoint, efac_inbound *inbound, const efac_header *header)
+static bool match_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, const efac_header *header)
 {
     efac_envelope envelope = efac_envelope_of(header);
     efac_match_queue *queue;
-    efac_request *request = match(endpoint, inbound->peer, envelope, &queue);
+    efac_request *request = match(endpoint, rx_op->peer, envelope, &queue);
     if (request) {
-        efac_inbound_match(endpoint, inbound, request);
+        efac_rx_match(endpoint, rx_op, request);
     } else {
-        efac_unexpected_add_inbound(endpoint, inbound, queue, envelope);
+        efac_unexpected_add_rx_op(endpoint, rx_op, queue, envelope);
     }
     return request;
 }
 
-static bool handle_first(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                         efac_body body)
+static bool handle_eager_first(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                               efac_body body)
 {
-    efac_first first;
+    efac_eager_first first;
     if (!efac_body_take(&body, &first, sizeof first) || first.size > EFAC_RENDEZVOUS_SIZE_MAX ||
         body.size > first.size) {
         return false;
     }
-    efac_inbound *inbound = start_inbound(endpoint, peer, header, first.size);
-    if (!inbound) {
+    efac_rx_op *rx_op = start_rx_op(endpoint, peer, header, first.size);
+    if (!rx_op) {
         return false;
     }
-    inbound->wants_receipt = first.wants_receipt;
-    if (!match_inbound(endpoint, inbound, header)) {
-        efac_inbound_stage(endpoint, inbound);
+    rx_op->wants_ack = first.wants_ack;
+    if (!match_rx_op(endpoint, rx_op, header)) {
+        efac_rx_stage(endpoint, rx_op);
     }
-    return efac_inbound_land(endpoint, inbound, 0, body);
+    return efac_rx_land(endpoint, rx_op, 0, body);
 }
 
-static bool handle_offer(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                         efac_body body)
+static bool handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                       efac_body body)
 {
-    efac_offer offer;
+    efac_rts rts;
     bool whole =
-        efac_body_take(&body, &offer, sizeof offer) &&
-        (!efac_has_paths(peer) || body.size >= sizeof(efac_device_keys)) &&
-        (!offer.eager || (peer->link == EFAC_LINK_SHM && offer.size <= EFAC_RENDEZVOUS_SIZE_MAX));
-    efac_inbound *inbound = whole ? start_inbound(endpoint, peer, header, offer.size) : NULL;
-    if (!inbound) {
+        efac_body_take(&body, &rts, sizeof rts) &&
+        (!efac_is_multirail(peer) || body.size >= sizeof(efac_device_keys)) &&
+        (!rts.eager || (peer->link == EFAC_LINK_SHM && rts.size <= EFAC_RENDEZVOUS_SIZE_MAX));
+    efac_rx_op *rx_op = whole ? start_rx_op(endpoint, peer, header, rts.size) : NULL;
+    if (!rx_op) {
         return false;
     }
-    inbound->phase = EFAC_INBOUND_OFFERED;
-    inbound->offer = offer;
-    if (efac_has_paths(peer)) {
-        efac_body_take(&body, &inbound->keys, sizeof inbound->keys);
+    rx_op->phase = EFAC_RX_RTS;
+    rx_op->rts = rts;
+    if (efac_is_multirail(peer)) {
+        efac_body_take(&body, &rx_op->keys, sizeof rx_op->keys);
     }
     /* Offers take no room in a ring, so nothing else bounds what a throttled sender has queued. */
-    if (!match_inbound(endpoint, inbound, header) && offer.eager && !peer->told_to_throttle) {
-        efac_rendezvous_stage(endpoint, inbound);
+    if (!match_rx_op(endpoint, rx_op, header) && rts.eager && !peer->told_to_throttle) {
+        efac_rendezvous_stage(endpoint, rx_op);
     }
     return true;
 }
 
-static bool handle_chunk(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                         efac_body body)
+static bool handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                        efac_body body)
 {
-    efac_inbound *inbound = efac_inbound_find(peer, header->message.id);
-    return inbound && inbound->phase == EFAC_INBOUND_CHUNKS &&
-           efac_inbound_land(endpoint, inbound, efac_chunk_offset(header), body);
+    efac_rx_op *rx_op = efac_rx_find(peer, header->message.id);
+    return rx_op && rx_op->phase == EFAC_RX_DATA &&
+           efac_rx_land(endpoint, rx_op, efac_data_offset(header), body);
 }
 
 static void handle_throttle(efac_peer *peer, bool throttle)
@@ -153,13 +152,13 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
         return handle_whole(endpoint, peer, efac_envelope_of(header), body);
     case EFAC_PACKET_BATCH:
         return handle_batch(endpoint, peer, body);
-    case EFAC_PACKET_FIRST:
-        return handle_first(endpoint, peer, header, body);
-    case EFAC_PACKET_OFFER:
-        return handle_offer(endpoint, peer, header, body);
-    case EFAC_PACKET_CHUNK:
-        return handle_chunk(endpoint, peer, header, body);
-    case EFAC_PACKET_HELLO:
+    case EFAC_PACKET_EAGER_FIRST:
+        return handle_eager_first(endpoint, peer, header, body);
+    case EFAC_PACKET_RTS:
+        return handle_rts(endpoint, peer, header, body);
+    case EFAC_PACKET_DATA:
+        return handle_data(endpoint, peer, header, body);
+    case EFAC_PACKET_HANDSHAKE:
         return true;
     case EFAC_PACKET_THROTTLE:
         handle_throttle(peer, header->yes);
@@ -178,11 +177,11 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
         return true;
     case EFAC_PACKET_CREDIT:
         return efac_credits_accept(peer, header->credits);
-    case EFAC_PACKET_RECEIPT:
-    case EFAC_PACKET_READ_DONE:
-    case EFAC_PACKET_PULL:
+    case EFAC_PACKET_SYNC_ACK:
+    case EFAC_PACKET_FIN:
+    case EFAC_PACKET_CTS:
     case EFAC_PACKET_ASSIST:
-        return efac_outbound_handle_reply(endpoint, peer, header, body);
+        return efac_tx_handle_reply(endpoint, peer, header, body);
     case EFAC_PACKET_RESET:
         efac_handle_reset(endpoint, peer, header);
         return true;
@@ -190,8 +189,8 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
         efac_handle_reset_reply(endpoint, peer, header->yes);
         return true;
     default:
-        return efac_is_signal(efac_header_type(header)) &&
-               efac_handle_signal(endpoint, peer, header, body);
+        return efac_is_link_control(efac_header_type(header)) &&
+               efac_handle_link_control(endpoint, peer, header, body);
     }
 }
 

@@ -22,7 +22,7 @@ EFAC_INLINE const efac_match_queue *efac_deliver_to_head(efac_endpoint *endpoint
     size_t number = efac_match_queue_number(envelope.context, envelope.tag);
     efac_match_queue *queue = efac_match_existing_queue(&endpoint->matcher, number);
     if (EFAC_UNLIKELY(!queue || !efac_envelope_is_valid(envelope) ||
-                      efac_av_is_stranger(&peer->entry))) {
+                      efac_av_is_implicit(&peer->entry))) {
         return NULL;
     }
     efac_request *request = efac_match_take_head(queue, envelope.rank, envelope.tag);

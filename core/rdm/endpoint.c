@@ -30,10 +30,10 @@ void efac_config_defaults(efac_config *config)
                             .rendezvous_size = 128 * EFAC_KIB,
                             .cma_start_ns = EFAC_CMA_START_NS,
                             .unexpected_budget = 128 * EFAC_MIB,
-                            .stranger_limit = 4096,
+                            .implicit_av_size = 4096,
                             .queue_limit = EFAC_QUEUE_LIMIT_MAX,
                             .close_timeout_ms = 10000,
-                            .probe_interval_ms = 5000};
+                            .keepalive_interval_ms = 5000};
 }
 
 static uint64_t draw_incarnation(void)
@@ -63,9 +63,9 @@ static void init_state(efac_endpoint *endpoint, const efac_config *config)
     efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
                  &endpoint->counters);
     efac_unexpected_init(endpoint);
-    efac_pool_init(&endpoint->inbounds, sizeof(efac_inbound));
-    efac_pool_init(&endpoint->outbounds, sizeof(efac_outbound));
-    efac_pool_init(&endpoint->initiated, sizeof(efac_initiated));
+    efac_pool_init(&endpoint->rx_ops, sizeof(efac_rx_op));
+    efac_pool_init(&endpoint->tx_ops, sizeof(efac_tx_op));
+    efac_pool_init(&endpoint->rma_op, sizeof(efac_rma_op));
     efac_pool_init(&endpoint->discards, sizeof(efac_discard));
 }
 
@@ -127,9 +127,9 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     if (endpoint->inbox.segment) {
         efac_shm_segment_destroy(endpoint->inbox.segment, endpoint->address.shm_segment);
     }
-    efac_pool_clear(&endpoint->inbounds);
-    efac_pool_clear(&endpoint->outbounds);
-    efac_pool_clear(&endpoint->initiated);
+    efac_pool_clear(&endpoint->rx_ops);
+    efac_pool_clear(&endpoint->tx_ops);
+    efac_pool_clear(&endpoint->rma_op);
     efac_pool_clear(&endpoint->discards);
     free(endpoint->regions.slots);
     efac_events_clear(&endpoint->events);
@@ -155,7 +155,7 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
     *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
                         .why_these_devices = endpoint->why_these_devices.text,
                         .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
-                        .strangers = endpoint->av.stranger_count,
+                        .implicit = endpoint->av.implicit_count,
                         .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,
                         .packet_payload = EFAC_SHM_PACKET_MAX - sizeof(efac_header)};
     const efac_address *address = &endpoint->address;

@@ -21,7 +21,7 @@ typedef struct efac_inbox {
 } efac_inbox;
 
 typedef struct efac_streams {
-    struct efac_inbound *receives[EFAC_STREAM_SLOTS];
+    struct efac_rx_op *receives[EFAC_STREAM_SLOTS];
     bool taken[EFAC_STREAM_SLOTS];
     uint32_t opened;
 } efac_streams;
@@ -38,7 +38,7 @@ typedef struct efac_budget {
 
 typedef struct efac_watchdog {
     uint64_t sweep_at_us;
-    unsigned chores;
+    unsigned periods;
     uint64_t *awaited; /* names of peers, for the owner to hear of */
     size_t count;
     size_t capacity;
@@ -67,7 +67,7 @@ struct efac_endpoint {
     bool locked;          /* by efac_lock, so that a call ends as it began */
     uint8_t unannounced;  /* efac_announcement */
     bool poll_due; /* a sender that never waits must still hear from its peers now and then */
-    uint8_t calls_until_chores;
+    uint8_t calls_until_periodic_work;
     efac_list *completed; /* requests whose callbacks are due, linked through link.next */
     efac_list **completed_end;
     efac_srd_rail *rail; /* the first of `rail_count`; NULL without a device */
@@ -78,7 +78,7 @@ struct efac_endpoint {
     efac_counters counters;
     efac_inbox inbox;
 
-    uint32_t peer_window; /* how many work requests one peer may have in flight */
+    uint32_t in_flight_max; /* how many work requests one peer may have in flight */
     uint32_t max_rdma_size;
     uint8_t rail_count;
     uint8_t arrival_rail; /* of the packet in hand */
@@ -89,9 +89,9 @@ struct efac_endpoint {
     bool ah_eviction_tried;
     efac_list working;
     efac_pool message_pools[EFAC_MESSAGE_POOLS];
-    efac_pool inbounds;
-    efac_pool outbounds;
-    efac_pool initiated;
+    efac_pool rx_ops;
+    efac_pool tx_ops;
+    efac_pool rma_op;
     efac_pool discards; /* the receives of efac_discard_unexpected */
     efac_regions regions;
     uint32_t next_rma_id;

@@ -9,7 +9,7 @@
 #include "core/rdm/endpoint.h"
 
 /* Frees the strangers whose resets are done, and starts more if there are too many. */
-void efac_evict_strangers(efac_endpoint *endpoint);
+void efac_evict_implicit_peers(efac_endpoint *endpoint);
 /* Returns true if one was freed now; otherwise try again after a pause. */
 bool efac_free_an_address_handle(efac_endpoint *endpoint);
 
@@ -17,6 +17,6 @@ void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_head
 void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agreed);
 
 /* For one that has no operation under way. */
-void efac_evict_stranger(efac_endpoint *endpoint, efac_peer *peer);
+void efac_evict_peer(efac_endpoint *endpoint, efac_peer *peer);
 
 #endif

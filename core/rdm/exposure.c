@@ -6,24 +6,24 @@
 #include <limits.h>
 
 /* A new key could equal one that was revoked, and let a late write in after all. */
-static bool may_offer(const efac_srd_rail *rail, unsigned access)
+static bool may_register(const efac_srd_rail *rail, unsigned access)
 {
     return !rail->failure && !(rail->registrations.revoked & access);
 }
 
-static efac_device_keys expose(efac_endpoint *endpoint, efac_exposure *exposure, unsigned rails,
-                               const void *base, size_t size, unsigned access)
+static efac_device_keys expose(efac_endpoint *endpoint, efac_registration *registration,
+                               unsigned rails, const void *base, size_t size, unsigned access)
 {
     efac_device_keys keys = {0};
     __typeof__(&efac_mr_acquire) acquire =
-        exposure->of_window ? efac_mr_acquire_window : efac_mr_acquire;
+        registration->of_window ? efac_mr_acquire_window : efac_mr_acquire;
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
         efac_srd_rail *rail = &endpoint->rail[index];
-        efac_mr *mr = rails & 1U << index && may_offer(rail, access)
+        efac_mr *mr = rails & 1U << index && may_register(rail, access)
                           ? acquire(&rail->registrations, base, size, access)
                           : NULL;
         if (mr) {
-            exposure->on_rail[index] = mr;
+            registration->on_rail[index] = mr;
             keys.rails |= 1U << index;
             keys.of_rail[index] = mr->remote_key;
         }
@@ -32,28 +32,29 @@ static efac_device_keys expose(efac_endpoint *endpoint, efac_exposure *exposure,
     return keys;
 }
 
-efac_device_keys efac_expose(efac_endpoint *endpoint, efac_exposure *exposure, unsigned rails,
-                             const void *base, size_t size, unsigned access)
+efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
+                                      unsigned rails, const void *base, size_t size,
+                                      unsigned access)
 {
-    *exposure = (efac_exposure){0};
-    return expose(endpoint, exposure, rails, base, size, access);
+    *registration = (efac_registration){0};
+    return expose(endpoint, registration, rails, base, size, access);
 }
 
-efac_device_keys efac_expose_window(efac_endpoint *endpoint, efac_exposure *exposure,
-                                    const void *base, size_t size, unsigned access)
+efac_device_keys efac_register_window(efac_endpoint *endpoint, efac_registration *registration,
+                                      const void *base, size_t size, unsigned access)
 {
-    *exposure = (efac_exposure){.of_window = true};
-    return expose(endpoint, exposure, UINT_MAX, base, size, access);
+    *registration = (efac_registration){.of_window = true};
+    return expose(endpoint, registration, UINT_MAX, base, size, access);
 }
 
-void efac_conceal(efac_endpoint *endpoint, efac_exposure *exposure)
+void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registration)
 {
     __typeof__(&efac_mr_release) release =
-        exposure->of_window ? efac_mr_release_window : efac_mr_release;
+        registration->of_window ? efac_mr_release_window : efac_mr_release;
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
-        if (exposure->on_rail[index]) {
-            release(&endpoint->rail[index].registrations, exposure->on_rail[index]);
-            exposure->on_rail[index] = NULL;
+        if (registration->on_rail[index]) {
+            release(&endpoint->rail[index].registrations, registration->on_rail[index]);
+            registration->on_rail[index] = NULL;
         }
     }
 }

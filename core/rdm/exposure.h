@@ -6,17 +6,18 @@
 #include "core/efacore.h"
 #include "core/srd/mr_cache.h"
 
-typedef struct efac_exposure {
+typedef struct efac_registration {
     efac_mr *on_rail[EFAC_RAILS_MAX];
     bool of_window;
-} efac_exposure;
+} efac_registration;
 
 /* Tries the rails in the set `rails`, and returns the keys of those that took it. */
-efac_device_keys efac_expose(efac_endpoint *endpoint, efac_exposure *exposure, unsigned rails,
-                             const void *base, size_t size, unsigned access);
+efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
+                                      unsigned rails, const void *base, size_t size,
+                                      unsigned access);
 /* The same for a window, on every rail. */
-efac_device_keys efac_expose_window(efac_endpoint *endpoint, efac_exposure *exposure,
-                                    const void *base, size_t size, unsigned access);
-void efac_conceal(efac_endpoint *endpoint, efac_exposure *exposure);
+efac_device_keys efac_register_window(efac_endpoint *endpoint, efac_registration *registration,
+                                      const void *base, size_t size, unsigned access);
+void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registration);
 
 #endif

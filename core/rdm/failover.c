@@ -9,7 +9,7 @@
 #include "core/util/clock.h"
 
 /* Doubles from here, since each probe takes a receive buffer of a peer that may be computing. */
-#define FIRST_PATIENCE_US 50000
+#define FIRST_TIMEOUT_US 50000
 
 typedef struct purging {
     efac_endpoint *endpoint;
@@ -23,16 +23,16 @@ static const efac_error given_up = {
 /* Returns true if that was the last. */
 static bool invalidate(efac_endpoint *endpoint, efac_peer *peer, unsigned path, unsigned status)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     if (!(paths->live & efac_path_bit(path))) {
         return false;
     }
     paths->live &= ~efac_path_bit(path);
     paths->path[path].status = (uint8_t)status;
     efac_path_drop_refused(&paths->path[path]);
-    if (efac_peer_has_session(peer) || !efac_list_empty(&paths->journal.entries)) {
+    if (efac_peer_has_connection(peer) || !efac_list_empty(&paths->rtx.entries)) {
         paths->unpurged |= efac_path_bit(path);
-        paths->probe_at_us = 0;
+        paths->keepalive_at_us = 0;
         efac_schedule(endpoint, peer);
     }
     return paths->live == 0;
@@ -58,7 +58,7 @@ void efac_path_refuse(efac_endpoint *endpoint, efac_peer *peer, unsigned path, i
 
 void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
 {
-    for (unsigned path = 0; efac_has_paths(peer) && path < peer->paths->count; path++) {
+    for (unsigned path = 0; efac_is_multirail(peer) && path < peer->paths->count; path++) {
         invalidate(endpoint, peer, path, EFAC_SRD_OK);
     }
     efac_peer_fail(endpoint, peer, -FI_ECONNABORTED, &given_up);
@@ -67,28 +67,28 @@ void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
 
 /* ---- The receiver ---- */
 
-bool efac_paths_arrival_is_late(efac_endpoint *endpoint, const efac_peer *peer)
+bool efac_multirail_arrival_is_late(efac_endpoint *endpoint, const efac_peer *peer)
 {
-    bool late = peer->paths->fenced_by_peer & efac_path_bit(endpoint->arrival_rail);
+    bool late = peer->paths->down_by_peer & efac_path_bit(endpoint->arrival_rail);
     endpoint->counters.stale_packets += late;
     return late;
 }
 
-void efac_paths_owe_ack(efac_endpoint *endpoint, efac_peer *peer)
+void efac_multirail_owe_ack(efac_endpoint *endpoint, efac_peer *peer)
 {
     peer->paths->ack_due = true;
     efac_schedule(endpoint, peer);
 }
 
 /* A fence stops packets but not DMA: only taking the keys away stops a write that is late. */
-void efac_handle_fence(efac_endpoint *endpoint, efac_peer *peer, uint32_t fenced, uint32_t revoke)
+void efac_handle_path_down(efac_endpoint *endpoint, efac_peer *peer, uint32_t down, uint32_t revoke)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     for (unsigned path = 0; path < paths->count; path++) {
-        if (!(fenced & efac_path_bit(path))) {
+        if (!(down & efac_path_bit(path))) {
             continue;
         }
-        paths->fenced_by_peer |= efac_path_bit(path);
+        paths->down_by_peer |= efac_path_bit(path);
         if (revoke & efac_path_bit(path)) {
             efac_mr_cache_revoke(&endpoint->rail[path].registrations, IBV_ACCESS_REMOTE_WRITE);
         }
@@ -96,29 +96,29 @@ void efac_handle_fence(efac_endpoint *endpoint, efac_peer *peer, uint32_t fenced
             efac_peer_has_given_up(endpoint, peer);
         }
     }
-    paths->token_due = true;
+    paths->sack_due = true;
 }
 
 /* ---- The sender ---- */
 
-bool efac_paths_acknowledge(efac_peer *peer, uint32_t received)
+bool efac_multirail_acknowledge(efac_peer *peer, uint32_t received)
 {
     if ((int32_t)(received - peer->send_sequence) > 0) {
         return false;
     }
-    if (efac_journal_acknowledge(&peer->paths->journal, received)) {
-        peer->paths->probe_at_us = 0;
+    if (efac_rtx_acknowledge(&peer->paths->rtx, received)) {
+        peer->paths->keepalive_at_us = 0;
     }
     return true;
 }
 
-static efac_entry *replay(void *context, const efac_purged *purged)
+static efac_rtx_entry *replay(void *context, const efac_purged *purged)
 {
     const purging *state = context;
     state->endpoint->counters.replayed_operations++;
-    return purged->entry->kind == EFAC_ENTRY_RDMA
+    return purged->entry->kind == EFAC_RTX_RDMA
                ? efac_stripe_replay_piece(state->endpoint, state->peer, purged->entry)
-               : efac_entry_copy(purged->entry);
+               : efac_rtx_entry_copy(purged->entry);
 }
 
 /* A rank whose own NIC has died says so itself, and so does the end that noticed first. */
@@ -138,53 +138,53 @@ static void warn_of_path(efac_endpoint *endpoint, const efac_peer *peer, unsigne
     endpoint->config.callbacks.notice_about("lost a rail to", peer->name, warning.text);
 }
 
-bool efac_handle_token(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                       const efac_token *token)
+bool efac_handle_sack(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                      const efac_sack *sack)
 {
-    efac_paths *paths = peer->paths;
-    if (!efac_paths_acknowledge(peer, token->received)) {
+    efac_multirail *paths = peer->paths;
+    if (!efac_multirail_acknowledge(peer, sack->received)) {
         return false;
     }
     for (uint8_t path = 0; path < paths->count && !efac_peer_failed(peer); path++) {
         uint8_t bit = efac_path_bit(path);
-        if (!(header->token.fenced & paths->unpurged & bit) || paths->path[path].in_flight > 0) {
+        if (!(header->sack.down & paths->unpurged & bit) || paths->path[path].in_flight > 0) {
             continue;
         }
         paths->unpurged &= ~bit;
-        efac_journal_purge(&paths->journal, path, token, replay, &(purging){endpoint, peer, 0});
+        efac_rtx_purge(&paths->rtx, path, sack, replay, &(purging){endpoint, peer, 0});
         endpoint->counters.failovers++;
-        if (!(header->token.dead_rails & bit)) {
+        if (!(header->sack.dead_rails & bit)) {
             warn_of_path(endpoint, peer, path);
         }
     }
     return true;
 }
 
-void efac_paths_review(efac_endpoint *endpoint, efac_peer *peer)
+void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     if (efac_peer_failed(peer) ||
-        (paths->journal.acknowledged == peer->send_sequence && !paths->unpurged)) {
-        paths->probe_at_us = 0;
+        (paths->rtx.acknowledged == peer->send_sequence && !paths->unpurged)) {
+        paths->keepalive_at_us = 0;
         return;
     }
     uint64_t now = efac_now_us();
-    if (paths->probe_at_us == 0) {
-        paths->patience_us = FIRST_PATIENCE_US;
-    } else if (now < paths->probe_at_us) {
+    if (paths->keepalive_at_us == 0) {
+        paths->timeout_us = FIRST_TIMEOUT_US;
+    } else if (now < paths->keepalive_at_us) {
         return;
     } else {
         /* A probe's completion is what keeps a closing endpoint waiting for a live peer. */
         const efac_config *config = &endpoint->config;
-        size_t most_ms = efac_min(config->probe_interval_ms, config->close_timeout_ms / 2);
-        paths->patience_us = efac_min(2 * paths->patience_us, 1000 * most_ms);
-        paths->fence_sent = 0;
-        efac_probe_peer(endpoint, peer);
+        size_t most_ms = efac_min(config->keepalive_interval_ms, config->close_timeout_ms / 2);
+        paths->timeout_us = efac_min(2 * paths->timeout_us, 1000 * most_ms);
+        paths->path_down_sent = 0;
+        efac_send_keepalive(endpoint, peer);
     }
-    paths->probe_at_us = now + paths->patience_us;
+    paths->keepalive_at_us = now + paths->timeout_us;
 }
 
-static void count_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_entry *entry)
+static void count_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_rtx_entry *entry)
 {
     efac_packet packet = {(const uint8_t *)&entry->header,
                           (uint32_t)(sizeof entry->header + entry->size), peer->entry.handle,
@@ -192,19 +192,19 @@ static void count_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_entr
     efac_packet_lost(endpoint, peer, &packet);
 }
 
-void efac_paths_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer)
+void efac_multirail_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer)
 {
-    EFAC_LIST_FOREACH (link, &peer->paths->journal.entries) {
-        if (efac_entry_at(link)->kind == EFAC_ENTRY_PACKETS) {
-            count_lost(endpoint, peer, efac_entry_at(link));
+    EFAC_LIST_FOREACH (link, &peer->paths->rtx.entries) {
+        if (efac_rtx_entry_at(link)->kind == EFAC_RTX_PACKETS) {
+            count_lost(endpoint, peer, efac_rtx_entry_at(link));
         }
     }
 }
 
-static efac_entry *let_go(void *context, const efac_purged *purged)
+static efac_rtx_entry *let_go(void *context, const efac_purged *purged)
 {
     const purging *state = context;
-    if (purged->entry->kind == EFAC_ENTRY_RDMA) {
+    if (purged->entry->kind == EFAC_RTX_RDMA) {
         efac_stripe_end_piece(state->endpoint, state->peer, purged->entry, state->code);
     } else {
         count_lost(state->endpoint, state->peer, purged->entry);
@@ -212,11 +212,11 @@ static efac_entry *let_go(void *context, const efac_purged *purged)
     return NULL;
 }
 
-void efac_paths_abandon(efac_endpoint *endpoint, efac_peer *peer, int code)
+void efac_multirail_abandon(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
-    efac_journal *journal = &peer->paths->journal;
+    efac_rtx_queue *rtx = &peer->paths->rtx;
     do {
-        efac_journal_purge(journal, EFAC_NO_PATH, NULL, let_go, &(purging){endpoint, peer, code});
+        efac_rtx_purge(rtx, EFAC_NO_PATH, NULL, let_go, &(purging){endpoint, peer, code});
         efac_stripes_finish(endpoint, peer);
-    } while (!efac_list_empty(&journal->entries));
+    } while (!efac_list_empty(&rtx->entries));
 }

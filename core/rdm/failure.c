@@ -66,16 +66,16 @@ bool efac_peer_holds_cause(const efac_peer *peer)
            !efac_failure_is_an_end(peer->failure);
 }
 
-/* Does the send behind this FIRST still wait, or has it failed, for a receipt or for room? */
+/* Does the send behind this EAGER_FIRST still wait, or has it failed, for a receipt or for room? */
 static bool outlasts_its_first(const efac_peer *peer, const efac_header *header, efac_body body)
 {
-    efac_first first;
-    if (efac_body_take(&body, &first, sizeof first) && first.wants_receipt) {
+    efac_eager_first first;
+    if (efac_body_take(&body, &first, sizeof first) && first.wants_ack) {
         return true;
     }
     const efac_peer_work *work = peer->work;
     if (work && !efac_list_empty(&work->sends)) {
-        const efac_outbound *next = EFAC_CONTAINER(work->sends.next, efac_request, link)->outbound;
+        const efac_tx_op *next = EFAC_CONTAINER(work->sends.next, efac_request, link)->tx_op;
         if (next) {
             return next->id == header->sequence;
         }
@@ -103,7 +103,7 @@ static size_t losses_in_batch(const efac_peer *peer, size_t count, efac_body bod
 static size_t completed_sends_in(const efac_peer *peer, const efac_packet *packet)
 {
     efac_packet_type type = efac_packet_type_of(packet);
-    if (type != EFAC_PACKET_EAGER && type != EFAC_PACKET_BATCH && type != EFAC_PACKET_FIRST) {
+    if (type != EFAC_PACKET_EAGER && type != EFAC_PACKET_BATCH && type != EFAC_PACKET_EAGER_FIRST) {
         return 0;
     }
     efac_header header;
@@ -122,7 +122,7 @@ void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packe
 {
     efac_packet_type type = efac_packet_type_of(packet);
     size_t sends = completed_sends_in(peer, packet);
-    if (sends == 0 && type != EFAC_PACKET_FIRST && type != EFAC_PACKET_CHUNK &&
+    if (sends == 0 && type != EFAC_PACKET_EAGER_FIRST && type != EFAC_PACKET_DATA &&
         type != EFAC_PACKET_HEADERLESS) {
         return;
     }
@@ -133,18 +133,18 @@ void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packe
     }
 }
 
-void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel)
+void efac_drop_queued_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy)
 {
-    efac_packet packet = efac_parcel_packet(parcel);
+    efac_packet packet = efac_packet_in_copy(copy);
     efac_packet_lost(endpoint, peer, &packet);
-    efac_list_remove(&parcel->link);
-    free(parcel);
+    efac_list_remove(&copy->link);
+    free(copy);
 }
 
-static void drop_parcels(efac_endpoint *endpoint, efac_peer *peer)
+static void efac_drop_queued_packets(efac_endpoint *endpoint, efac_peer *peer)
 {
-    EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
-        efac_drop_parcel(endpoint, peer, EFAC_CONTAINER(link, efac_parcel, link));
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->packets) {
+        efac_drop_queued_packet(endpoint, peer, EFAC_CONTAINER(link, efac_packet_copy, link));
     }
 }
 
@@ -155,10 +155,10 @@ static size_t fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int co
         efac_request *request =
             EFAC_CONTAINER(efac_list_pop(&peer->work->sends), efac_request, link);
         count += is_a_loss(peer, request->envelope.rank);
-        if (request->outbound) {
+        if (request->tx_op) {
             peer->work->has_cut_send = true;
-            peer->work->cut_send = request->outbound->id;
-            efac_outbound_finish(endpoint, peer, request->outbound, code);
+            peer->work->cut_send = request->tx_op->id;
+            efac_tx_finish(endpoint, peer, request->tx_op, code);
         } else {
             efac_complete_send(endpoint, request, code);
         }
@@ -180,37 +180,37 @@ static void fail_transfers(efac_endpoint *endpoint, efac_peer *peer, int code)
 static size_t fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
     size_t count = 0;
-    for (; !efac_map_empty(&peer->work->outbound); count++) {
-        efac_outbound *outbound = EFAC_CONTAINER(peer->work->outbound.first, efac_outbound, node);
-        efac_outbound_finish(endpoint, peer, outbound, code);
+    for (; !efac_map_empty(&peer->work->tx_op); count++) {
+        efac_tx_op *tx_op = EFAC_CONTAINER(peer->work->tx_op.first, efac_tx_op, node);
+        efac_tx_finish(endpoint, peer, tx_op, code);
     }
     return count;
 }
 
-static bool needs_no_more_from_peer(const efac_inbound *inbound)
+static bool needs_no_more_from_peer(const efac_rx_op *rx_op)
 {
-    if (inbound->phase == EFAC_INBOUND_READING) {
-        return inbound->read.in_flight > 0; /* their completions decide */
+    if (rx_op->phase == EFAC_RX_READING) {
+        return rx_op->read.in_flight > 0; /* their completions decide */
     }
-    if (inbound->phase == EFAC_INBOUND_STRIPED) {
+    if (rx_op->phase == EFAC_RX_STRIPED) {
         return true; /* likewise */
     }
-    return inbound->phase == EFAC_INBOUND_CHUNKS && inbound->arrived == inbound->expected;
+    return rx_op->phase == EFAC_RX_DATA && rx_op->arrived == rx_op->expected;
 }
 
 static void fail_receives(efac_endpoint *endpoint, efac_peer *peer)
 {
-    for (efac_map_node *node = peer->work->inbound.first, *next; node; node = next) {
+    for (efac_map_node *node = peer->work->rx_op.first, *next; node; node = next) {
         next = efac_map_next(node);
-        efac_inbound *inbound = EFAC_CONTAINER(node, efac_inbound, node);
-        if (needs_no_more_from_peer(inbound)) {
+        efac_rx_op *rx_op = EFAC_CONTAINER(node, efac_rx_op, node);
+        if (needs_no_more_from_peer(rx_op)) {
             continue;
         }
-        if (inbound->request) {
+        if (rx_op->request) {
             efac_peer_report_failure(endpoint, peer);
-            efac_inbound_finish(endpoint, inbound, peer->failure);
+            efac_rx_finish(endpoint, rx_op, peer->failure);
         } else {
-            inbound->phase = EFAC_INBOUND_FAILED;
+            rx_op->phase = EFAC_RX_FAILED;
         }
     }
 }
@@ -225,7 +225,7 @@ static void count_lost_sends(efac_endpoint *endpoint, efac_peer *peer, size_t co
 
 void efac_peer_fail_queued(efac_endpoint *endpoint, efac_peer *peer)
 {
-    drop_parcels(endpoint, peer);
+    efac_drop_queued_packets(endpoint, peer);
     fail_transfers(endpoint, peer, peer->failure);
     count_lost_sends(endpoint, peer, fail_queued_sends(endpoint, peer, peer->failure));
 }
@@ -241,16 +241,16 @@ static bool has_had_time_for_last_words(efac_peer *peer)
 
 void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
 {
-    if (efac_peer_failed(peer) && !peer->work->heard_out && has_had_time_for_last_words(peer)) {
-        peer->work->heard_out = true;
+    if (efac_peer_failed(peer) && !peer->work->drained && has_had_time_for_last_words(peer)) {
+        peer->work->drained = true;
         efac_watchdog_fail_receives(endpoint, peer);
     }
     bool may_say_more =
-        peer->link == EFAC_LINK_SRD && may_have_ended(peer->failure) && !peer->work->heard_out;
+        peer->link == EFAC_LINK_SRD && may_have_ended(peer->failure) && !peer->work->drained;
     if (efac_peer_failed(peer) && !may_say_more) {
         efac_peer_fail_queued(endpoint, peer);
-        if (efac_has_paths(peer) && peer->in_flight == 0) {
-            efac_paths_abandon(endpoint, peer, peer->failure);
+        if (efac_is_multirail(peer) && peer->in_flight == 0) {
+            efac_multirail_abandon(endpoint, peer, peer->failure);
         }
         count_lost_sends(endpoint, peer, fail_unanswered_sends(endpoint, peer, peer->failure));
         fail_receives(endpoint, peer);
@@ -268,7 +268,7 @@ static void abandon_paths(efac_endpoint *endpoint, efac_peer *peer)
     peer->obstacles |= EFAC_OBSTACLE_FAILED;
     peer->failure_reported = true;
     fail_transfers(endpoint, peer, -FI_ECANCELED);
-    efac_paths_abandon(endpoint, peer, -FI_ECANCELED);
+    efac_multirail_abandon(endpoint, peer, -FI_ECANCELED);
 }
 
 void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
@@ -277,22 +277,22 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer)
     if (!work) {
         return;
     }
-    drop_parcels(endpoint, peer);
+    efac_drop_queued_packets(endpoint, peer);
     fail_queued_sends(endpoint, peer, -FI_ECANCELED);
     fail_unanswered_sends(endpoint, peer, -FI_ECANCELED);
-    if (efac_has_paths(peer)) {
+    if (efac_is_multirail(peer)) {
         abandon_paths(endpoint, peer);
     }
     fail_transfers(endpoint, peer, -FI_ECANCELED);
     efac_rma_fail_unanswered(endpoint, peer, -FI_ECANCELED);
-    while (!efac_map_empty(&work->inbound)) {
-        efac_inbound *inbound = EFAC_CONTAINER(work->inbound.first, efac_inbound, node);
-        inbound->request = NULL;
-        efac_inbound_finish(endpoint, inbound, -FI_ECANCELED);
+    while (!efac_map_empty(&work->rx_op)) {
+        efac_rx_op *rx_op = EFAC_CONTAINER(work->rx_op.first, efac_rx_op, node);
+        rx_op->request = NULL;
+        efac_rx_finish(endpoint, rx_op, -FI_ECANCELED);
     }
     for (efac_map_node *node = work->early.first, *next; node; node = next) {
         next = efac_map_next(node);
         efac_map_remove(&work->early, node);
-        free(EFAC_CONTAINER(node, efac_parcel, node));
+        free(EFAC_CONTAINER(node, efac_packet_copy, node));
     }
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A peer that cannot be sent to. What it has sent is still delivered. The user hears of it once,
- * and only when something is lost: a peer that finalizes before our HELLO arrives is no error.
+ * and only when something is lost: a peer that finalizes before our HANDSHAKE arrives is no error.
  */
 #ifndef EFAC_RDM_FAILURE_H
 #define EFAC_RDM_FAILURE_H
@@ -23,7 +23,7 @@ void efac_peer_abandon(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Accounts for a packet that will never arrive. */
 void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet);
-void efac_drop_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
+void efac_drop_queued_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy);
 
 /* Does its work hold a cause of failure that has yet to be reported, and cannot be guessed? */
 bool efac_peer_holds_cause(const efac_peer *peer);

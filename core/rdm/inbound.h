@@ -7,21 +7,21 @@
 #include "core/shm/cma.h"
 #include "core/util/copy.h"
 
-typedef enum efac_inbound_phase {
-    EFAC_INBOUND_CHUNKS,    /* CHUNK packets bring the data */
-    EFAC_INBOUND_OFFERED,   /* nothing moves until it is matched */
-    EFAC_INBOUND_STREAMING, /* headerless packets */
-    EFAC_INBOUND_READING,   /* RDMA */
-    EFAC_INBOUND_STRIPED,   /* RDMA over several rails */
-    EFAC_INBOUND_COPYING,   /* CMA */
-    EFAC_INBOUND_FAILED,    /* before it was matched */
-} efac_inbound_phase;
+typedef enum efac_rx_phase {
+    EFAC_RX_DATA,      /* DATA packets bring the data */
+    EFAC_RX_RTS,       /* nothing moves until it is matched */
+    EFAC_RX_STREAMING, /* headerless packets */
+    EFAC_RX_READING,   /* RDMA */
+    EFAC_RX_STRIPED,   /* RDMA over several rails */
+    EFAC_RX_COPYING,   /* CMA */
+    EFAC_RX_FAILED,    /* before it was matched */
+} efac_rx_phase;
 
-typedef struct efac_inbound {
+typedef struct efac_rx_op {
     efac_map_node node;
     uint32_t id;
-    uint8_t phase; /* efac_inbound_phase */
-    bool wants_receipt;
+    uint8_t phase; /* efac_rx_phase */
+    bool wants_ack;
     uint8_t carried; /* bytes in `carry` */
     efac_peer *peer;
     efac_request *request; /* NULL until matched */
@@ -29,7 +29,7 @@ typedef struct efac_inbound {
     size_t expected;       /* how much of it will come */
     size_t arrived;
     uint8_t *staging; /* holds the data of an eager message that began as unexpected */
-    efac_offer offer;
+    efac_rts rts;
     efac_transfer transfer;
     union {
         struct {
@@ -46,25 +46,24 @@ typedef struct efac_inbound {
         efac_device_keys keys;                /* of an offer over several rails */
         uint8_t carry[EFAC_ELEMENT_SIZE_MAX]; /* for a packer: the start of an element */
     };
-} efac_inbound;
+} efac_rx_op;
 
 /* NULL if the peer has a message of that id in progress. */
-efac_inbound *efac_inbound_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
-efac_inbound *efac_inbound_find(const efac_peer *peer, uint32_t id);
+efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
+efac_rx_op *efac_rx_find(const efac_peer *peer, uint32_t id);
 /* Gives a message a buffer of its own, out of the budget. */
-void efac_inbound_stage(efac_endpoint *endpoint, efac_inbound *inbound);
+void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
 /* Gives the message its receive, and sets moving whatever waited for that. */
-void efac_inbound_match(efac_endpoint *endpoint, efac_inbound *inbound, efac_request *request);
+void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request);
 /* Puts data in its place, and finishes with the last. Returns false if it has no place. */
-bool efac_inbound_land(efac_endpoint *endpoint, efac_inbound *inbound, uint64_t offset,
-                       efac_body data);
+bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, efac_body data);
 /* Completes the receive, if there is one, and frees the inbound. */
-void efac_inbound_finish(efac_endpoint *endpoint, efac_inbound *inbound, int status);
+void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
 
 /* A packer takes its data in order only. */
-static inline bool efac_inbound_takes_any_order(const efac_inbound *inbound)
+static inline bool efac_rx_takes_any_order(const efac_rx_op *rx_op)
 {
-    return inbound->staging || (inbound->request && !inbound->request->packer);
+    return rx_op->staging || (rx_op->request && !rx_op->request->packer);
 }
 
 /* Copies a whole message into a receive's buffer, as much as fits. */

@@ -16,9 +16,9 @@ struct efac_message {
     struct efac_index_entry *index_entries;
     int32_t rank;
     int32_t tag;
-    uint32_t stranger; /* the sender's handle, if matching this message should promote it */
+    uint32_t implicit; /* the sender's handle, if matching this message should promote it */
     uint16_t size;     /* of bytes[] */
-    bool whole;        /* bytes[] is the payload; otherwise a pointer to its efac_inbound */
+    bool whole;        /* bytes[] is the payload; otherwise a pointer to its efac_rx_op */
     _Alignas(void *) uint8_t bytes[];
 };
 

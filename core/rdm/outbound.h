@@ -8,14 +8,14 @@
 #include "core/util/copy.h"
 
 /* Why a message is offered rather than sent. */
-typedef enum efac_offer_reason {
-    EFAC_NOT_OFFERED,
-    EFAC_OFFER_LARGE,
-    EFAC_OFFER_THROTTLED, /* by the receiver's budget */
-    EFAC_OFFER_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
-} efac_offer_reason;
+typedef enum efac_rts_reason {
+    EFAC_NO_RTS,
+    EFAC_RTS_LARGE,
+    EFAC_RTS_THROTTLED, /* by the receiver's budget */
+    EFAC_RTS_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
+} efac_rts_reason;
 
-typedef struct efac_outbound {
+typedef struct efac_tx_op {
     efac_map_node node;
     uint32_t id;
     uint32_t stream; /* the immediate of its first headerless chunk, or 0 */
@@ -23,31 +23,30 @@ typedef struct efac_outbound {
     size_t sent;
     size_t size; /* what is to go in packets */
     efac_mr *mr;
-    efac_exposure *exposure; /* in its place, over several rails */
+    efac_registration *registration; /* in its place, over several rails */
     efac_transfer transfer;
-    efac_offer_reason reason;
+    efac_rts_reason reason;
     bool mapped; /* in the peer's `outbound` */
     bool awaits_reply;
     uint8_t carried; /* bytes packed ahead, because a chunk ended inside an element */
     uint8_t carry[EFAC_ELEMENT_SIZE_MAX];
-} efac_outbound;
+} efac_tx_op;
 
 /* Both return false while the link has no room for the envelope. */
-bool efac_outbound_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
-bool efac_outbound_start_offer(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                               efac_offer_reason reason);
+bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
+bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                              efac_rts_reason reason);
 /* Returns true once the last chunk is out. */
-bool efac_outbound_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound);
+bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
 /* For a send that is in no queue. */
-void efac_outbound_finish(efac_endpoint *endpoint, efac_peer *peer, efac_outbound *outbound,
-                          int status);
+void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status);
 
-/* The send behind an OFFER that has had no reply, or NULL. */
-const efac_request *efac_outbound_offered(const efac_peer *peer, uint32_t id);
+/* The send behind an RTS that has had no reply, or NULL. */
+const efac_request *efac_tx_awaiting_rendezvous(const efac_peer *peer, uint32_t id);
 
-/* RECEIPT, READ_DONE, PULL and ASSIST. Returns false for a malformed packet. */
-bool efac_outbound_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                                efac_body body);
+/* SYNC_ACK, FIN, CTS and ASSIST. Returns false for a malformed packet. */
+bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                          efac_body body);
 
 /* In shared memory the reader works on one packet while the next is written, so they are short. */
 #define EFAC_SHM_SHORT_CHUNK (4 * EFAC_KIB)

@@ -10,45 +10,45 @@
 /* From this size, operations take the paths in turn. */
 #define BULK_SIZE (4 * EFAC_KIB)
 
-void efac_paths_open(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address,
-                     unsigned count)
+void efac_multirail_open(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address,
+                         unsigned count)
 {
-    efac_paths *paths = efac_alloc_zeroed(sizeof *paths + count * sizeof paths->path[0]);
-    efac_journal_init(&paths->journal);
+    efac_multirail *paths = efac_alloc_zeroed(sizeof *paths + count * sizeof paths->path[0]);
+    efac_rtx_init(&paths->rtx);
     efac_list_init(&paths->finished_stripes);
     paths->count = (uint8_t)count;
     for (unsigned path = 0; path < count; path++) {
         efac_rail_address remote = efac_address_rail(address, path);
         efac_srd_rail *rail = &endpoint->rail[path];
         paths->path[path].to =
-            (efac_srd_destination){efac_srd_host_get(&rail->hosts, remote.gid),
+            (efac_srd_destination){efac_srd_remote_get(&rail->remotes, remote.gid),
                                    efac_address_qkey(address->incarnation), remote.qpn};
         efac_list_init(&paths->path[path].refused);
         paths->live |= rail->retired ? 0 : efac_path_bit(path);
     }
     peer->paths = paths;
-    peer->obstacles |= EFAC_OBSTACLE_RAILS;
+    peer->obstacles |= EFAC_OBSTACLE_MULTIRAIL;
 }
 
 void efac_path_drop_refused(efac_path *path)
 {
     EFAC_LIST_FOREACH_SAFE (link, &path->refused) {
-        free(EFAC_CONTAINER(link, efac_parcel, link));
+        free(EFAC_CONTAINER(link, efac_packet_copy, link));
     }
     efac_list_init(&path->refused);
 }
 
-void efac_paths_close(efac_endpoint *endpoint, efac_peer *peer)
+void efac_multirail_close(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     for (unsigned path = 0; path < paths->count; path++) {
         efac_path_drop_refused(&paths->path[path]);
-        efac_srd_host_put(&endpoint->rail[path].hosts, paths->path[path].to.host);
+        efac_srd_remote_put(&endpoint->rail[path].remotes, paths->path[path].to.remote);
     }
     free(paths);
 }
 
-uint8_t efac_paths_take_turn(efac_paths *paths, unsigned set)
+uint8_t efac_multirail_take_turn(efac_multirail *paths, unsigned set)
 {
     do {
         paths->turn = (uint8_t)((paths->turn + 1) % paths->count);
@@ -60,13 +60,13 @@ uint8_t efac_paths_take_turn(efac_paths *paths, unsigned set)
 
 static bool connect(efac_endpoint *endpoint, efac_peer *peer, unsigned path)
 {
-    efac_srd_hosts *hosts = &endpoint->rail[path].hosts;
+    efac_srd_remotes *remotes = &endpoint->rail[path].remotes;
     efac_error error;
     int status;
-    while ((status = efac_srd_host_connect(hosts, peer->paths->path[path].to.host, &error)) ==
+    while ((status = efac_srd_remote_connect(remotes, peer->paths->path[path].to.remote, &error)) ==
                -FI_ENOSPC &&
-           !efac_list_empty(&hosts->connected)) {
-        if (!efac_srd_hosts_disconnect_idlest(hosts)) {
+           !efac_list_empty(&remotes->connected)) {
+        if (!efac_srd_remotes_disconnect_idlest(remotes)) {
             efac_back_off(endpoint, peer);
             return false;
         }
@@ -78,13 +78,13 @@ static bool connect(efac_endpoint *endpoint, efac_peer *peer, unsigned path)
     return status == 0;
 }
 
-unsigned efac_paths_admit(efac_endpoint *endpoint, efac_peer *peer)
+unsigned efac_multirail_admit(efac_endpoint *endpoint, efac_peer *peer)
 {
     unsigned admitted = 0;
     for (unsigned path = 0; path < peer->paths->count; path++) {
         if (peer->paths->live & efac_path_bit(path) &&
-            efac_srd_host_try_connect(&endpoint->rail[path].hosts,
-                                      peer->paths->path[path].to.host)) {
+            efac_srd_remote_try_connect(&endpoint->rail[path].remotes,
+                                        peer->paths->path[path].to.remote)) {
             admitted |= efac_path_bit(path);
         }
     }
@@ -95,9 +95,9 @@ static efac_srd_tx *take_slot(efac_endpoint *endpoint, efac_peer *peer, unsigned
                               bool control)
 {
     const efac_path *path = &peer->paths->path[index];
-    if (efac_peer_failed(peer) || path->in_flight >= (control ? 2 : 1) * endpoint->peer_window ||
+    if (efac_peer_failed(peer) || path->in_flight >= (control ? 2 : 1) * endpoint->in_flight_max ||
         (peer->obstacles & EFAC_OBSTACLE_BACKING_OFF && !efac_pause_is_over(peer)) ||
-        (!path->to.host->ah && !connect(endpoint, peer, index))) {
+        (!path->to.remote->ah && !connect(endpoint, peer, index))) {
         return NULL;
     }
     return efac_srd_tx_get(&endpoint->rail[index], size, control);
@@ -118,7 +118,7 @@ void efac_path_release(efac_endpoint *endpoint, efac_peer *peer, unsigned path, 
 {
     peer->in_flight--;
     peer->paths->path[path].in_flight--;
-    efac_srd_host_unuse(&endpoint->rail[path].hosts, peer->paths->path[path].to.host);
+    efac_srd_remote_unuse(&endpoint->rail[path].remotes, peer->paths->path[path].to.remote);
     efac_srd_tx_put(&endpoint->rail[path], tx);
 }
 
@@ -128,58 +128,59 @@ static bool post_refused(efac_endpoint *endpoint, efac_peer *peer, unsigned inde
 {
     efac_path *path = &peer->paths->path[index];
     EFAC_LIST_FOREACH_SAFE (link, &path->refused) {
-        efac_parcel *parcel = EFAC_CONTAINER(link, efac_parcel, link);
-        efac_srd_tx *tx = efac_path_reserve(endpoint, peer, index, parcel->size, true);
+        efac_packet_copy *copy = EFAC_CONTAINER(link, efac_packet_copy, link);
+        efac_srd_tx *tx = efac_path_reserve(endpoint, peer, index, copy->size, true);
         if (!tx) {
             return false;
         }
-        memcpy(efac_srd_tx_bytes(tx), parcel->bytes, parcel->size);
-        tx->immediate = parcel->immediate;
+        memcpy(efac_srd_tx_bytes(tx), copy->bytes, copy->size);
+        tx->immediate = copy->immediate;
         efac_srd_post_send(&endpoint->rail[index], tx, &path->to);
         efac_list_remove(link);
-        free(parcel);
+        free(copy);
     }
     return true;
 }
 
-static efac_header header_of_next_packet(const efac_entry *entry)
+static efac_header header_of_next_packet(const efac_rtx_entry *entry)
 {
     if (entry->posted == 0) {
         return entry->header;
     }
-    size_t offset = (size_t)entry->posted * entry->room - sizeof(efac_first);
-    efac_header header = efac_chunk_header(EFAC_PACKET_CHUNK, entry->header.sequence, offset);
+    size_t offset = (size_t)entry->posted * entry->room - sizeof(efac_eager_first);
+    efac_header header = efac_data_header(EFAC_PACKET_DATA, entry->header.sequence, offset);
     header.sequence = entry->header.sequence + entry->posted;
     return header;
 }
 
-static bool post_packet(efac_endpoint *endpoint, efac_peer *peer, efac_entry *entry)
+static bool post_packet(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *entry)
 {
     efac_header header = header_of_next_packet(entry);
     size_t offset = (size_t)entry->posted * entry->room;
     efac_body body = {entry->body + offset, efac_min(entry->size - offset, entry->room)};
-    size_t size = efac_framed_size(endpoint, entry->introduces, body.size);
-    efac_srd_tx *tx = efac_journal_may_post(&peer->paths->journal, header.sequence)
+    size_t size = efac_framed_size(endpoint, entry->has_conn_header, body.size);
+    efac_srd_tx *tx = efac_rtx_may_post(&peer->paths->rtx, header.sequence)
                           ? efac_path_reserve(endpoint, peer, entry->path, size, true)
                           : NULL;
     if (!tx) {
         return false;
     }
-    efac_frame(endpoint, peer, tx, entry->introduces, header, body);
+    efac_frame(endpoint, peer, tx, entry->has_conn_header, header, body);
     efac_srd_post_send(&endpoint->rail[entry->path], tx, &peer->paths->path[entry->path].to);
     entry->posted++;
     return true;
 }
 
-static uint8_t choose_path(efac_paths *paths, size_t size)
+static uint8_t choose_path(efac_multirail *paths, size_t size)
 {
-    return size >= BULK_SIZE ? efac_paths_take_turn(paths, paths->live) : efac_paths_home(paths);
+    return size >= BULK_SIZE ? efac_multirail_take_turn(paths, paths->live)
+                             : efac_multirail_home(paths);
 }
 
 /* Returns false when out of room. What lies on a failed path is passed over, to await its purge. */
-static bool post_entry(efac_endpoint *endpoint, efac_peer *peer, efac_entry *entry)
+static bool post_entry(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *entry)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     if (entry->posted == entry->requests) {
         return true;
     }
@@ -189,7 +190,7 @@ static bool post_entry(efac_endpoint *endpoint, efac_peer *peer, efac_entry *ent
     if (!(paths->live & efac_path_bit(entry->path))) {
         return true;
     }
-    if (entry->kind == EFAC_ENTRY_RDMA) {
+    if (entry->kind == EFAC_RTX_RDMA) {
         return efac_stripe_post_piece(endpoint, peer, entry);
     }
     while (entry->posted < entry->requests) {
@@ -200,14 +201,14 @@ static bool post_entry(efac_endpoint *endpoint, efac_peer *peer, efac_entry *ent
     return true;
 }
 
-static void post_journal(efac_endpoint *endpoint, efac_peer *peer)
+static void post_rtx_queue(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_journal *journal = &peer->paths->journal;
-    while (!efac_journal_is_posted(journal) && !efac_peer_failed(peer)) {
-        efac_list *link = journal->unposted;
-        journal->unposted = link->next; /* first, since a piece may end instead of being posted */
-        if (!post_entry(endpoint, peer, efac_entry_at(link))) {
-            journal->unposted = link;
+    efac_rtx_queue *rtx = &peer->paths->rtx;
+    while (!efac_rtx_is_posted(rtx) && !efac_peer_failed(peer)) {
+        efac_list *link = rtx->unposted;
+        rtx->unposted = link->next; /* first, since a piece may end instead of being posted */
+        if (!post_entry(endpoint, peer, efac_rtx_entry_at(link))) {
+            rtx->unposted = link;
             return;
         }
     }
@@ -218,28 +219,28 @@ static void ring_and_schedule(efac_endpoint *endpoint, efac_peer *peer)
     for (unsigned path = 0; path < peer->paths->count; path++) {
         efac_srd_ring_doorbell(&endpoint->rail[path]);
     }
-    if (efac_paths_have_backlog(peer->paths)) {
+    if (efac_multirail_have_backlog(peer->paths)) {
         efac_schedule(endpoint, peer);
     }
 }
 
-void efac_paths_advance(efac_endpoint *endpoint, efac_peer *peer)
+void efac_multirail_advance(efac_endpoint *endpoint, efac_peer *peer)
 {
     if (efac_peer_failed(peer)) {
         return;
     }
-    efac_signals_send_due(endpoint, peer);
+    efac_control_send_due(endpoint, peer);
     bool room = true;
     for (unsigned path = 0; path < peer->paths->count; path++) {
         room &= post_refused(endpoint, peer, path);
     }
     if (room) {
-        post_journal(endpoint, peer);
+        post_rtx_queue(endpoint, peer);
     }
     ring_and_schedule(endpoint, peer);
 }
 
-static bool has_refused(const efac_paths *paths)
+static bool has_refused(const efac_multirail *paths)
 {
     for (unsigned path = 0; path < paths->count; path++) {
         if (!efac_list_empty(&paths->path[path].refused)) {
@@ -249,16 +250,16 @@ static bool has_refused(const efac_paths *paths)
     return false;
 }
 
-bool efac_paths_have_backlog(const efac_paths *paths)
+bool efac_multirail_have_backlog(const efac_multirail *paths)
 {
     return !efac_list_empty(&paths->finished_stripes) ||
-           (paths->live && (efac_signals_are_due(paths) || has_refused(paths) ||
-                            !efac_journal_is_posted(&paths->journal)));
+           (paths->live &&
+            (efac_control_is_due(paths) || has_refused(paths) || !efac_rtx_is_posted(&paths->rtx)));
 }
 
-bool efac_paths_are_idle(const efac_paths *paths)
+bool efac_multirail_are_idle(const efac_multirail *paths)
 {
-    return efac_list_empty(&paths->journal.entries) && !efac_paths_have_backlog(paths) &&
+    return efac_list_empty(&paths->rtx.entries) && !efac_multirail_have_backlog(paths) &&
            !(paths->live && paths->unpurged);
 }
 
@@ -267,9 +268,9 @@ bool efac_paths_are_idle(const efac_paths *paths)
 /* A send that is reported complete must have reached the device, so its slot is tried first. */
 static uint8_t path_with_room(efac_endpoint *endpoint, efac_peer *peer, size_t body_size)
 {
-    efac_paths *paths = peer->paths;
-    if (efac_peer_failed(peer) || !efac_journal_is_posted(&paths->journal) || has_refused(paths) ||
-        !efac_journal_may_post(&paths->journal, peer->send_sequence)) {
+    efac_multirail *paths = peer->paths;
+    if (efac_peer_failed(peer) || !efac_rtx_is_posted(&paths->rtx) || has_refused(paths) ||
+        !efac_rtx_may_post(&paths->rtx, peer->send_sequence)) {
         return EFAC_NO_PATH;
     }
     uint8_t turn = paths->turn;
@@ -283,33 +284,33 @@ static uint8_t path_with_room(efac_endpoint *endpoint, efac_peer *peer, size_t b
     return path;
 }
 
-bool efac_paths_begin(efac_endpoint *endpoint, efac_peer *peer, size_t body_size, bool control,
-                      efac_outgoing *outgoing)
+bool efac_multirail_begin(efac_endpoint *endpoint, efac_peer *peer, size_t body_size, bool control,
+                          efac_outgoing *outgoing)
 {
     uint8_t path = control ? EFAC_NO_PATH : path_with_room(endpoint, peer, body_size);
     if (path == EFAC_NO_PATH && !control) {
         return false;
     }
-    efac_entry *entry = efac_entry_new(EFAC_ENTRY_PACKETS, body_size);
+    efac_rtx_entry *entry = efac_rtx_entry_new(EFAC_RTX_PACKETS, body_size);
     entry->path = path;
     *outgoing = (efac_outgoing){entry->body, entry, body_size};
     return true;
 }
 
-uint32_t efac_paths_commit(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
-                           efac_header header)
+uint32_t efac_multirail_commit(efac_endpoint *endpoint, efac_peer *peer,
+                               const efac_outgoing *outgoing, efac_header header)
 {
-    efac_entry *entry = outgoing->slot;
-    entry->introduces = peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;
+    efac_rtx_entry *entry = outgoing->slot;
+    entry->has_conn_header = peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;
     entry->room = (uint32_t)efac_body_max(endpoint, peer);
     entry->requests = (uint32_t)efac_max(efac_divide_up(entry->size, entry->room), 1);
     header.sequence = peer->send_sequence;
     entry->header = header;
     peer->send_sequence += entry->requests;
-    peer->introduced |= entry->introduces;
+    peer->handle_sent |= entry->has_conn_header;
     efac_peer_work_of(endpoint, peer);
-    efac_journal_append(&peer->paths->journal, entry);
-    post_journal(endpoint, peer);
+    efac_rtx_append(&peer->paths->rtx, entry);
+    post_rtx_queue(endpoint, peer);
     ring_and_schedule(endpoint, peer);
     return header.sequence;
 }
@@ -320,10 +321,10 @@ static void handle_refusal(efac_endpoint *endpoint, efac_peer *peer, unsigned pa
 {
     efac_packet packet = efac_packet_in(tx);
     efac_packet_type type = efac_packet_type_of(&packet);
-    if (efac_is_signal(type)) {
-        efac_signal_refused(peer->paths, type);
+    if (efac_is_link_control(type)) {
+        efac_control_refused(peer->paths, type);
     } else if (peer->paths->live & efac_path_bit(path)) {
-        efac_list_append(&peer->paths->path[path].refused, &efac_parcel_of(tx)->link);
+        efac_list_append(&peer->paths->path[path].refused, &efac_packet_copy_of(tx)->link);
         endpoint->counters.rnr_retries++;
     }
     efac_back_off(endpoint, peer);
@@ -346,7 +347,7 @@ void efac_path_completed(efac_endpoint *endpoint, unsigned path, efac_srd_tx *tx
     }
     efac_path_release(endpoint, peer, path, tx);
     endpoint->counters.send_completions++;
-    if (efac_paths_have_backlog(peer->paths)) {
+    if (efac_multirail_have_backlog(peer->paths)) {
         efac_schedule(endpoint, peer);
     }
 }

@@ -73,12 +73,12 @@ static uint32_t handle_without_generation(const efac_peer *peer)
 
 static void set_up_one_rail(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
 {
-    peer->srd =
-        (efac_srd_destination){.host = efac_srd_host_get(&endpoint->rail->hosts, address->gid),
-                               .qkey = efac_address_qkey(address->incarnation),
-                               .qpn = address->qpn};
+    peer->srd = (efac_srd_destination){
+        .remote = efac_srd_remote_get(&endpoint->rail->remotes, address->gid),
+        .qkey = efac_address_qkey(address->incarnation),
+        .qpn = address->qpn};
     if (peer->capabilities & EFAC_SRD_WRITE) {
-        efac_srd_host_name_peer(peer->srd.host, address->qpn, handle_without_generation(peer));
+        efac_srd_remote_name_peer(peer->srd.remote, address->qpn, handle_without_generation(peer));
     }
 }
 
@@ -88,7 +88,7 @@ static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_addr
     peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
     unsigned paths = (unsigned)efac_min(endpoint->rail_count, address->more_rails + 1);
     if (paths > 1) {
-        efac_paths_open(endpoint, peer, address, paths);
+        efac_multirail_open(endpoint, peer, address, paths);
     } else {
         set_up_one_rail(endpoint, peer, address);
     }
@@ -98,7 +98,7 @@ static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_addr
 
 static efac_peer *create(efac_endpoint *endpoint, const efac_address *address, efac_link link)
 {
-    efac_peer *peer = efac_peer_of(efac_av_add_stranger(&endpoint->av, address->incarnation));
+    efac_peer *peer = efac_peer_of(efac_av_add_implicit(&endpoint->av, address->incarnation));
     peer->link = link;
     peer->name = address->name;
     peer->obstacles = EFAC_OBSTACLE_NO_HANDLE;
@@ -133,7 +133,7 @@ int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, 
 
 void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer)
 {
-    if (efac_av_is_stranger(&peer->entry)) {
+    if (efac_av_is_implicit(&peer->entry)) {
         efac_av_promote(&endpoint->av, &peer->entry);
         endpoint->counters.peer_promotions += peer->remote_handle != EFAC_NO_HANDLE;
     }
@@ -144,7 +144,7 @@ efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer)
     efac_peer_work *work = efac_alloc_zeroed(sizeof *work);
     work->peer = peer;
     efac_list_init(&work->waiting);
-    efac_list_init(&work->parcels);
+    efac_list_init(&work->packets);
     efac_list_init(&work->sends);
     efac_list_init(&work->transfers);
     efac_list_append(&endpoint->working, &work->all);
@@ -166,11 +166,11 @@ void efac_peer_end_work(efac_peer *peer)
 bool efac_peer_is_idle(const efac_peer *peer)
 {
     const efac_peer_work *work = peer->work;
-    return !work || (efac_list_empty(&work->parcels) && efac_list_empty(&work->sends) &&
-                     efac_list_empty(&work->transfers) && efac_map_empty(&work->outbound) &&
-                     efac_map_empty(&work->inbound) && efac_map_empty(&work->rma) &&
+    return !work || (efac_list_empty(&work->packets) && efac_list_empty(&work->sends) &&
+                     efac_list_empty(&work->transfers) && efac_map_empty(&work->tx_op) &&
+                     efac_map_empty(&work->rx_op) && efac_map_empty(&work->rma) &&
                      efac_map_empty(&work->early) &&
-                     (!efac_has_paths(peer) || efac_paths_are_idle(peer->paths)));
+                     (!efac_is_multirail(peer) || efac_multirail_are_idle(peer->paths)));
 }
 
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
@@ -178,13 +178,14 @@ void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
     if (peer->work) {
         efac_peer_end_work(peer);
     }
-    if (efac_has_paths(peer)) {
-        efac_paths_close(endpoint, peer);
+    if (efac_is_multirail(peer)) {
+        efac_multirail_close(endpoint, peer);
         return;
     }
     if (peer->link == EFAC_LINK_SRD) {
-        efac_srd_host_forget_peer(peer->srd.host, peer->srd.qpn, handle_without_generation(peer));
-        efac_srd_host_put(&endpoint->rail->hosts, peer->srd.host);
+        efac_srd_remote_forget_peer(peer->srd.remote, peer->srd.qpn,
+                                    handle_without_generation(peer));
+        efac_srd_remote_put(&endpoint->rail->remotes, peer->srd.remote);
         return;
     }
     if (peer->link == EFAC_LINK_SHM && peer->shm.writer) {
@@ -194,9 +195,9 @@ void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
     free(peer->shm.writer);
 }
 
-efac_parcel *efac_parcel_new(size_t size)
+efac_packet_copy *efac_packet_copy_new(size_t size)
 {
-    efac_parcel *parcel = efac_alloc(sizeof *parcel + size);
-    parcel->size = (uint32_t)size;
-    return parcel;
+    efac_packet_copy *copy = efac_alloc(sizeof *copy + size);
+    copy->size = (uint32_t)size;
+    return copy;
 }

@@ -25,7 +25,7 @@ enum efac_obstacle {
     EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants envelopes only */
     EFAC_OBSTACLE_RESETTING = 1 << 5,
     EFAC_OBSTACLE_FAILED = 1 << 6,
-    EFAC_OBSTACLE_RAILS = 1 << 7, /* it has `paths` in place of `srd` */
+    EFAC_OBSTACLE_MULTIRAIL = 1 << 7, /* it has `paths` in place of `srd` */
 };
 
 #define EFAC_CREDIT_BITS 12
@@ -42,7 +42,7 @@ typedef struct efac_peer {
     uint8_t link; /* efac_link */
     union {
         efac_srd_destination srd;
-        struct efac_paths *paths;
+        struct efac_multirail *paths;
         struct {
             efac_shm_writer *writer;
             int32_t segment;
@@ -52,7 +52,7 @@ typedef struct efac_peer {
     uint16_t in_flight; /* work requests */
     uint16_t capabilities;
     bool has_early_packets;
-    bool introduced; /* it has our handle for it, or soon will */
+    bool handle_sent; /* it has our handle for it, or soon will */
     bool told_to_throttle;
     bool failure_reported;
     uint32_t retired_handle; /* its handle for us before the last reset */
@@ -63,7 +63,7 @@ typedef struct efac_peer {
 } efac_peer;
 
 /* A packet copied to ordinary memory, to wait for the link or for its turn. */
-typedef struct efac_parcel {
+typedef struct efac_packet_copy {
     union {
         efac_list link;     /* going out */
         efac_map_node node; /* come early */
@@ -72,7 +72,7 @@ typedef struct efac_parcel {
     uint32_t immediate;
     uint32_t size;
     uint8_t bytes[];
-} efac_parcel;
+} efac_packet_copy;
 
 /* Bulk data on its way, which need not keep its place among the envelopes. */
 typedef struct efac_transfer efac_transfer;
@@ -96,15 +96,15 @@ struct efac_peer_work {
     efac_list all;     /* in the endpoint's `working` */
     efac_list waiting; /* in its `waiting`, while something below is queued */
 
-    efac_list parcels;
+    efac_list packets;
     efac_list sends; /* requests whose packets are not all out, in order */
     efac_list transfers;
     size_t held_bytes; /* of sends that wait only to share a packet */
 
-    efac_map outbound; /* sends that await a reply, by message id */
-    efac_map inbound;  /* receives in progress, by message id */
-    efac_map rma;      /* one-sided operations that await a reply, by id */
-    efac_map early;    /* parcels, by sequence number */
+    efac_map tx_op; /* sends that await a reply, by message id */
+    efac_map rx_op; /* receives in progress, by message id */
+    efac_map rma;   /* one-sided operations that await a reply, by id */
+    efac_map early; /* parcels, by sequence number */
 
     efac_error *unreported; /* why it failed, until that costs the user something */
     uint64_t give_up_at_us; /* on the replies and data of a peer that has failed */
@@ -112,7 +112,7 @@ struct efac_peer_work {
     uint32_t backoff_us;
     uint32_t cut_send; /* the id of the eager send that its failure cut short */
     bool has_cut_send;
-    bool heard_out; /* it has failed, and the links were empty once give_up_at_us had passed */
+    bool drained; /* it has failed, and the links were empty once give_up_at_us had passed */
 };
 
 /*
@@ -129,11 +129,11 @@ efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer);
 bool efac_peer_is_idle(const efac_peer *peer);
 void efac_peer_end_work(efac_peer *peer);
 
-efac_parcel *efac_parcel_new(size_t size);
+efac_packet_copy *efac_packet_copy_new(size_t size);
 
-static inline efac_packet efac_parcel_packet(const efac_parcel *parcel)
+static inline efac_packet efac_packet_in_copy(const efac_packet_copy *copy)
 {
-    return efac_packet_of(parcel->bytes, parcel->size, parcel->immediate);
+    return efac_packet_of(copy->bytes, copy->size, copy->immediate);
 }
 
 static inline efac_peer *efac_peer_of(efac_peer_entry *entry)
@@ -151,9 +151,9 @@ static inline bool efac_peer_failed(const efac_peer *peer)
     return peer->obstacles & EFAC_OBSTACLE_FAILED;
 }
 
-static inline bool efac_has_paths(const efac_peer *peer)
+static inline bool efac_is_multirail(const efac_peer *peer)
 {
-    return peer->obstacles & EFAC_OBSTACLE_RAILS;
+    return peer->obstacles & EFAC_OBSTACLE_MULTIRAIL;
 }
 
 static inline bool efac_peer_has_answered(const efac_peer *peer)
@@ -161,16 +161,16 @@ static inline bool efac_peer_has_answered(const efac_peer *peer)
     return peer->remote_handle != EFAC_NO_HANDLE;
 }
 
-static inline bool efac_peer_has_session(const efac_peer *peer)
+static inline bool efac_peer_has_connection(const efac_peer *peer)
 {
-    return peer->introduced || efac_peer_has_answered(peer);
+    return peer->handle_sent || efac_peer_has_answered(peer);
 }
 
 /* An answer to a reset, or the last packets of a peer that has failed, may be on their way. */
 static inline bool efac_peer_is_awaited(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_RESETTING ||
-           (efac_peer_failed(peer) && peer->work && !peer->work->heard_out);
+           (efac_peer_failed(peer) && peer->work && !peer->work->drained);
 }
 
 static inline bool efac_peer_is_quiet(const efac_peer *peer)

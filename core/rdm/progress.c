@@ -14,9 +14,9 @@
 #include "core/rdm/watchdog.h"
 #include "core/srd/receive.h"
 
-#define CALLS_BETWEEN_CHORES 64
-#define CHORES_BETWEEN_CLOCK_READINGS 4
-#define PEERS_PER_CHORES 16
+#define CALLS_PER_PERIOD 64
+#define PERIODS_PER_CLOCK_READING 4
+#define PEERS_PER_PERIOD 16
 
 EFAC_COLD _Noreturn static void report_damage(void)
 {
@@ -151,7 +151,7 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
     efac_list *working = &endpoint->working;
     const efac_list *last = working->prev;
     bool done = efac_list_empty(working);
-    for (unsigned count = 0; count < PEERS_PER_CHORES && !done; count++) {
+    for (unsigned count = 0; count < PEERS_PER_PERIOD && !done; count++) {
         efac_peer *peer = EFAC_CONTAINER(working->next, efac_peer_work, all)->peer;
         done = working->next == last;
         efac_list_move_to_end(working, working->next);
@@ -159,8 +159,8 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
             efac_peer_end_work(peer);
             continue;
         }
-        if (efac_has_paths(peer)) {
-            efac_paths_review(endpoint, peer);
+        if (efac_is_multirail(peer)) {
+            efac_multirail_review(endpoint, peer);
         }
         if (links_are_empty) {
             efac_peer_check_on(endpoint, peer);
@@ -169,18 +169,18 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
 }
 
 /* What need not be done on every call, and must not be done in the middle of a packet. */
-EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint, bool links_are_empty)
+EFAC_NOINLINE static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
 {
-    endpoint->calls_until_chores = CALLS_BETWEEN_CHORES;
+    endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
     if (!endpoint->poll_device) {
         poll_each_rail(endpoint);
     }
-    efac_rails_do_chores(endpoint);
-    if (endpoint->rail && ++endpoint->watchdog.chores % CHORES_BETWEEN_CLOCK_READINGS == 0) {
+    efac_rails_review(endpoint);
+    if (endpoint->rail && ++endpoint->watchdog.periods % PERIODS_PER_CLOCK_READING == 0) {
         efac_watchdog_sweep(endpoint);
     }
     efac_budget_review(endpoint);
-    efac_evict_strangers(endpoint);
+    efac_evict_implicit_peers(endpoint);
     efac_departures_review(endpoint);
     review_busy_peers(endpoint, links_are_empty);
 }
@@ -188,8 +188,8 @@ EFAC_NOINLINE static void do_chores(efac_endpoint *endpoint, bool links_are_empt
 EFAC_INLINE int progress(efac_endpoint *endpoint)
 {
     int count = poll_links(endpoint);
-    if (EFAC_UNLIKELY(endpoint->calls_until_chores-- <= 1)) {
-        do_chores(endpoint, count == 0);
+    if (EFAC_UNLIKELY(endpoint->calls_until_periodic_work-- <= 1)) {
+        do_periodic_work(endpoint, count == 0);
     }
     if (!efac_list_empty(&endpoint->waiting)) {
         efac_flush_waiting(endpoint);

@@ -8,7 +8,7 @@
 #include "core/srd/choice.h"
 
 /* One peer may take this share of a send queue. */
-#define PEER_WINDOW_DIVISOR 4
+#define IN_FLIGHT_DIVISOR 4
 
 static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic *nic)
 {
@@ -60,7 +60,7 @@ static int open_each(efac_endpoint *endpoint, efac_srd_nics *nics, const uint8_t
             return status;
         }
         if (config->expect_remote_peers && config->local_ranks > 1) {
-            efac_srd_hosts_reserve_one(&rail->hosts);
+            efac_srd_remotes_reserve_one(&rail->remotes);
         }
     }
     return 0;
@@ -97,7 +97,7 @@ int efac_rails_open(efac_endpoint *endpoint, efac_error *error)
         *error = endpoint->why_no_device;
         return status == -FI_EINVAL || status == -FI_ENODATA ? status : 0;
     }
-    endpoint->peer_window = (uint32_t)efac_divide_up(endpoint->rail->sq_depth, PEER_WINDOW_DIVISOR);
+    endpoint->in_flight_max = (uint32_t)efac_divide_up(endpoint->rail->sq_depth, IN_FLIGHT_DIVISOR);
     publish(endpoint);
     if (endpoint->config.expect_remote_peers) {
         efac_start_polling_device(endpoint);
@@ -121,7 +121,7 @@ void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail, unsign
 {
     if (!rail->failure) {
         rail->failure = (uint8_t)status;
-        endpoint->calls_until_chores = 1;
+        endpoint->calls_until_periodic_work = 1;
     }
 }
 
@@ -152,12 +152,13 @@ static void announce(efac_endpoint *endpoint, const efac_srd_rail *rail)
 static void cut_off(efac_endpoint *endpoint, efac_peer *peer, unsigned index)
 {
     const efac_srd_rail *rail = &endpoint->rail[index];
-    if (peer->link != EFAC_LINK_SRD || index >= (efac_has_paths(peer) ? peer->paths->count : 1U)) {
+    if (peer->link != EFAC_LINK_SRD ||
+        index >= (efac_is_multirail(peer) ? peer->paths->count : 1U)) {
         return;
     }
     /* With no rail left, one error has spoken for all peers. */
     peer->failure_reported |= !has_rail_left(endpoint);
-    if (efac_has_paths(peer)) {
+    if (efac_is_multirail(peer)) {
         efac_path_fail(endpoint, peer, index, rail->failure);
     } else {
         efac_fail_peer_with_status(endpoint, peer, rail, rail->failure);
@@ -166,7 +167,7 @@ static void cut_off(efac_endpoint *endpoint, efac_peer *peer, unsigned index)
 
 void efac_rails_check_new_peer(efac_endpoint *endpoint, efac_peer *peer)
 {
-    if (efac_has_paths(peer) ? !peer->paths->live : endpoint->rail->retired) {
+    if (efac_is_multirail(peer) ? !peer->paths->live : endpoint->rail->retired) {
         efac_fail_peer_with_status(endpoint, peer, endpoint->rail, endpoint->rail->failure);
     }
 }
@@ -191,7 +192,7 @@ static void retire(efac_endpoint *endpoint, unsigned index)
     }
 }
 
-void efac_rails_do_chores(efac_endpoint *endpoint)
+void efac_rails_review(efac_endpoint *endpoint)
 {
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
         efac_srd_rail *rail = &endpoint->rail[index];

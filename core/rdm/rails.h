@@ -12,7 +12,7 @@ void efac_rails_close(efac_endpoint *endpoint);
 /* Only marks the rail. The next chores retire it, when no completion of it is half handled. */
 EFAC_COLD void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail,
                                       unsigned status);
-void efac_rails_do_chores(efac_endpoint *endpoint);
+void efac_rails_review(efac_endpoint *endpoint);
 /* Fails a new peer of the device if no rail to it is left. */
 void efac_rails_check_new_peer(efac_endpoint *endpoint, efac_peer *peer);
 

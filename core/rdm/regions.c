@@ -12,10 +12,10 @@ static efac_region *find(const efac_regions *regions, uint32_t number)
     return region && region->key.region == number ? region : NULL;
 }
 
-bool efac_regions_allow(const efac_regions *regions, const efac_rma_target *target)
+bool efac_regions_allow(const efac_regions *regions, const efac_rma_range *range)
 {
-    const efac_region *region = find(regions, target->region);
-    return region && efac_key_allows(&region->key, target);
+    const efac_region *region = find(regions, range->region);
+    return region && efac_key_allows(&region->key, range);
 }
 
 static efac_region *take_slot(efac_regions *regions)
@@ -36,7 +36,7 @@ static efac_region *take_slot(efac_regions *regions)
     return &regions->slots[regions->count++];
 }
 
-static void offer_to_device(efac_endpoint *endpoint, efac_region *region)
+static void register_with_device(efac_endpoint *endpoint, efac_region *region)
 {
     efac_key *key = &region->key;
     unsigned served = (endpoint->address.capabilities & EFAC_SRD_READ ? EFAC_REMOTE_READ : 0) |
@@ -47,8 +47,8 @@ static void offer_to_device(efac_endpoint *endpoint, efac_region *region)
     }
     unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
     access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
-    key->device = efac_expose_window(endpoint, &region->exposure, (void *)(uintptr_t)key->base,
-                                     key->size, access);
+    key->device = efac_register_window(endpoint, &region->registration,
+                                       (void *)(uintptr_t)key->base, key->size, access);
     key->device_access = key->device.rails ? served : 0;
 }
 
@@ -62,7 +62,7 @@ int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned acc
                                         .region = region->key.region,
                                         .access = access}};
         if (endpoint->poll_device) {
-            offer_to_device(endpoint, region);
+            register_with_device(endpoint, region);
         }
         *key = region->key;
     }
@@ -76,7 +76,7 @@ void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
     efac_regions *regions = &endpoint->regions;
     efac_region *region = find(regions, key->region);
     if (region) {
-        efac_conceal(endpoint, &region->exposure);
+        efac_deregister_buffer(endpoint, &region->registration);
         *region =
             (efac_region){.key.region = key->region + SLOTS, .next_free = regions->first_free};
         regions->first_free = key->region % SLOTS + 1;
@@ -89,10 +89,10 @@ void efac_admit(efac_endpoint *endpoint, fi_addr_t address)
     efac_lock(endpoint);
     efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
     bool has_rdma = peer && peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE);
-    if (has_rdma && efac_has_paths(peer)) {
-        efac_paths_admit(endpoint, peer);
+    if (has_rdma && efac_is_multirail(peer)) {
+        efac_multirail_admit(endpoint, peer);
     } else if (has_rdma) {
-        efac_srd_host_try_connect(&endpoint->rail->hosts, peer->srd.host);
+        efac_srd_remote_try_connect(&endpoint->rail->remotes, peer->srd.remote);
     }
     efac_unlock(endpoint);
 }

@@ -8,7 +8,7 @@
 
 typedef struct efac_region {
     efac_key key; /* its access is 0 in a free slot */
-    efac_exposure exposure;
+    efac_registration registration;
     uint32_t next_free; /* a slot number plus 1 */
 } efac_region;
 
@@ -20,7 +20,7 @@ typedef struct efac_regions {
 } efac_regions;
 
 /* Is this operation inside a region that is registered for it now? */
-bool efac_regions_allow(const efac_regions *regions, const efac_rma_target *target);
+bool efac_regions_allow(const efac_regions *regions, const efac_rma_range *range);
 
 static inline unsigned efac_access_for(uint32_t operation)
 {
@@ -30,11 +30,11 @@ static inline unsigned efac_access_for(uint32_t operation)
     return operation == EFAC_GET ? EFAC_REMOTE_READ : EFAC_REMOTE_ATOMIC;
 }
 
-static inline bool efac_key_allows(const efac_key *key, const efac_rma_target *target)
+static inline bool efac_key_allows(const efac_key *key, const efac_rma_range *range)
 {
-    uint64_t offset = target->address - key->base;
-    return key->access & efac_access_for(target->operation) && target->address >= key->base &&
-           offset <= key->size && target->size <= key->size - offset;
+    uint64_t offset = range->address - key->base;
+    return key->access & efac_access_for(range->operation) && range->address >= key->base &&
+           offset <= key->size && range->size <= key->size - offset;
 }
 
 #endif

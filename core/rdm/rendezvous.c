@@ -10,9 +10,9 @@
 /* Below this, a second system call costs more than a second core saves. */
 #define SHARED_COPY_SIZE_MIN (32 * EFAC_KIB)
 
-static efac_inbound *inbound_of(efac_transfer *transfer)
+static efac_rx_op *rx_op_of(efac_transfer *transfer)
 {
-    return EFAC_CONTAINER(transfer, efac_inbound, transfer);
+    return EFAC_CONTAINER(transfer, efac_rx_op, transfer);
 }
 
 static uint32_t stream_slot(uint32_t immediate)
@@ -20,20 +20,20 @@ static uint32_t stream_slot(uint32_t immediate)
     return immediate / (STREAM_CHUNKS * STREAM_GENERATIONS) % EFAC_STREAM_SLOTS;
 }
 
-void efac_rendezvous_release(efac_endpoint *endpoint, efac_inbound *inbound, int status)
+void efac_rendezvous_release(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 {
-    if (inbound->phase == EFAC_INBOUND_STREAMING) {
-        uint32_t slot = stream_slot(inbound->stream.immediate);
+    if (rx_op->phase == EFAC_RX_STREAMING) {
+        uint32_t slot = stream_slot(rx_op->stream.immediate);
         endpoint->streams.receives[slot] = NULL;
         /* A failed stream's chunks may come yet, so its slot is never given out again. */
         endpoint->streams.taken[slot] = status != 0;
-        free(inbound->stream.seen);
-    } else if (inbound->phase == EFAC_INBOUND_READING) {
-        efac_mr_release(&endpoint->rail->registrations, inbound->read.mr);
-    } else if (inbound->phase == EFAC_INBOUND_COPYING) {
-        endpoint->inbox.job_in_use[inbound->copy.shared - endpoint->inbox.segment->jobs] = false;
+        free(rx_op->stream.seen);
+    } else if (rx_op->phase == EFAC_RX_READING) {
+        efac_mr_release(&endpoint->rail->registrations, rx_op->read.mr);
+    } else if (rx_op->phase == EFAC_RX_COPYING) {
+        endpoint->inbox.job_in_use[rx_op->copy.shared - endpoint->inbox.segment->jobs] = false;
     }
-    inbound->phase = EFAC_INBOUND_CHUNKS;
+    rx_op->phase = EFAC_RX_DATA;
 }
 
 /* Takes a free slot, searching from `start`. Returns `count` when there is none. */
@@ -51,13 +51,13 @@ static uint32_t take_slot(bool *taken, uint32_t count, uint32_t start)
 
 /* ---- Streaming ---- */
 
-/* Returns the stream's immediate, or 0 if the data must come in CHUNK packets. */
-static uint32_t open_stream(efac_endpoint *endpoint, efac_inbound *inbound)
+/* Returns the stream's immediate, or 0 if the data must come in DATA packets. */
+static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_streams *streams = &endpoint->streams;
-    size_t chunks = efac_divide_up(inbound->expected, inbound->peer->packet_max);
-    if (inbound->peer->link != EFAC_LINK_SRD || efac_has_paths(inbound->peer) ||
-        inbound->request->packer || chunks > STREAM_CHUNKS) {
+    size_t chunks = efac_divide_up(rx_op->expected, rx_op->peer->packet_max);
+    if (rx_op->peer->link != EFAC_LINK_SRD || efac_is_multirail(rx_op->peer) ||
+        rx_op->request->packer || chunks > STREAM_CHUNKS) {
         return 0;
     }
     uint32_t slot = take_slot(streams->taken, EFAC_STREAM_SLOTS, streams->opened);
@@ -65,72 +65,71 @@ static uint32_t open_stream(efac_endpoint *endpoint, efac_inbound *inbound)
         return 0;
     }
     uint32_t generation = streams->opened++ / EFAC_STREAM_SLOTS % STREAM_GENERATIONS;
-    streams->receives[slot] = inbound;
-    inbound->phase = EFAC_INBOUND_STREAMING;
-    inbound->stream.seen = efac_alloc_zeroed(efac_divide_up(chunks, 8));
-    inbound->stream.immediate =
+    streams->receives[slot] = rx_op;
+    rx_op->phase = EFAC_RX_STREAMING;
+    rx_op->stream.seen = efac_alloc_zeroed(efac_divide_up(chunks, 8));
+    rx_op->stream.immediate =
         EFAC_IMMEDIATE_HEADERLESS | (slot * STREAM_GENERATIONS + generation) * STREAM_CHUNKS;
-    return inbound->stream.immediate;
+    return rx_op->stream.immediate;
 }
 
-static void pull(efac_endpoint *endpoint, efac_inbound *inbound)
+static void send_cts(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_list_detach(&inbound->transfer.link);
-    efac_rendezvous_release(endpoint, inbound, 0);
-    efac_pull request = {.size = inbound->expected, .stream = open_stream(endpoint, inbound)};
-    efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_PULL, inbound->id, &request,
-                    sizeof request);
+    efac_list_detach(&rx_op->transfer.link);
+    efac_rendezvous_release(endpoint, rx_op, 0);
+    efac_cts request = {.size = rx_op->expected, .stream = open_stream(endpoint, rx_op)};
+    efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_CTS, rx_op->id, &request, sizeof request);
 }
 
 bool efac_rendezvous_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
 {
     uint32_t chunk = packet->immediate % STREAM_CHUNKS;
-    efac_inbound *inbound = endpoint->streams.receives[stream_slot(packet->immediate)];
+    efac_rx_op *rx_op = endpoint->streams.receives[stream_slot(packet->immediate)];
     endpoint->counters.headerless_packets++;
-    if (!inbound || inbound->stream.immediate != packet->immediate - chunk) {
+    if (!rx_op || rx_op->stream.immediate != packet->immediate - chunk) {
         endpoint->counters.stale_packets++;
         return true;
     }
-    size_t chunk_size = inbound->peer->packet_max;
+    size_t chunk_size = rx_op->peer->packet_max;
     size_t offset = chunk * chunk_size;
-    if (offset >= inbound->expected ||
-        packet->size != efac_min(chunk_size, inbound->expected - offset)) {
+    if (offset >= rx_op->expected ||
+        packet->size != efac_min(chunk_size, rx_op->expected - offset)) {
         return false;
     }
-    uint8_t *seen = &inbound->stream.seen[chunk / 8];
+    uint8_t *seen = &rx_op->stream.seen[chunk / 8];
     if (*seen & 1U << chunk % 8) {
         endpoint->counters.duplicate_packets++;
         return true;
     }
     *seen |= 1U << chunk % 8;
-    return efac_inbound_land(endpoint, inbound, offset, (efac_body){packet->bytes, packet->size});
+    return efac_rx_land(endpoint, rx_op, offset, (efac_body){packet->bytes, packet->size});
 }
 
 /* ---- Fetching ---- */
 
-static void finish_fetch(efac_endpoint *endpoint, efac_inbound *inbound)
+static void finish_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_READ_DONE, inbound->id, NULL, 0);
-    efac_inbound_finish(endpoint, inbound, 0);
+    efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_FIN, rx_op->id, NULL, 0);
+    efac_rx_finish(endpoint, rx_op, 0);
 }
 
 static void advance_reads(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_inbound *inbound = inbound_of(transfer);
-    while (inbound->read.posted < inbound->expected) {
+    efac_rx_op *rx_op = rx_op_of(transfer);
+    while (rx_op->read.posted < rx_op->expected) {
         efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer, false);
         if (!tx) {
             return;
         }
-        size_t offset = inbound->read.posted;
-        size_t size = efac_min(inbound->expected - offset, endpoint->rail->device.max_rdma_size);
-        efac_srd_rdma read = {.local = {(uintptr_t)inbound->request->buffer + offset,
-                                        (uint32_t)size, inbound->read.mr->local_key},
-                              .remote_address = inbound->offer.address + offset,
-                              .remote_key = inbound->offer.key};
+        size_t offset = rx_op->read.posted;
+        size_t size = efac_min(rx_op->expected - offset, endpoint->rail->device.max_rdma_size);
+        efac_srd_rdma read = {.local = {(uintptr_t)rx_op->request->buffer + offset, (uint32_t)size,
+                                        rx_op->read.mr->local_key},
+                              .remote_address = rx_op->rts.address + offset,
+                              .remote_key = rx_op->rts.key};
         efac_srd_post_read(endpoint->rail, tx, &peer->srd, &read);
-        inbound->read.posted += size;
-        inbound->read.in_flight++;
+        rx_op->read.posted += size;
+        rx_op->read.in_flight++;
     }
     efac_list_detach(&transfer->link);
 }
@@ -139,90 +138,90 @@ static void read_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_
                            unsigned status)
 {
     efac_transfer *transfer = tx->rdma_context;
-    efac_inbound *inbound = inbound_of(transfer);
-    if (status != EFAC_SRD_OK && inbound->read.status == EFAC_SRD_OK) {
-        inbound->read.status = status;
+    efac_rx_op *rx_op = rx_op_of(transfer);
+    if (status != EFAC_SRD_OK && rx_op->read.status == EFAC_SRD_OK) {
+        rx_op->read.status = status;
         efac_list_detach(&transfer->link);
     }
-    if (--inbound->read.in_flight > 0) {
+    if (--rx_op->read.in_flight > 0) {
         return;
     }
-    if (inbound->read.status == EFAC_SRD_OK && inbound->read.posted == inbound->expected) {
-        finish_fetch(endpoint, inbound);
+    if (rx_op->read.status == EFAC_SRD_OK && rx_op->read.posted == rx_op->expected) {
+        finish_fetch(endpoint, rx_op);
     } else if (efac_peer_failed(peer)) {
         efac_peer_report_failure(endpoint, peer);
-        efac_inbound_finish(endpoint, inbound, peer->failure);
-    } else if (inbound->read.status != EFAC_SRD_OK) {
+        efac_rx_finish(endpoint, rx_op, peer->failure);
+    } else if (rx_op->read.status != EFAC_SRD_OK) {
         endpoint->counters.rdma_fallbacks++;
-        pull(endpoint, inbound);
+        send_cts(endpoint, rx_op);
     }
 }
 
 static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
 {
-    efac_inbound *inbound = context;
+    efac_rx_op *rx_op = context;
     if (status == 0) {
-        finish_fetch(endpoint, inbound);
+        finish_fetch(endpoint, rx_op);
     } else if (status == -FI_EAGAIN) {
-        pull(endpoint, inbound);
+        send_cts(endpoint, rx_op);
     } else if (status != -FI_ECANCELED) { /* a closing endpoint leaves the receive alone */
         efac_peer_report_failure(endpoint, peer);
-        efac_inbound_finish(endpoint, inbound, status);
+        efac_rx_finish(endpoint, rx_op, status);
     }
 }
 
-static bool start_stripe(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool start_stripe(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_stripe_order order = {.local = inbound->request->buffer,
-                               .size = inbound->expected,
-                               .remote = inbound->offer.address,
-                               .keys = inbound->keys,
+    efac_stripe_order order = {.local = rx_op->request->buffer,
+                               .size = rx_op->expected,
+                               .remote = rx_op->rts.address,
+                               .keys = rx_op->keys,
                                .done = stripe_done,
-                               .context = inbound};
-    inbound->phase = EFAC_INBOUND_STRIPED;
-    return efac_stripe_start(endpoint, inbound->peer, &order);
+                               .context = rx_op};
+    rx_op->phase = EFAC_RX_STRIPED;
+    return efac_stripe_start(endpoint, rx_op->peer, &order);
 }
 
-static bool start_reads(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool start_reads(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     static const efac_transfer_methods methods = {.advance = advance_reads,
                                                   .rdma_completed = read_completed};
-    if (!(inbound->peer->capabilities & EFAC_SRD_READ)) {
+    if (!(rx_op->peer->capabilities & EFAC_SRD_READ)) {
         return false;
     }
-    if (efac_has_paths(inbound->peer)) {
-        return start_stripe(endpoint, inbound);
+    if (efac_is_multirail(rx_op->peer)) {
+        return start_stripe(endpoint, rx_op);
     }
-    efac_mr *mr = efac_mr_acquire(&endpoint->rail->registrations, inbound->request->buffer,
-                                  inbound->expected, IBV_ACCESS_LOCAL_WRITE);
+    efac_mr *mr = efac_mr_acquire(&endpoint->rail->registrations, rx_op->request->buffer,
+                                  rx_op->expected, IBV_ACCESS_LOCAL_WRITE);
     if (!mr) {
         endpoint->counters.rdma_fallbacks++;
         return false;
     }
-    inbound->phase = EFAC_INBOUND_READING;
-    inbound->read.mr = mr;
-    efac_queue_transfer(endpoint, inbound->peer, &inbound->transfer, &methods);
+    rx_op->phase = EFAC_RX_READING;
+    rx_op->read.mr = mr;
+    efac_queue_transfer(endpoint, rx_op->peer, &rx_op->transfer, &methods);
     return true;
 }
 
-static efac_cma_span span_of(const efac_inbound *inbound)
+static efac_cma_span span_of(const efac_rx_op *rx_op)
 {
-    return (efac_cma_span){inbound->request->buffer, inbound->offer.address, inbound->expected};
+    return (efac_cma_span){rx_op->request->buffer, rx_op->rts.address, rx_op->expected};
 }
 
 static void advance_copy(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_inbound *inbound = inbound_of(transfer);
-    efac_cma_outcome outcome = efac_cma_job_advance(
-        &inbound->copy, peer->shm.writer, span_of(inbound), &endpoint->counters.cma_bytes);
+    efac_rx_op *rx_op = rx_op_of(transfer);
+    efac_cma_outcome outcome = efac_cma_job_advance(&rx_op->copy, peer->shm.writer, span_of(rx_op),
+                                                    &endpoint->counters.cma_bytes);
     if (outcome == EFAC_CMA_DONE) {
-        finish_fetch(endpoint, inbound);
+        finish_fetch(endpoint, rx_op);
     } else if (outcome == EFAC_CMA_FAILED) {
-        pull(endpoint, inbound);
+        send_cts(endpoint, rx_op);
     }
 }
 
-static bool start_shared_copy(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool start_shared_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     static const efac_transfer_methods methods = {.advance = advance_copy};
     efac_inbox *inbox = &endpoint->inbox;
@@ -230,13 +229,12 @@ static bool start_shared_copy(efac_endpoint *endpoint, efac_inbound *inbound)
     if (job == EFAC_SHM_JOBS) {
         return false;
     }
-    efac_assist assist = {inbound->expected, (uintptr_t)inbound->request->buffer, job,
+    efac_assist assist = {rx_op->expected, (uintptr_t)rx_op->request->buffer, job,
                           ++inbox->job_serial};
-    inbound->phase = EFAC_INBOUND_COPYING;
-    efac_cma_job_start(&inbound->copy, &inbox->segment->jobs[job], assist.serial, assist.size);
-    efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_ASSIST, inbound->id, &assist,
-                    sizeof assist);
-    efac_queue_transfer(endpoint, inbound->peer, &inbound->transfer, &methods);
+    rx_op->phase = EFAC_RX_COPYING;
+    efac_cma_job_start(&rx_op->copy, &inbox->segment->jobs[job], assist.serial, assist.size);
+    efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_ASSIST, rx_op->id, &assist, sizeof assist);
+    efac_queue_transfer(endpoint, rx_op->peer, &rx_op->transfer, &methods);
     return true;
 }
 
@@ -245,75 +243,75 @@ static bool may_copy_from(const efac_endpoint *endpoint, efac_shm_writer *sender
     return endpoint->config.cma && sender && efac_cma_usable(sender);
 }
 
-static bool start_copy(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool start_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_shm_writer *sender = inbound->peer->shm.writer;
+    efac_shm_writer *sender = rx_op->peer->shm.writer;
     if (!may_copy_from(endpoint, sender)) {
         return false;
     }
-    if (inbound->expected >= SHARED_COPY_SIZE_MIN && start_shared_copy(endpoint, inbound)) {
+    if (rx_op->expected >= SHARED_COPY_SIZE_MIN && start_shared_copy(endpoint, rx_op)) {
         return true;
     }
-    if (!efac_cma_read(sender, span_of(inbound), &endpoint->counters.cma_bytes)) {
+    if (!efac_cma_read(sender, span_of(rx_op), &endpoint->counters.cma_bytes)) {
         return false;
     }
-    finish_fetch(endpoint, inbound);
+    finish_fetch(endpoint, rx_op);
     return true;
 }
 
 /* The address comes from our own send, which is checked rather than the packet. */
-static bool copy_from_self(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool copy_from_self(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    const efac_request *send = efac_outbound_offered(inbound->peer, inbound->id);
-    if (!send || send->packer || send->size < inbound->expected) {
+    const efac_request *send = efac_tx_awaiting_rendezvous(rx_op->peer, rx_op->id);
+    if (!send || send->packer || send->size < rx_op->expected) {
         return false;
     }
-    memmove(inbound->request->buffer, send->buffer, inbound->expected);
-    finish_fetch(endpoint, inbound);
+    memmove(rx_op->request->buffer, send->buffer, rx_op->expected);
+    finish_fetch(endpoint, rx_op);
     return true;
 }
 
-static bool fetch(efac_endpoint *endpoint, efac_inbound *inbound)
+static bool fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    if (inbound->offer.address == 0 || inbound->request->packer) {
+    if (rx_op->rts.address == 0 || rx_op->request->packer) {
         return false;
     }
-    switch (inbound->peer->link) {
+    switch (rx_op->peer->link) {
     case EFAC_LINK_SRD:
-        return start_reads(endpoint, inbound);
+        return start_reads(endpoint, rx_op);
     case EFAC_LINK_SHM:
-        return start_copy(endpoint, inbound);
+        return start_copy(endpoint, rx_op);
     default:
-        return copy_from_self(endpoint, inbound);
+        return copy_from_self(endpoint, rx_op);
     }
 }
 
 /* If the copy fails, packets fill the same buffer. */
-void efac_rendezvous_stage(efac_endpoint *endpoint, efac_inbound *inbound)
+void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_inbound_stage(endpoint, inbound);
-    efac_shm_writer *sender = inbound->peer->shm.writer;
-    efac_cma_span span = {inbound->staging, inbound->offer.address, inbound->expected};
+    efac_rx_stage(endpoint, rx_op);
+    efac_shm_writer *sender = rx_op->peer->shm.writer;
+    efac_cma_span span = {rx_op->staging, rx_op->rts.address, rx_op->expected};
     if (!may_copy_from(endpoint, sender) ||
         !efac_cma_read(sender, span, &endpoint->counters.cma_bytes)) {
-        pull(endpoint, inbound);
-    } else if (inbound->request) {
-        finish_fetch(endpoint, inbound);
+        send_cts(endpoint, rx_op);
+    } else if (rx_op->request) {
+        finish_fetch(endpoint, rx_op);
     } else {
-        inbound->phase = EFAC_INBOUND_CHUNKS;
-        inbound->arrived = inbound->size;
-        efac_send_reply(endpoint, inbound->peer, EFAC_PACKET_READ_DONE, inbound->id, NULL, 0);
+        rx_op->phase = EFAC_RX_DATA;
+        rx_op->arrived = rx_op->size;
+        efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_FIN, rx_op->id, NULL, 0);
     }
 }
 
-void efac_rendezvous_start(efac_endpoint *endpoint, efac_inbound *inbound)
+void efac_rendezvous_start(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    inbound->expected = efac_min(inbound->size, inbound->request->size);
-    if (inbound->expected == 0) {
-        finish_fetch(endpoint, inbound);
-    } else if (inbound->offer.eager && inbound->request->packer) {
-        efac_rendezvous_stage(endpoint, inbound); /* a pull would wait for the sender's next call */
-    } else if (!fetch(endpoint, inbound)) {
-        pull(endpoint, inbound);
+    rx_op->expected = efac_min(rx_op->size, rx_op->request->size);
+    if (rx_op->expected == 0) {
+        finish_fetch(endpoint, rx_op);
+    } else if (rx_op->rts.eager && rx_op->request->packer) {
+        efac_rendezvous_stage(endpoint, rx_op); /* a pull would wait for the sender's next call */
+    } else if (!fetch(endpoint, rx_op)) {
+        send_cts(endpoint, rx_op);
     }
 }

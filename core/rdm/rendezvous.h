@@ -5,12 +5,12 @@
 
 #include "core/rdm/inbound.h"
 
-void efac_rendezvous_start(efac_endpoint *endpoint, efac_inbound *inbound);
+void efac_rendezvous_start(efac_endpoint *endpoint, efac_rx_op *rx_op);
 /* Gives back what the present phase holds. */
-void efac_rendezvous_release(efac_endpoint *endpoint, efac_inbound *inbound, int status);
+void efac_rendezvous_release(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
 /* Returns false for a malformed packet. */
 bool efac_rendezvous_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet);
 /* Fetches an eager offer into a buffer of its own, like a message that began as unexpected. */
-void efac_rendezvous_stage(efac_endpoint *endpoint, efac_inbound *inbound);
+void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
 
 #endif

@@ -7,68 +7,67 @@
 #include "core/rdm/rma_target.h"
 #include "core/shm/cma.h"
 
-efac_initiated *efac_initiated_new(efac_endpoint *endpoint, efac_rma *rma)
+efac_rma_op *efac_rma_op_new(efac_endpoint *endpoint, efac_rma *rma)
 {
-    efac_initiated *initiated = efac_pool_get(&endpoint->initiated);
-    memset(initiated, 0, offsetof(efac_initiated, node));
-    initiated->rma = rma;
-    efac_list_init(&initiated->transfer.link);
-    return initiated;
+    efac_rma_op *rma_op = efac_pool_get(&endpoint->rma_op);
+    memset(rma_op, 0, offsetof(efac_rma_op, node));
+    rma_op->rma = rma;
+    efac_list_init(&rma_op->transfer.link);
+    return rma_op;
 }
 
-void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
-                     int status)
+void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op, int status)
 {
-    if (initiated->awaits_reply) {
-        efac_map_remove(&peer->work->rma, &initiated->node);
+    if (rma_op->awaits_reply) {
+        efac_map_remove(&peer->work->rma, &rma_op->node);
     }
-    if (initiated->mr) {
-        efac_mr_release(&endpoint->rail->registrations, initiated->mr);
+    if (rma_op->mr) {
+        efac_mr_release(&endpoint->rail->registrations, rma_op->mr);
     }
     if (EFAC_UNLIKELY(status != 0) && efac_peer_failed(peer)) {
         efac_peer_report_failure(endpoint, peer);
     }
-    efac_list_remove(&initiated->transfer.link);
-    efac_complete_send(endpoint, &initiated->rma->request, status);
-    efac_pool_put(&endpoint->initiated, initiated);
+    efac_list_remove(&rma_op->transfer.link);
+    efac_complete_send(endpoint, &rma_op->rma->request, status);
+    efac_pool_put(&endpoint->rma_op, rma_op);
 }
 
 void efac_rma_fail(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code)
 {
-    efac_initiated *initiated = efac_initiated_of(transfer);
+    efac_rma_op *rma_op = efac_rma_op_of(transfer);
     if (efac_peer_failed(peer)) {
         efac_peer_report_failure(endpoint, peer);
     }
     /* The device still has the buffer; the last completion will finish it. */
-    if (initiated->in_flight > 0) {
+    if (rma_op->in_flight > 0) {
         efac_list_detach(&transfer->link);
     } else {
-        efac_rma_finish(endpoint, peer, initiated, code);
+        efac_rma_finish(endpoint, peer, rma_op, code);
     }
 }
 
 void efac_rma_fail_unanswered(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
     while (!efac_map_empty(&peer->work->rma)) {
-        efac_initiated *initiated = EFAC_CONTAINER(peer->work->rma.first, efac_initiated, node);
-        efac_rma_fail(endpoint, peer, &initiated->transfer, code);
+        efac_rma_op *rma_op = EFAC_CONTAINER(peer->work->rma.first, efac_rma_op, node);
+        efac_rma_fail(endpoint, peer, &rma_op->transfer, code);
     }
 }
 
-void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
-    if (initiated->rma->operation == EFAC_WRITEDATA && !initiated->carries_data) {
-        initiated->data_is_there = true;
-        efac_rma_start_in_packets(endpoint, peer, initiated);
+    if (rma_op->rma->operation == EFAC_WRITEDATA && !rma_op->carries_data) {
+        rma_op->data_is_there = true;
+        efac_rma_start_in_packets(endpoint, peer, rma_op);
     } else {
-        efac_rma_finish(endpoint, peer, initiated, 0);
+        efac_rma_finish(endpoint, peer, rma_op, 0);
     }
 }
 
 static int do_to_self(efac_endpoint *endpoint, efac_peer *self, const efac_rma *rma)
 {
     efac_atomic atomic = efac_atomic_of(rma);
-    if (!efac_regions_allow(&endpoint->regions, &atomic.target)) {
+    if (!efac_regions_allow(&endpoint->regions, &atomic.range)) {
         return -FI_EACCES;
     }
     void *target = (void *)(uintptr_t)rma->address;
@@ -99,21 +98,21 @@ static bool copy_across(efac_endpoint *endpoint, efac_peer *peer, const efac_rma
         peer->shm.writer, span, &endpoint->counters.cma_bytes);
 }
 
-EFAC_NOINLINE static void start(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+EFAC_NOINLINE static void start(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
-    const efac_rma *rma = initiated->rma;
-    efac_rma_target target = efac_rma_target_of(rma);
+    const efac_rma *rma = rma_op->rma;
+    efac_rma_range range = efac_rma_range_of(rma);
     bool moves_data = rma->operation <= EFAC_GET;
-    if (!efac_key_allows(&rma->key, &target)) {
-        efac_rma_finish(endpoint, peer, initiated, -FI_EACCES);
+    if (!efac_key_allows(&rma->key, &range)) {
+        efac_rma_finish(endpoint, peer, rma_op, -FI_EACCES);
     } else if (peer->link == EFAC_LINK_SELF) {
-        efac_rma_finish(endpoint, peer, initiated, do_to_self(endpoint, peer, rma));
-    } else if (target.size == 0 && rma->operation != EFAC_WRITEDATA) {
-        efac_rma_finish(endpoint, peer, initiated, 0);
+        efac_rma_finish(endpoint, peer, rma_op, do_to_self(endpoint, peer, rma));
+    } else if (range.size == 0 && rma->operation != EFAC_WRITEDATA) {
+        efac_rma_finish(endpoint, peer, rma_op, 0);
     } else if (moves_data && peer->link == EFAC_LINK_SHM && copy_across(endpoint, peer, rma)) {
-        efac_rma_data_moved(endpoint, peer, initiated);
-    } else if (!moves_data || !efac_rma_start_on_device(endpoint, peer, initiated)) {
-        efac_rma_start_in_packets(endpoint, peer, initiated);
+        efac_rma_data_moved(endpoint, peer, rma_op);
+    } else if (!moves_data || !efac_rma_start_on_device(endpoint, peer, rma_op)) {
+        efac_rma_start_in_packets(endpoint, peer, rma_op);
     }
 }
 
@@ -130,7 +129,7 @@ static void count(efac_counters *counters, efac_rma_operation operation)
 
 int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma)
 {
-    efac_rma_target touched = efac_rma_target_of(rma);
+    efac_rma_range touched = efac_rma_range_of(rma);
     if (!endpoint->config.rma || (rma->operation > EFAC_GET && !efac_atomic_is_valid(&touched))) {
         return -FI_EINVAL;
     }
@@ -140,7 +139,7 @@ int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma)
         endpoint->unfinished_sends++;
         count(&endpoint->counters, rma->operation);
         if (!efac_rma_try_small_put(endpoint, peer, rma)) {
-            start(endpoint, peer, efac_initiated_new(endpoint, rma));
+            start(endpoint, peer, efac_rma_op_new(endpoint, rma));
         }
     }
     efac_leave(endpoint);

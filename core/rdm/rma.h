@@ -8,7 +8,7 @@
 
 #include "core/rdm/transmit.h"
 
-typedef struct efac_initiated {
+typedef struct efac_rma_op {
     efac_transfer transfer;
     efac_rma *rma;
     size_t moved; /* bytes posted or sent; of a get in packets, arrived */
@@ -23,17 +23,16 @@ typedef struct efac_initiated {
     bool awaits_reply;
     uint32_t id;
     efac_map_node node;
-} efac_initiated;
+} efac_rma_op;
 
-efac_initiated *efac_initiated_new(efac_endpoint *endpoint, efac_rma *rma);
+efac_rma_op *efac_rma_op_new(efac_endpoint *endpoint, efac_rma *rma);
 /* Both return false, having done nothing, if they cannot carry the operation. */
 bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma);
-bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
-void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
+bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op);
+void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op);
 /* The data has moved with no help from the target: finishes, or announces a writedata. */
-void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated);
-void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
-                     int status);
+void efac_rma_data_moved(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op);
+void efac_rma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op, int status);
 /* As efac_transfer_methods.fail. */
 void efac_rma_fail(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code);
 void efac_rma_fail_unanswered(efac_endpoint *endpoint, efac_peer *peer, int code);
@@ -42,19 +41,19 @@ void efac_rma_fail_unanswered(efac_endpoint *endpoint, efac_peer *peer, int code
 bool efac_rma_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                            efac_body body);
 
-static inline efac_initiated *efac_initiated_of(efac_transfer *transfer)
+static inline efac_rma_op *efac_rma_op_of(efac_transfer *transfer)
 {
-    return EFAC_CONTAINER(transfer, efac_initiated, transfer);
+    return EFAC_CONTAINER(transfer, efac_rma_op, transfer);
 }
 
-static inline efac_rma_target efac_rma_target_of(const efac_rma *rma)
+static inline efac_rma_range efac_rma_range_of(const efac_rma *rma)
 {
-    return (efac_rma_target){rma->address, rma->request.size, rma->key.region, rma->operation};
+    return (efac_rma_range){rma->address, rma->request.size, rma->key.region, rma->operation};
 }
 
 static inline efac_atomic efac_atomic_of(const efac_rma *rma)
 {
-    return (efac_atomic){efac_rma_target_of(rma), rma->operand, rma->compare};
+    return (efac_atomic){efac_rma_range_of(rma), rma->operand, rma->compare};
 }
 
 static inline void efac_rma_store_old_value(const efac_rma *rma, uint64_t old_value)

@@ -3,12 +3,12 @@
 #include "core/rdm/rma.h"
 #include "core/util/copy.h"
 
-static void await_reply(efac_peer *peer, efac_initiated *initiated)
+static void await_reply(efac_peer *peer, efac_rma_op *rma_op)
 {
-    efac_list_detach(&initiated->transfer.link);
-    initiated->awaits_reply = true;
-    initiated->moved = 0;
-    efac_map_add(&peer->work->rma, &initiated->node, &initiated->id, sizeof initiated->id);
+    efac_list_detach(&rma_op->transfer.link);
+    rma_op->awaits_reply = true;
+    rma_op->moved = 0;
+    efac_map_add(&peer->work->rma, &rma_op->node, &rma_op->id, sizeof rma_op->id);
 }
 
 static bool send_packet(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
@@ -26,70 +26,69 @@ static bool send_packet(efac_endpoint *endpoint, efac_peer *peer, efac_header he
 
 static void advance_put(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_initiated *initiated = efac_initiated_of(transfer);
-    const efac_rma *rma = initiated->rma;
-    efac_header header = {.kind = EFAC_PACKET_PUT, .message.id = initiated->id};
+    efac_rma_op *rma_op = efac_rma_op_of(transfer);
+    const efac_rma *rma = rma_op->rma;
+    efac_header header = {.kind = EFAC_PACKET_PUT, .message.id = rma_op->id};
     do {
-        efac_put put = {efac_rma_target_of(rma), initiated->moved, rma->data,
-                        !initiated->data_is_there};
+        efac_put put = {efac_rma_range_of(rma), rma_op->moved, rma->data, !rma_op->data_is_there};
         size_t size =
-            efac_min(put.target.size - put.offset, efac_body_max(endpoint, peer) - sizeof put);
+            efac_min(put.range.size - put.offset, efac_body_max(endpoint, peer) - sizeof put);
         efac_body payload = {size ? (const uint8_t *)rma->request.buffer + put.offset : NULL, size};
         if (!send_packet(endpoint, peer, header, (efac_body){(const uint8_t *)&put, sizeof put},
                          payload)) {
             return;
         }
-        initiated->moved += size;
-    } while (initiated->moved < rma->request.size);
+        rma_op->moved += size;
+    } while (rma_op->moved < rma->request.size);
 
-    if (initiated->data_is_there) {
-        efac_rma_finish(endpoint, peer, initiated, 0);
+    if (rma_op->data_is_there) {
+        efac_rma_finish(endpoint, peer, rma_op, 0);
     } else {
-        await_reply(peer, initiated);
+        await_reply(peer, rma_op);
     }
 }
 
 /* A GET is the first part of an ATOMIC. */
 static void advance_request(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_initiated *initiated = efac_initiated_of(transfer);
-    bool is_get = initiated->rma->operation == EFAC_GET;
+    efac_rma_op *rma_op = efac_rma_op_of(transfer);
+    bool is_get = rma_op->rma->operation == EFAC_GET;
     efac_header header = {.kind = is_get ? EFAC_PACKET_GET : EFAC_PACKET_ATOMIC,
-                          .message.id = initiated->id};
-    efac_atomic atomic = efac_atomic_of(initiated->rma);
-    efac_body fixed = {(const uint8_t *)&atomic, is_get ? sizeof atomic.target : sizeof atomic};
+                          .message.id = rma_op->id};
+    efac_atomic atomic = efac_atomic_of(rma_op->rma);
+    efac_body fixed = {(const uint8_t *)&atomic, is_get ? sizeof atomic.range : sizeof atomic};
     if (send_packet(endpoint, peer, header, fixed, (efac_body){0})) {
-        await_reply(peer, initiated);
+        await_reply(peer, rma_op);
     }
 }
 
-void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated)
+void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
     static const efac_transfer_methods put = {.advance = advance_put, .fail = efac_rma_fail};
     static const efac_transfer_methods request = {.advance = advance_request,
                                                   .fail = efac_rma_fail};
-    const efac_rma *rma = initiated->rma;
+    const efac_rma *rma = rma_op->rma;
     do { /* ids wrap, and this peer may have left one unanswered since the last time round */
-        initiated->id = endpoint->next_rma_id++;
-    } while (peer->work && efac_map_find(&peer->work->rma, &initiated->id, sizeof initiated->id));
-    initiated->moved = initiated->data_is_there ? rma->request.size : 0;
-    endpoint->counters.rma_in_packets += rma->operation <= EFAC_GET && !initiated->data_is_there;
-    efac_start_transfer(endpoint, peer, &initiated->transfer,
+        rma_op->id = endpoint->next_rma_id++;
+    } while (peer->work && efac_map_find(&peer->work->rma, &rma_op->id, sizeof rma_op->id));
+    rma_op->moved = rma_op->data_is_there ? rma->request.size : 0;
+    endpoint->counters.rma_in_packets += rma->operation <= EFAC_GET && !rma_op->data_is_there;
+    efac_start_transfer(endpoint, peer, &rma_op->transfer,
                         rma->operation < EFAC_GET ? &put : &request);
 }
 
-static bool handle_get_data(efac_endpoint *endpoint, efac_peer *peer, efac_initiated *initiated,
+static bool handle_get_data(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op,
                             uint64_t offset, efac_body data)
 {
-    const efac_request *request = &initiated->rma->request;
-    if (initiated->rma->operation != EFAC_GET || offset != initiated->moved ||
+    const efac_request *request = &rma_op->rma->request;
+    if (rma_op->rma->operation != EFAC_GET || offset != rma_op->moved ||
         data.size > request->size - offset) {
         return false;
     }
     efac_copy((uint8_t *)request->buffer + offset, data.bytes, data.size);
-    initiated->moved += data.size;
-    if (initiated->moved == request->size) {
-        efac_rma_finish(endpoint, peer, initiated, 0);
+    rma_op->moved += data.size;
+    if (rma_op->moved == request->size) {
+        efac_rma_finish(endpoint, peer, rma_op, 0);
     }
     return true;
 }
@@ -102,18 +101,18 @@ bool efac_rma_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_
     if (!node) {
         return efac_peer_failed(peer);
     }
-    efac_initiated *initiated = EFAC_CONTAINER(node, efac_initiated, node);
+    efac_rma_op *rma_op = EFAC_CONTAINER(node, efac_rma_op, node);
     if (efac_header_type(header) == EFAC_PACKET_GET_DATA) {
-        return handle_get_data(endpoint, peer, initiated, efac_chunk_offset(header), body);
+        return handle_get_data(endpoint, peer, rma_op, efac_data_offset(header), body);
     }
     efac_rma_done done;
-    efac_rma_operation operation = initiated->rma->operation;
+    efac_rma_operation operation = rma_op->rma->operation;
     if (!efac_body_take(&body, &done, sizeof done) || (operation == EFAC_GET && !done.refused)) {
         return false;
     }
     if (operation > EFAC_GET && !done.refused) {
-        efac_rma_store_old_value(initiated->rma, done.old_value);
+        efac_rma_store_old_value(rma_op->rma, done.old_value);
     }
-    efac_rma_finish(endpoint, peer, initiated, done.refused ? -FI_EACCES : 0);
+    efac_rma_finish(endpoint, peer, rma_op, done.refused ? -FI_EACCES : 0);
     return true;
 }

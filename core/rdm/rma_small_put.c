@@ -13,7 +13,7 @@ static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_t
     }
     /* As for any refused write; if the peer has failed, that is found there. */
     endpoint->counters.rdma_fallbacks += !efac_peer_failed(peer);
-    efac_rma_start_in_packets(endpoint, peer, efac_initiated_new(endpoint, rma));
+    efac_rma_start_in_packets(endpoint, peer, efac_rma_op_new(endpoint, rma));
 }
 
 static const efac_transfer_methods methods = {.rdma_completed = completed};
@@ -22,11 +22,11 @@ static const efac_transfer every_small_put = {.methods = &methods};
 bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma)
 {
     size_t size = rma->request.size;
-    efac_rma_target target = efac_rma_target_of(rma);
+    efac_rma_range range = efac_rma_range_of(rma);
     if (rma->operation != EFAC_PUT || !(peer->capabilities & EFAC_SRD_WRITE) ||
         peer->obstacles & ~EFAC_OBSTACLE_NO_HANDLE || size == 0 || size > peer->packet_max ||
-        !(rma->key.device_access & EFAC_REMOTE_WRITE) || !efac_key_allows(&rma->key, &target) ||
-        peer->in_flight >= endpoint->peer_window || !peer->srd.host->ah) {
+        !(rma->key.device_access & EFAC_REMOTE_WRITE) || !efac_key_allows(&rma->key, &range) ||
+        peer->in_flight >= endpoint->in_flight_max || !peer->srd.remote->ah) {
         return false;
     }
     efac_srd_tx *tx = efac_srd_tx_get(endpoint->rail, peer->packet_max, false);

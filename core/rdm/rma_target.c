@@ -8,7 +8,7 @@
 
 typedef struct served_get {
     efac_transfer transfer;
-    efac_rma_target target;
+    efac_rma_range range;
     size_t sent;
     uint32_t id;
 } served_get;
@@ -26,9 +26,9 @@ void efac_report_writedata(efac_endpoint *endpoint, efac_peer *source, size_t le
 static efac_peer *find_writer(efac_endpoint *endpoint, const efac_srd_completion *completion)
 {
     endpoint->counters.peer_lookups++;
-    const efac_srd_hosts *hosts = &endpoint->rail->hosts;
+    const efac_srd_remotes *remotes = &endpoint->rail->remotes;
     uint32_t handle =
-        efac_srd_hosts_find_peer(hosts, completion->source_ah, completion->source_qpn);
+        efac_srd_remotes_find_peer(remotes, completion->source_ah, completion->source_qpn);
     return handle == EFAC_NO_HANDLE ? NULL
                                     : efac_peer_of(efac_peer_map_slot(
                                           &endpoint->av.peers, handle & EFAC_HANDLE_SLOT_MASK));
@@ -58,19 +58,19 @@ static void reply(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, bool al
 bool efac_serve_put(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_body body)
 {
     efac_put put;
-    if (!efac_body_take(&body, &put, sizeof put) || put.target.operation > EFAC_WRITEDATA ||
-        put.offset > put.target.size || body.size > put.target.size - put.offset) {
+    if (!efac_body_take(&body, &put, sizeof put) || put.range.operation > EFAC_WRITEDATA ||
+        put.offset > put.range.size || body.size > put.range.size - put.offset) {
         return false;
     }
-    bool allowed = efac_regions_allow(&endpoint->regions, &put.target);
+    bool allowed = efac_regions_allow(&endpoint->regions, &put.range);
     if (allowed) {
-        efac_copy((void *)(uintptr_t)(put.target.address + put.offset), body.bytes, body.size);
+        efac_copy((void *)(uintptr_t)(put.range.address + put.offset), body.bytes, body.size);
     }
-    if (put.offset + body.size < put.target.size) {
+    if (put.offset + body.size < put.range.size) {
         return true;
     }
-    if (allowed && put.target.operation == EFAC_WRITEDATA) {
-        efac_report_writedata(endpoint, peer, put.target.size, put.data);
+    if (allowed && put.range.operation == EFAC_WRITEDATA) {
+        efac_report_writedata(endpoint, peer, put.range.size, put.data);
     }
     if (put.wants_reply) {
         reply(endpoint, peer, id, allowed, 0);
@@ -91,16 +91,16 @@ static void end_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *tra
 static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     served_get *get = EFAC_CONTAINER(transfer, served_get, transfer);
-    bool allowed = efac_regions_allow(&endpoint->regions, &get->target);
-    while (allowed && get->sent < get->target.size) {
-        size_t size = efac_min(get->target.size - get->sent, efac_body_max(endpoint, peer));
+    bool allowed = efac_regions_allow(&endpoint->regions, &get->range);
+    while (allowed && get->sent < get->range.size) {
+        size_t size = efac_min(get->range.size - get->sent, efac_body_max(endpoint, peer));
         efac_outgoing outgoing;
         if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
             return;
         }
-        memcpy(outgoing.bytes, (const void *)(uintptr_t)(get->target.address + get->sent), size);
+        memcpy(outgoing.bytes, (const void *)(uintptr_t)(get->range.address + get->sent), size);
         efac_commit_packet(endpoint, peer, &outgoing,
-                           efac_chunk_header(EFAC_PACKET_GET_DATA, get->id, get->sent));
+                           efac_data_header(EFAC_PACKET_GET_DATA, get->id, get->sent));
         get->sent += size;
     }
     if (!allowed) {
@@ -112,13 +112,13 @@ static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
 bool efac_serve_get(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_body body)
 {
     static const efac_transfer_methods methods = {.advance = advance_get, .fail = end_get};
-    efac_rma_target target;
-    if (!efac_body_take(&body, &target, sizeof target) || target.operation != EFAC_GET ||
-        target.size == 0) {
+    efac_rma_range range;
+    if (!efac_body_take(&body, &range, sizeof range) || range.operation != EFAC_GET ||
+        range.size == 0) {
         return false;
     }
     served_get *get = efac_alloc(sizeof *get);
-    *get = (served_get){.target = target, .id = id};
+    *get = (served_get){.range = range, .id = id};
     efac_queue_transfer(endpoint, peer, &get->transfer, &methods);
     return true;
 }
@@ -127,10 +127,10 @@ bool efac_serve_get(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_
 bool efac_serve_atomic(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_body body)
 {
     efac_atomic atomic;
-    if (!efac_body_take(&body, &atomic, sizeof atomic) || !efac_atomic_is_valid(&atomic.target)) {
+    if (!efac_body_take(&body, &atomic, sizeof atomic) || !efac_atomic_is_valid(&atomic.range)) {
         return false;
     }
-    bool allowed = efac_regions_allow(&endpoint->regions, &atomic.target);
+    bool allowed = efac_regions_allow(&endpoint->regions, &atomic.range);
     reply(endpoint, peer, id, allowed, allowed ? efac_atomic_apply(&atomic) : 0);
     return true;
 }

@@ -35,7 +35,7 @@ EFAC_INLINE bool try_srd(efac_endpoint *endpoint, efac_peer *peer, efac_envelope
     efac_srd_rail *rail = endpoint->rail;
     bool could_hold = envelope.flags & EFAC_SEND_MAY_HOLD && peer->in_flight >= EFAC_HOLD_BEHIND &&
                       size <= EFAC_COALESCED_SIZE_MAX;
-    if (could_hold || peer->in_flight >= endpoint->peer_window || !peer->srd.host->ah) {
+    if (could_hold || peer->in_flight >= endpoint->in_flight_max || !peer->srd.remote->ah) {
         return false;
     }
     efac_srd_tx *tx = efac_srd_tx_get(rail, sizeof(efac_header) + size, false);
@@ -108,7 +108,7 @@ static bool hold(const efac_endpoint *endpoint, efac_peer *peer, const efac_requ
 static bool may_be_held_needlessly(const efac_endpoint *endpoint, const efac_peer *peer)
 {
     bool looks_busy = peer->link == EFAC_LINK_SRD &&
-                      peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->peer_window);
+                      peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->in_flight_max);
     return !(peer->obstacles & EFAC_OBSTACLE_BACKLOG) &&
            (looks_busy || peer->obstacles & EFAC_OBSTACLE_THROTTLED);
 }
@@ -119,7 +119,7 @@ static void enqueue(efac_endpoint *endpoint, efac_peer *peer, efac_request *requ
         efac_poll_links(endpoint);
     }
     request->awaits_match = false;
-    request->outbound = NULL;
+    request->tx_op = NULL;
     endpoint->unfinished_sends++;
     peer->obstacles |= EFAC_OBSTACLE_BACKLOG;
     efac_list_append(&efac_peer_work_of(endpoint, peer)->sends, &request->link);

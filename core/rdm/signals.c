@@ -6,7 +6,7 @@
 
 static const efac_body no_body;
 
-static bool introduces(const efac_peer *peer)
+static bool has_conn_header(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;
 }
@@ -14,10 +14,10 @@ static bool introduces(const efac_peer *peer)
 static bool send_on_path(efac_endpoint *endpoint, efac_peer *peer, unsigned path,
                          efac_header header, efac_body body)
 {
-    size_t size = efac_framed_size(endpoint, introduces(peer), body.size);
+    size_t size = efac_framed_size(endpoint, has_conn_header(peer), body.size);
     efac_srd_tx *tx = efac_path_reserve(endpoint, peer, path, size, true);
     if (tx) {
-        efac_frame(endpoint, peer, tx, introduces(peer), header, body);
+        efac_frame(endpoint, peer, tx, has_conn_header(peer), header, body);
         efac_srd_post_send(&endpoint->rail[path], tx, &peer->paths->path[path].to);
     }
     return tx;
@@ -26,7 +26,7 @@ static bool send_on_path(efac_endpoint *endpoint, efac_peer *peer, unsigned path
 static bool send_home(efac_endpoint *endpoint, efac_peer *peer, efac_header header, efac_body body)
 {
     return peer->paths->live &&
-           send_on_path(endpoint, peer, efac_paths_home(peer->paths), header, body);
+           send_on_path(endpoint, peer, efac_multirail_home(peer->paths), header, body);
 }
 
 static efac_header ack_header(const efac_peer *peer, bool wants_answer)
@@ -35,7 +35,7 @@ static efac_header ack_header(const efac_peer *peer, bool wants_answer)
 }
 
 /* Only when its last request is back is it known whether a path needs its keys revoked. */
-static uint8_t drained_paths(const efac_paths *paths)
+static uint8_t drained_paths(const efac_multirail *paths)
 {
     uint8_t drained = 0;
     for (unsigned path = 0; path < paths->count; path++) {
@@ -44,85 +44,86 @@ static uint8_t drained_paths(const efac_paths *paths)
     return drained & paths->unpurged;
 }
 
-static void send_fence(efac_endpoint *endpoint, efac_peer *peer)
+static void send_path_down(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     uint8_t drained = drained_paths(paths);
-    efac_header header = {.kind = EFAC_PACKET_FENCE, .fence = {drained, drained & paths->doubtful}};
-    if (drained & ~paths->fence_sent && send_home(endpoint, peer, header, no_body)) {
-        paths->fence_sent = drained;
+    efac_header header = {.kind = EFAC_PACKET_PATH_DOWN,
+                          .path_down = {drained, drained & paths->doubtful}};
+    if (drained & ~paths->path_down_sent && send_home(endpoint, peer, header, no_body)) {
+        paths->path_down_sent = drained;
     }
 }
 
-static efac_token token_for(const efac_peer *peer)
+static efac_sack sack_for(const efac_peer *peer)
 {
-    efac_token token = {.received = peer->receive_sequence};
+    efac_sack sack = {.received = peer->receive_sequence};
     for (efac_map_node *node = peer->work->early.first; node; node = efac_map_next(node)) {
-        efac_token_add(&token, EFAC_CONTAINER(node, efac_parcel, node)->sequence);
+        efac_sack_add(&sack, EFAC_CONTAINER(node, efac_packet_copy, node)->sequence);
     }
-    return token;
+    return sack;
 }
 
-static bool send_token(efac_endpoint *endpoint, efac_peer *peer)
+static bool send_sack(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_header header = {.kind = EFAC_PACKET_TOKEN, .token.fenced = peer->paths->fenced_by_peer};
+    efac_header header = {.kind = EFAC_PACKET_SACK, .sack.down = peer->paths->down_by_peer};
     for (unsigned path = 0; path < peer->paths->count; path++) {
-        header.token.dead_rails |= endpoint->rail[path].failure ? efac_path_bit(path) : 0;
+        header.sack.dead_rails |= endpoint->rail[path].failure ? efac_path_bit(path) : 0;
     }
-    efac_token token = token_for(peer);
-    return send_home(endpoint, peer, header, (efac_body){(const uint8_t *)&token, sizeof token});
+    efac_sack sack = sack_for(peer);
+    return send_home(endpoint, peer, header, (efac_body){(const uint8_t *)&sack, sizeof sack});
 }
 
 /* A path with work in flight is being tested already. */
-static void send_probes(efac_endpoint *endpoint, efac_peer *peer)
+static void send_keepalives(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_paths *paths = peer->paths;
+    efac_multirail *paths = peer->paths;
     for (unsigned path = 0; path < paths->count; path++) {
-        if (paths->probes_due & paths->live & efac_path_bit(path) &&
+        if (paths->keepalives_due & paths->live & efac_path_bit(path) &&
             paths->path[path].in_flight == 0) {
             endpoint->counters.probes +=
                 send_on_path(endpoint, peer, path, ack_header(peer, true), no_body);
         }
     }
-    paths->probes_due = 0;
+    paths->keepalives_due = 0;
 }
 
-bool efac_signals_are_due(const efac_paths *paths)
+bool efac_control_is_due(const efac_multirail *paths)
 {
-    return paths->ack_due || paths->token_due || paths->probes_due ||
-           drained_paths(paths) & ~paths->fence_sent;
+    return paths->ack_due || paths->sack_due || paths->keepalives_due ||
+           drained_paths(paths) & ~paths->path_down_sent;
 }
 
-void efac_signals_send_due(efac_endpoint *endpoint, efac_peer *peer)
+void efac_control_send_due(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_paths *paths = peer->paths;
-    send_fence(endpoint, peer);
-    paths->token_due = paths->token_due && !send_token(endpoint, peer);
-    send_probes(endpoint, peer);
+    efac_multirail *paths = peer->paths;
+    send_path_down(endpoint, peer);
+    paths->sack_due = paths->sack_due && !send_sack(endpoint, peer);
+    send_keepalives(endpoint, peer);
     paths->ack_due = paths->ack_due && !send_home(endpoint, peer, ack_header(peer, false), no_body);
 }
 
-void efac_signal_refused(efac_paths *paths, efac_packet_type type)
+void efac_control_refused(efac_multirail *paths, efac_packet_type type)
 {
     paths->ack_due |= type == EFAC_PACKET_ACK;
-    paths->token_due |= type == EFAC_PACKET_TOKEN;
-    if (type == EFAC_PACKET_FENCE) {
-        paths->fence_sent = 0;
+    paths->sack_due |= type == EFAC_PACKET_SACK;
+    if (type == EFAC_PACKET_PATH_DOWN) {
+        paths->path_down_sent = 0;
     }
 }
 
-void efac_probe_peer(efac_endpoint *endpoint, efac_peer *peer)
+void efac_send_keepalive(efac_endpoint *endpoint, efac_peer *peer)
 {
-    if (efac_has_paths(peer)) {
-        peer->paths->probes_due = peer->paths->live;
+    if (efac_is_multirail(peer)) {
+        peer->paths->keepalives_due = peer->paths->live;
         efac_schedule(endpoint, peer);
         return;
     }
     efac_outgoing outgoing;
-    size_t size = efac_framed_size(endpoint, introduces(peer), 0);
+    size_t size = efac_framed_size(endpoint, has_conn_header(peer), 0);
     if (peer->in_flight == 0 && efac_begin_raw(endpoint, peer, size, true, &outgoing)) {
         efac_srd_tx *tx = outgoing.slot;
-        efac_frame(endpoint, peer, tx, introduces(peer), ack_header(peer, true), no_body);
+        efac_frame(endpoint, peer, tx, has_conn_header(peer), ack_header(peer, true), no_body);
         efac_commit_raw(endpoint, peer, &outgoing, tx->immediate);
         endpoint->counters.probes++;
     }
@@ -131,19 +132,20 @@ void efac_probe_peer(efac_endpoint *endpoint, efac_peer *peer)
 /* Its device reaches ours, so it would wait for ever for what we no longer send. */
 static void say_given_up(efac_endpoint *endpoint, efac_peer *peer)
 {
-    unsigned index = efac_has_paths(peer) ? endpoint->arrival_rail : 0;
+    unsigned index = efac_is_multirail(peer) ? endpoint->arrival_rail : 0;
     efac_srd_rail *rail = &endpoint->rail[index];
-    efac_path *path = efac_has_paths(peer) ? &peer->paths->path[index] : NULL;
+    efac_path *path = efac_is_multirail(peer) ? &peer->paths->path[index] : NULL;
     const efac_srd_destination *to = path ? &path->to : &peer->srd;
-    if (rail->failure || !efac_srd_host_try_connect(&rail->hosts, to->host)) {
+    if (rail->failure || !efac_srd_remote_try_connect(&rail->remotes, to->remote)) {
         return;
     }
-    efac_srd_tx *tx = efac_srd_tx_get(rail, efac_framed_size(endpoint, introduces(peer), 0), true);
+    efac_srd_tx *tx =
+        efac_srd_tx_get(rail, efac_framed_size(endpoint, has_conn_header(peer), 0), true);
     if (!tx) {
         return;
     }
-    efac_frame(endpoint, peer, tx, introduces(peer), (efac_header){.kind = EFAC_PACKET_GIVEN_UP},
-               no_body);
+    efac_frame(endpoint, peer, tx, has_conn_header(peer),
+               (efac_header){.kind = EFAC_PACKET_GIVEN_UP}, no_body);
     efac_note_posted_to(peer, tx, to);
     if (path) {
         path->in_flight++;
@@ -155,22 +157,22 @@ static void say_given_up(efac_endpoint *endpoint, efac_peer *peer)
 static bool handle_on_paths(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                             efac_body body)
 {
-    efac_token token;
+    efac_sack sack;
     switch (efac_header_type(header)) {
     case EFAC_PACKET_ACK:
         peer->paths->ack_due |= header->ack.wants_answer != 0;
-        return efac_paths_acknowledge(peer, header->ack.received);
-    case EFAC_PACKET_FENCE:
-        efac_handle_fence(endpoint, peer, header->fence.paths, header->fence.revoke);
+        return efac_multirail_acknowledge(peer, header->ack.received);
+    case EFAC_PACKET_PATH_DOWN:
+        efac_handle_path_down(endpoint, peer, header->path_down.paths, header->path_down.revoke);
         return true;
     default:
-        return efac_body_take(&body, &token, sizeof token) &&
-               efac_handle_token(endpoint, peer, header, &token);
+        return efac_body_take(&body, &sack, sizeof sack) &&
+               efac_handle_sack(endpoint, peer, header, &sack);
     }
 }
 
-bool efac_handle_signal(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                        efac_body body)
+bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                              efac_body body)
 {
     efac_packet_type type = efac_header_type(header);
     if (peer->link != EFAC_LINK_SRD) {
@@ -181,11 +183,12 @@ bool efac_handle_signal(efac_endpoint *endpoint, efac_peer *peer, const efac_hea
         return true;
     }
     bool understood = type == EFAC_PACKET_ACK;
-    if (efac_has_paths(peer)) {
+    if (efac_is_multirail(peer)) {
         understood = handle_on_paths(endpoint, peer, header, body);
         efac_schedule(endpoint, peer);
     }
-    bool asks = type == EFAC_PACKET_FENCE || (type == EFAC_PACKET_ACK && header->ack.wants_answer);
+    bool asks =
+        type == EFAC_PACKET_PATH_DOWN || (type == EFAC_PACKET_ACK && header->ack.wants_answer);
     if (understood && asks && efac_peer_failed(peer)) {
         say_given_up(endpoint, peer);
     }

@@ -16,7 +16,7 @@ static efac_stripe *stripe_of(efac_transfer *transfer)
     return EFAC_CONTAINER(transfer, efac_stripe, transfer);
 }
 
-static unsigned usable_paths(const efac_paths *paths, const efac_stripe_order *order)
+static unsigned usable_paths(const efac_multirail *paths, const efac_stripe_order *order)
 {
     return order->keys.rails & paths->live & ~(order->in_window ? paths->keys_revoked : 0U);
 }
@@ -42,14 +42,14 @@ static void add_pieces(efac_endpoint *endpoint, efac_peer *peer, efac_stripe *st
                        size_t offset, size_t end)
 {
     while (offset < end) {
-        efac_entry *piece = efac_entry_new(EFAC_ENTRY_RDMA, 0);
+        efac_rtx_entry *piece = efac_rtx_entry_new(EFAC_RTX_RDMA, 0);
         piece->path = path;
         piece->rdma.stripe = stripe;
         piece->rdma.offset = offset;
         piece->rdma.size = (uint32_t)efac_min(end - offset, endpoint->max_rdma_size);
         offset += piece->rdma.size;
         stripe->pieces++;
-        efac_journal_append(&peer->paths->journal, piece);
+        efac_rtx_append(&peer->paths->rtx, piece);
     }
 }
 
@@ -58,7 +58,7 @@ static void cut(efac_endpoint *endpoint, efac_peer *peer, efac_stripe *stripe, u
 {
     size_t size = stripe->order.size;
     if (size < SPLIT_SIZE_MIN) {
-        add_pieces(endpoint, peer, stripe, efac_paths_take_turn(peer->paths, usable), 0, size);
+        add_pieces(endpoint, peer, stripe, efac_multirail_take_turn(peer->paths, usable), 0, size);
         return;
     }
     size_t share =
@@ -79,7 +79,7 @@ static void fail(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transf
 static void advance(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     efac_stripe *stripe = stripe_of(transfer);
-    if (!efac_journal_is_posted(&peer->paths->journal) || efac_peer_failed(peer)) {
+    if (!efac_rtx_is_posted(&peer->paths->rtx) || efac_peer_failed(peer)) {
         return;
     }
     unsigned usable = usable_paths(peer->paths, &stripe->order);
@@ -89,7 +89,7 @@ static void advance(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *tra
     }
     efac_list_detach(&transfer->link);
     cut(endpoint, peer, stripe, usable);
-    efac_paths_advance(endpoint, peer);
+    efac_multirail_advance(endpoint, peer);
 }
 
 bool efac_stripe_start(efac_endpoint *endpoint, efac_peer *peer, const efac_stripe_order *order)
@@ -104,14 +104,14 @@ bool efac_stripe_start(efac_endpoint *endpoint, efac_peer *peer, const efac_stri
     return true;
 }
 
-static void unregister(efac_endpoint *endpoint, const efac_entry *piece)
+static void unregister(efac_endpoint *endpoint, const efac_rtx_entry *piece)
 {
     if (piece->rdma.mr) {
         efac_mr_release(&endpoint->rail[piece->path].registrations, piece->rdma.mr);
     }
 }
 
-void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_entry *piece,
+void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_rtx_entry *piece,
                            int status)
 {
     efac_stripe *stripe = piece->rdma.stripe;
@@ -124,18 +124,19 @@ void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_
     }
 }
 
-static void end_and_release(efac_endpoint *endpoint, efac_peer *peer, efac_entry *piece, int status)
+static void end_and_release(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *piece,
+                            int status)
 {
     efac_stripe_end_piece(endpoint, peer, piece, status);
-    efac_journal_release(&peer->paths->journal, piece);
+    efac_rtx_release(&peer->paths->rtx, piece);
 }
 
-static uint8_t *data_of(const efac_entry *piece)
+static uint8_t *data_of(const efac_rtx_entry *piece)
 {
     return piece->rdma.stripe->order.local + piece->rdma.offset;
 }
 
-bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_entry *piece)
+bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *piece)
 {
     const efac_stripe_order *order = &piece->rdma.stripe->order;
     efac_srd_rail *rail = &endpoint->rail[piece->path];
@@ -172,7 +173,7 @@ bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_entry
 void efac_stripe_piece_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
                                  unsigned status)
 {
-    efac_entry *piece = tx->rdma_context;
+    efac_rtx_entry *piece = tx->rdma_context;
     const efac_stripe_order *order = &piece->rdma.stripe->order;
     uint8_t path = efac_path_bit(piece->path);
     if (status == EFAC_SRD_OK) {
@@ -189,8 +190,8 @@ void efac_stripe_piece_completed(efac_endpoint *endpoint, efac_peer *peer, const
     }
 }
 
-efac_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
-                                     const efac_entry *piece)
+efac_rtx_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
+                                         const efac_rtx_entry *piece)
 {
     unsigned usable = usable_paths(peer->paths, &piece->rdma.stripe->order);
     if (!usable) {
@@ -198,8 +199,8 @@ efac_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
         return NULL;
     }
     unregister(endpoint, piece);
-    efac_entry *copy = efac_entry_copy(piece);
+    efac_rtx_entry *copy = efac_rtx_entry_copy(piece);
     copy->rdma.mr = NULL;
-    copy->path = efac_paths_take_turn(peer->paths, usable);
+    copy->path = efac_multirail_take_turn(peer->paths, usable);
     return copy;
 }

@@ -24,13 +24,13 @@ bool efac_stripe_start(efac_endpoint *endpoint, efac_peer *peer, const efac_stri
 void efac_stripes_finish(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Returns false when out of room. */
-bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_entry *piece);
+bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *piece);
 void efac_stripe_piece_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
                                  unsigned status);
 /* These two are for a purge, which frees the piece. */
-efac_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
-                                     const efac_entry *piece);
-void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_entry *piece,
+efac_rtx_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
+                                         const efac_rtx_entry *piece);
+void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_rtx_entry *piece,
                            int status);
 
 #endif

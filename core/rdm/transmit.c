@@ -54,16 +54,16 @@ static bool window_is_open(const efac_endpoint *endpoint, efac_peer *peer, bool 
 {
     return peer->obstacles & EFAC_OBSTACLE_BACKING_OFF
                ? efac_pause_is_over(peer)
-               : peer->in_flight < (control ? 2 : 1) * endpoint->peer_window;
+               : peer->in_flight < (control ? 2 : 1) * endpoint->in_flight_max;
 }
 
 static bool connect_srd(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_srd_hosts *hosts = &endpoint->rail->hosts;
+    efac_srd_remotes *remotes = &endpoint->rail->remotes;
     efac_error error;
     int status;
-    while ((status = efac_srd_host_connect(hosts, peer->srd.host, &error)) == -FI_ENOSPC &&
-           !efac_list_empty(&hosts->connected)) {
+    while ((status = efac_srd_remote_connect(remotes, peer->srd.remote, &error)) == -FI_ENOSPC &&
+           !efac_list_empty(&remotes->connected)) {
         if (!efac_free_an_address_handle(endpoint)) {
             efac_back_off(endpoint, peer);
             return false;
@@ -97,7 +97,7 @@ static bool connect_shm(efac_endpoint *endpoint, efac_peer *peer)
 static efac_srd_tx *reserve_srd(efac_endpoint *endpoint, efac_peer *peer, size_t size, bool control)
 {
     if (efac_peer_failed(peer) || !window_is_open(endpoint, peer, control) ||
-        (!peer->srd.host->ah && !connect_srd(endpoint, peer))) {
+        (!peer->srd.remote->ah && !connect_srd(endpoint, peer))) {
         return NULL;
     }
     return efac_srd_tx_get(endpoint->rail, size, control);
@@ -163,25 +163,25 @@ efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_tran
     return tx;
 }
 
-static void write_introduction(const efac_endpoint *endpoint, const efac_peer *peer, uint8_t *to)
+static void write_conn_header(const efac_endpoint *endpoint, const efac_peer *peer, uint8_t *to)
 {
-    efac_introduction introduction = {endpoint->address, peer->entry.handle, 0};
-    memcpy(to, &introduction, sizeof introduction);
-    memcpy(to + sizeof introduction, endpoint->more_rails,
+    efac_conn_header conn_header = {endpoint->address, peer->entry.handle, 0};
+    memcpy(to, &conn_header, sizeof conn_header);
+    memcpy(to + sizeof conn_header, endpoint->more_rails,
            endpoint->address.more_rails * sizeof endpoint->more_rails[0]);
 }
 
 void efac_frame(const efac_endpoint *endpoint, const efac_peer *peer, efac_srd_tx *tx,
-                bool introduces, efac_header header, efac_body body)
+                bool has_conn_header, efac_header header, efac_body body)
 {
     uint8_t *packet = efac_srd_tx_bytes(tx);
-    if (introduces) {
-        write_introduction(endpoint, peer, packet);
+    if (has_conn_header) {
+        write_conn_header(endpoint, peer, packet);
     }
-    uint8_t *to = packet + efac_framed_size(endpoint, introduces, 0);
+    uint8_t *to = packet + efac_framed_size(endpoint, has_conn_header, 0);
     memcpy(to - sizeof header, &header, sizeof header);
     efac_copy(to, body.bytes, body.size);
-    tx->immediate = introduces ? EFAC_IMMEDIATE_LONG : peer->remote_handle;
+    tx->immediate = has_conn_header ? EFAC_IMMEDIATE_LONG : peer->remote_handle;
 }
 
 /* Writes all that comes before `body`, and returns the packet's sequence number. */
@@ -191,8 +191,8 @@ static uint32_t write_headers(const efac_endpoint *endpoint, efac_peer *peer, ui
     header.sequence = efac_is_sequenced(efac_header_type(&header)) ? peer->send_sequence++ : 0;
     memcpy(body - sizeof header, &header, sizeof header);
     if (peer->obstacles & EFAC_OBSTACLE_NO_HANDLE) {
-        write_introduction(endpoint, peer, body - efac_headers_size(endpoint, peer));
-        peer->introduced = true;
+        write_conn_header(endpoint, peer, body - efac_headers_size(endpoint, peer));
+        peer->handle_sent = true;
     }
     return header.sequence;
 }
@@ -200,8 +200,8 @@ static uint32_t write_headers(const efac_endpoint *endpoint, efac_peer *peer, ui
 EFAC_INLINE bool begin(efac_endpoint *endpoint, efac_peer *peer, size_t body_size, bool control,
                        efac_outgoing *outgoing)
 {
-    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
-        return efac_paths_begin(endpoint, peer, body_size, control, outgoing);
+    if (EFAC_UNLIKELY(efac_is_multirail(peer))) {
+        return efac_multirail_begin(endpoint, peer, body_size, control, outgoing);
     }
     size_t headers = efac_headers_size(endpoint, peer);
     if (!efac_begin_raw(endpoint, peer, headers + body_size, control, outgoing)) {
@@ -222,18 +222,18 @@ _Static_assert(EFAC_NO_HANDLE == EFAC_IMMEDIATE_LONG, "remote_handle is always t
 uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                             efac_header header)
 {
-    if (EFAC_UNLIKELY(efac_has_paths(peer))) {
-        return efac_paths_commit(endpoint, peer, outgoing, header);
+    if (EFAC_UNLIKELY(efac_is_multirail(peer))) {
+        return efac_multirail_commit(endpoint, peer, outgoing, header);
     }
     uint32_t sequence = write_headers(endpoint, peer, outgoing->bytes, header);
     efac_commit_raw(endpoint, peer, outgoing, peer->remote_handle);
     return sequence;
 }
 
-void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel)
+void efac_queue_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy)
 {
     efac_schedule(endpoint, peer);
-    efac_list_append(&peer->work->parcels, &parcel->link);
+    efac_list_append(&peer->work->packets, &copy->link);
 }
 
 void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
@@ -269,11 +269,11 @@ void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header hea
         return;
     }
     size_t headers = efac_headers_size(endpoint, peer);
-    efac_parcel *parcel = efac_parcel_new(headers + body_size);
-    parcel->immediate = peer->remote_handle;
-    efac_copy(parcel->bytes + headers, body, body_size);
-    write_headers(endpoint, peer, parcel->bytes + headers, header);
-    efac_queue_parcel(endpoint, peer, parcel);
+    efac_packet_copy *copy = efac_packet_copy_new(headers + body_size);
+    copy->immediate = peer->remote_handle;
+    efac_copy(copy->bytes + headers, body, body_size);
+    write_headers(endpoint, peer, copy->bytes + headers, header);
+    efac_queue_packet(endpoint, peer, copy);
 }
 
 void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type type,
@@ -283,17 +283,17 @@ void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type 
     efac_send_control(endpoint, peer, header, body, body_size);
 }
 
-void efac_flush_parcels(efac_endpoint *endpoint, efac_peer *peer)
+void efac_flush_packets(efac_endpoint *endpoint, efac_peer *peer)
 {
-    EFAC_LIST_FOREACH_SAFE (link, &peer->work->parcels) {
-        efac_parcel *parcel = EFAC_CONTAINER(link, efac_parcel, link);
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->packets) {
+        efac_packet_copy *copy = EFAC_CONTAINER(link, efac_packet_copy, link);
         efac_outgoing outgoing;
-        if (!efac_begin_raw(endpoint, peer, parcel->size, true, &outgoing)) {
+        if (!efac_begin_raw(endpoint, peer, copy->size, true, &outgoing)) {
             return;
         }
-        memcpy(outgoing.bytes, parcel->bytes, parcel->size);
-        efac_commit_raw(endpoint, peer, &outgoing, parcel->immediate);
+        memcpy(outgoing.bytes, copy->bytes, copy->size);
+        efac_commit_raw(endpoint, peer, &outgoing, copy->immediate);
         efac_list_remove(link);
-        free(parcel);
+        free(copy);
     }
 }

@@ -40,17 +40,17 @@ void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type 
 
 /* Makes progress calls look at the peer until its queues are empty. */
 void efac_schedule(efac_endpoint *endpoint, efac_peer *peer);
-void efac_queue_parcel(efac_endpoint *endpoint, efac_peer *peer, efac_parcel *parcel);
+void efac_queue_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy);
 void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
                          const efac_transfer_methods *methods);
 /* As efac_queue_transfer, but starts at once unless other transfers are waiting. */
 void efac_start_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
                          const efac_transfer_methods *methods);
-void efac_flush_parcels(efac_endpoint *endpoint, efac_peer *peer);
+void efac_flush_packets(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Writes a packet as it is, and its immediate, into a slot of efac_framed_size. */
 void efac_frame(const efac_endpoint *endpoint, const efac_peer *peer, efac_srd_tx *tx,
-                bool introduces, efac_header header, efac_body body);
+                bool has_conn_header, efac_header header, efac_body body);
 
 /* Pauses the peer, for longer each time until something gets through. */
 void efac_back_off(efac_endpoint *endpoint, efac_peer *peer);
@@ -58,11 +58,11 @@ void efac_end_back_off(efac_peer *peer);
 /* May a peer that is backing off be sent a packet now? */
 bool efac_pause_is_over(efac_peer *peer);
 
-static inline size_t efac_framed_size(const efac_endpoint *endpoint, bool introduces,
+static inline size_t efac_framed_size(const efac_endpoint *endpoint, bool has_conn_header,
                                       size_t body_size)
 {
-    size_t introduction = introduces ? efac_introduction_size(endpoint->address.more_rails) : 0;
-    return introduction + sizeof(efac_header) + body_size;
+    size_t conn_header = has_conn_header ? efac_conn_header_size(endpoint->address.more_rails) : 0;
+    return conn_header + sizeof(efac_header) + body_size;
 }
 
 static inline size_t efac_headers_size(const efac_endpoint *endpoint, const efac_peer *peer)
@@ -80,7 +80,7 @@ EFAC_INLINE void efac_note_posted_to(efac_peer *peer, efac_srd_tx *tx,
 {
     tx->owner = peer;
     peer->in_flight++;
-    efac_srd_host_use(to->host);
+    efac_srd_remote_use(to->remote);
 }
 
 EFAC_INLINE void efac_note_posted(efac_peer *peer, efac_srd_tx *tx)

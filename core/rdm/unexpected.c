@@ -29,7 +29,7 @@ static size_t cost_of(const efac_message *message)
 {
     size_t pool = pool_for(message->size);
     size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool] : sizeof *message + message->size;
-    return size + (message->whole ? 0 : sizeof(efac_inbound));
+    return size + (message->whole ? 0 : sizeof(efac_rx_op));
 }
 
 static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
@@ -41,7 +41,7 @@ static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queu
                                 : efac_alloc(sizeof *message + data.size);
     message->rank = envelope.rank;
     message->tag = envelope.tag;
-    message->stranger = efac_av_is_stranger(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
+    message->implicit = efac_av_is_implicit(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
     message->size = (uint16_t)data.size;
     message->whole = whole;
     efac_copy(message->bytes, data.bytes, data.size);
@@ -56,15 +56,15 @@ void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_ma
     add(endpoint, peer, queue, envelope, data, true);
 }
 
-void efac_unexpected_add_inbound(efac_endpoint *endpoint, efac_inbound *inbound,
-                                 efac_match_queue *queue, efac_envelope envelope)
+void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
+                               efac_envelope envelope)
 {
-    void *pointer = inbound;
+    void *pointer = rx_op;
     efac_body body = {(const uint8_t *)&pointer, sizeof pointer};
-    add(endpoint, inbound->peer, queue, envelope, body, false);
+    add(endpoint, rx_op->peer, queue, envelope, body, false);
 }
 
-static efac_inbound *inbound_of(const efac_message *message)
+static efac_rx_op *rx_op_of(const efac_message *message)
 {
     void *pointer;
     memcpy(&pointer, message->bytes, sizeof pointer);
@@ -73,7 +73,7 @@ static efac_inbound *inbound_of(const efac_message *message)
 
 size_t efac_unexpected_size(const efac_message *message)
 {
-    return message->whole ? message->size : inbound_of(message)->size;
+    return message->whole ? message->size : rx_op_of(message)->size;
 }
 
 static void discard(void *argument, efac_message *message)
@@ -91,7 +91,7 @@ static void discard(void *argument, efac_message *message)
 /* A sender that has been evicted since is simply a stranger again when it next sends. */
 static void promote_sender(efac_endpoint *endpoint, const efac_message *message)
 {
-    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->stranger);
+    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->implicit);
     if (entry) {
         efac_peer_promote(endpoint, efac_peer_of(entry));
     }
@@ -102,15 +102,15 @@ void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efa
     if (message->whole) {
         efac_body data = {message->bytes, message->size};
         efac_deliver_whole(endpoint, request, message->rank, message->tag, data);
-        if (EFAC_UNLIKELY(message->stranger != EFAC_NO_HANDLE)) {
+        if (EFAC_UNLIKELY(message->implicit != EFAC_NO_HANDLE)) {
             promote_sender(endpoint, message);
         }
     } else {
-        efac_inbound *inbound = inbound_of(message);
-        efac_peer *peer = inbound->peer;
+        efac_rx_op *rx_op = rx_op_of(message);
+        efac_peer *peer = rx_op->peer;
         request->envelope.rank = message->rank;
         request->envelope.tag = message->tag;
-        efac_inbound_match(endpoint, inbound, request);
+        efac_rx_match(endpoint, rx_op, request);
         efac_flush_peer(endpoint, peer);
     }
     discard(endpoint, message);

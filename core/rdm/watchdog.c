@@ -56,7 +56,7 @@ void efac_watchdog_sweep(efac_endpoint *endpoint)
         return;
     }
     bool first = watchdog->sweep_at_us == 0;
-    watchdog->sweep_at_us = now + UINT64_C(1000) * endpoint->config.probe_interval_ms;
+    watchdog->sweep_at_us = now + UINT64_C(1000) * endpoint->config.keepalive_interval_ms;
     if (endpoint->config.callbacks.name_of_source) {
         watchdog->count = 0;
         efac_matcher_visit_posted(&endpoint->matcher, age, endpoint);
@@ -64,7 +64,7 @@ void efac_watchdog_sweep(efac_endpoint *endpoint)
     EFAC_LIST_FOREACH (link, &endpoint->working) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
         if (!first && peer->link == EFAC_LINK_SRD && !efac_peer_is_idle(peer)) {
-            efac_probe_peer(endpoint, peer);
+            efac_send_keepalive(endpoint, peer);
         }
     }
 }
@@ -132,7 +132,7 @@ int efac_check_on(efac_endpoint *endpoint, fi_addr_t address)
         efac_watchdog_fail_receives(endpoint, peer);
         status = peer->failure;
     } else if (peer && peer->link == EFAC_LINK_SRD) {
-        efac_probe_peer(endpoint, peer);
+        efac_send_keepalive(endpoint, peer);
     }
     efac_leave(endpoint);
     return status;

@@ -19,7 +19,7 @@
 typedef struct efac_shm_route {
     uint8_t cma_turns; /* messages until the ring is tried again */
     bool was_slow;
-    bool pulled; /* the receiver cannot use CMA, so an offer only adds a round trip */
+    bool lacks_cma; /* the receiver cannot use CMA, so an offer only adds a round trip */
 } efac_shm_route;
 
 /* One slow write may be an interrupt, so it takes two in a row. */

@@ -213,7 +213,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
     if (status) {
         return status;
     }
-    efac_srd_hosts_init(&rail->hosts, &rail->device);
+    efac_srd_remotes_init(&rail->remotes, &rail->device);
     efac_mr_cache_init(&rail->registrations, &rail->device, config->notice, counters);
     status = negotiate(rail, config, error);
     status = status ? status : create_queues(rail, config, error);
@@ -254,7 +254,7 @@ void efac_srd_rail_close(efac_srd_rail *rail)
     efac_srd_buffers_destroy(&rail->receive_buffers);
     efac_srd_buffers_destroy(&rail->send_buffers);
     efac_mr_cache_clear(&rail->registrations);
-    efac_srd_hosts_clear(&rail->hosts);
+    efac_srd_remotes_clear(&rail->remotes);
     free(rail->tx_slots);
     efac_srd_device_close(&rail->device);
 }

@@ -6,7 +6,7 @@
 #include "core/srd/buffers.h"
 #include "core/srd/cq.h"
 #include "core/srd/direct.h"
-#include "core/srd/host.h"
+#include "core/srd/remote.h"
 #include "core/srd/mr_cache.h"
 #include "core/srd/negotiation.h"
 #include "core/srd/status.h"
@@ -25,7 +25,7 @@ typedef struct efac_srd_config {
 } efac_srd_config;
 
 typedef struct efac_srd_destination {
-    efac_srd_host *host;
+    efac_srd_remote *remote;
     uint32_t qkey;
     uint16_t qpn;
 } efac_srd_destination;
@@ -75,7 +75,7 @@ typedef struct efac_srd_rail {
     bool retired;              /* it has failed, and its QP is gone */
     bool warned;               /* of a failed path */
     efac_srd_tx *tx_slots;
-    efac_srd_hosts hosts;
+    efac_srd_remotes remotes;
     efac_srd_device device;
     efac_mr_cache registrations;
 } efac_srd_rail;

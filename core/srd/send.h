@@ -73,7 +73,7 @@ EFAC_INLINE struct ibv_qp_ex *efac_srd_begin_request(efac_srd_rail *rail, efac_s
 
 EFAC_INLINE void efac_srd_address_request(struct ibv_qp_ex *qp, const efac_srd_destination *to)
 {
-    ibv_wr_set_ud_addr(qp, to->host->ah, to->qpn, to->qkey);
+    ibv_wr_set_ud_addr(qp, to->remote->ah, to->qpn, to->qkey);
 }
 
 EFAC_INLINE void efac_srd_send_by_verbs(efac_srd_rail *rail, efac_srd_tx *tx,
@@ -92,7 +92,7 @@ EFAC_INLINE void efac_srd_send_by_verbs(efac_srd_rail *rail, efac_srd_tx *tx,
 EFAC_INLINE efac_wqe_head efac_srd_head(const efac_srd_tx *tx, const efac_srd_destination *to,
                                         uint16_t control, uint16_t length, uint32_t immediate)
 {
-    return (efac_wqe_head){tx->id,  control, to->qpn, length, immediate, to->host->ah_number,
+    return (efac_wqe_head){tx->id,  control, to->qpn, length, immediate, to->remote->ah_number,
                            to->qkey};
 }
 

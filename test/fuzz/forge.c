@@ -40,14 +40,14 @@ static efac_map_node *choose(const efac_map *map, unsigned choice)
 static uint32_t live_id(const efac_peer *peer, const fuzz_step *step)
 {
     efac_map_node *node;
-    if (step->flags & FUZZ_INBOUND_ID && (node = choose(&peer->work->inbound, step->choice))) {
-        return EFAC_CONTAINER(node, efac_inbound, node)->id;
+    if (step->flags & FUZZ_RX_ID && (node = choose(&peer->work->rx_op, step->choice))) {
+        return EFAC_CONTAINER(node, efac_rx_op, node)->id;
     }
-    if (step->flags & FUZZ_OUTBOUND_ID && (node = choose(&peer->work->outbound, step->choice))) {
-        return EFAC_CONTAINER(node, efac_outbound, node)->id;
+    if (step->flags & FUZZ_TX_ID && (node = choose(&peer->work->tx_op, step->choice))) {
+        return EFAC_CONTAINER(node, efac_tx_op, node)->id;
     }
     if (step->flags & FUZZ_RMA_ID && (node = choose(&peer->work->rma, step->choice))) {
-        return EFAC_CONTAINER(node, efac_initiated, node)->id;
+        return EFAC_CONTAINER(node, efac_rma_op, node)->id;
     }
     return 0;
 }
@@ -63,13 +63,13 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
         add_at(packet, header + offsetof(efac_header, message.id), live_id(peer, step),
                sizeof(uint32_t));
     }
-    if (peer && efac_has_paths(peer) && step->flags & FUZZ_ACKNOWLEDGED) {
-        uint32_t acknowledged = peer->paths->journal.acknowledged;
+    if (peer && efac_is_multirail(peer) && step->flags & FUZZ_ACKNOWLEDGED) {
+        uint32_t acknowledged = peer->paths->rtx.acknowledged;
         add_at(packet, header + offsetof(efac_header, ack.received), acknowledged,
                sizeof acknowledged);
     }
-    if (peer && efac_has_paths(peer) && step->flags & FUZZ_TOKEN_BASE) {
-        uint32_t acknowledged = peer->paths->journal.acknowledged;
+    if (peer && efac_is_multirail(peer) && step->flags & FUZZ_SACK_BASE) {
+        uint32_t acknowledged = peer->paths->rtx.acknowledged;
         add_at(packet, header + sizeof(efac_header), acknowledged, sizeof acknowledged);
     }
     if (step->flags & FUZZ_REGION) {
@@ -86,14 +86,14 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
 static size_t introduce(draft packet, unsigned side)
 {
     const efac_peer *us = peer_for(world_other(side), world_endpoint(side));
-    efac_introduction introduction = {world_other(side)->address,
-                                      us ? us->entry.handle : UINT32_C(1) << EFAC_HANDLE_SLOT_BITS,
-                                      0};
-    uint8_t bytes[sizeof introduction + sizeof world_other(side)->more_rails];
-    memcpy(bytes, &introduction, sizeof introduction);
-    memcpy(bytes + sizeof introduction, world_other(side)->more_rails,
-           sizeof bytes - sizeof introduction);
-    size_t size = efac_introduction_size(introduction.address.more_rails);
+    efac_conn_header conn_header = {world_other(side)->address,
+                                    us ? us->entry.handle : UINT32_C(1) << EFAC_HANDLE_SLOT_BITS,
+                                    0};
+    uint8_t bytes[sizeof conn_header + sizeof world_other(side)->more_rails];
+    memcpy(bytes, &conn_header, sizeof conn_header);
+    memcpy(bytes + sizeof conn_header, world_other(side)->more_rails,
+           sizeof bytes - sizeof conn_header);
+    size_t size = efac_conn_header_size(conn_header.address.more_rails);
     for (size_t i = 0; i < efac_min(size, packet.size); i++) {
         packet.bytes[i] ^= bytes[i];
     }
@@ -103,9 +103,9 @@ static size_t introduce(draft packet, unsigned side)
 static uint32_t stream_immediate(const efac_endpoint *endpoint, unsigned choice)
 {
     for (unsigned i = 0; i < EFAC_STREAM_SLOTS; i++) {
-        const efac_inbound *inbound = endpoint->streams.receives[(choice + i) % EFAC_STREAM_SLOTS];
-        if (inbound) {
-            return inbound->stream.immediate;
+        const efac_rx_op *rx_op = endpoint->streams.receives[(choice + i) % EFAC_STREAM_SLOTS];
+        if (rx_op) {
+            return rx_op->stream.immediate;
         }
     }
     return EFAC_IMMEDIATE_HEADERLESS;
@@ -120,7 +120,7 @@ static uint32_t route(draft packet, const fuzz_step *step)
     case FUZZ_FROM_PEER:
         add_live_values(packet, 0, peer, step);
         return peer ? peer->entry.handle : EFAC_IMMEDIATE_LONG;
-    case FUZZ_INTRODUCED:
+    case FUZZ_CONN_HEADER:
         add_live_values(packet, introduce(packet, step->side), peer, step);
         return EFAC_IMMEDIATE_LONG;
     case FUZZ_IN_STREAM:

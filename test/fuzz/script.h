@@ -21,7 +21,7 @@ enum fuzz_path {
 enum fuzz_option {
     FUZZ_NO_HANDSHAKE = 1 << 0,
     FUZZ_SMALL_BUDGET = 1 << 1,
-    FUZZ_NO_STRANGERS = 1 << 2,
+    FUZZ_NO_IMPLICIT_PEERS = 1 << 2,
     FUZZ_DISORDER = 1 << 3,
 };
 
@@ -40,11 +40,11 @@ enum fuzz_action {
     FUZZ_PACKET,
     FUZZ_SEND,
     FUZZ_RECEIVE,
-    FUZZ_PROGRESS, /* of one endpoint, after running the device */
-    FUZZ_EXCHANGE, /* a few turns of both */
-    FUZZ_CHORES,   /* enough progress calls of one endpoint for its periodic work */
-    FUZZ_RMA,      /* operation `choice`, at offset `value` of the other's region */
-    FUZZ_FAULT,    /* the device's fault `choice`, at the NIC of rail `value` */
+    FUZZ_PROGRESS,      /* of one endpoint, after running the device */
+    FUZZ_EXCHANGE,      /* a few turns of both */
+    FUZZ_PERIODIC_WORK, /* enough progress calls of one endpoint for its periodic work */
+    FUZZ_RMA,           /* operation `choice`, at offset `value` of the other's region */
+    FUZZ_FAULT,         /* the device's fault `choice`, at the NIC of rail `value` */
     FUZZ_ACTIONS
 };
 
@@ -58,23 +58,23 @@ enum fuzz_operation_flag {
 
 /* What a packet's immediate is. */
 enum fuzz_route {
-    FUZZ_FROM_PEER,  /* the other endpoint's handle */
-    FUZZ_INTRODUCED, /* 0; the packet's first bytes are XORed with the other's introduction */
-    FUZZ_IN_STREAM,  /* an open stream's, plus `value` */
-    FUZZ_RAW,        /* `value` */
+    FUZZ_FROM_PEER,   /* the other endpoint's handle */
+    FUZZ_CONN_HEADER, /* 0; the packet's first bytes are XORed with the other's introduction */
+    FUZZ_IN_STREAM,   /* an open stream's, plus `value` */
+    FUZZ_RAW,         /* `value` */
     FUZZ_ROUTES
 };
 
 /* Live values that no mutation would guess. Each is added to what the packet has in its place. */
 enum fuzz_packet_flag {
     FUZZ_NEXT_SEQUENCE = 1 << 0,
-    FUZZ_INBOUND_ID = 1 << 1,
-    FUZZ_OUTBOUND_ID = 1 << 2,
+    FUZZ_RX_ID = 1 << 1,
+    FUZZ_TX_ID = 1 << 2,
     FUZZ_ADDRESS = 1 << 3, /* a buffer's, at `address_at` in the body */
     FUZZ_RMA_ID = 1 << 4,
     FUZZ_REGION = 1 << 5,       /* the region's address, at the start of the body */
     FUZZ_ACKNOWLEDGED = 1 << 6, /* what the peer has acknowledged, where an ACK has that */
-    FUZZ_TOKEN_BASE = 1 << 7,   /* the same, where a TOKEN has it */
+    FUZZ_SACK_BASE = 1 << 7,    /* the same, where a SACK has it */
 };
 
 typedef struct __attribute__((packed)) fuzz_step {

@@ -58,7 +58,9 @@ static void packet(uint8_t flags, efac_header header, const void *body, size_t b
                    size_t payload)
 {
     efac_packet_type type = efac_header_type(&header);
-    flags |= (has_rails ? !efac_is_signal(type) : efac_is_sequenced(type)) ? FUZZ_NEXT_SEQUENCE : 0;
+    flags |= (has_rails ? !efac_is_link_control(type) : efac_is_sequenced(type))
+                 ? FUZZ_NEXT_SEQUENCE
+                 : 0;
     payload += nudge == NUDGE_PAYLOAD;
     header.message.offset += nudge == NUDGE_OFFSET;
     put((fuzz_step){.flags = flags,
@@ -107,13 +109,13 @@ static void deep_queues(uint8_t flags)
 static void chunks(uint8_t flags)
 {
     post(FUZZ_RECEIVE, TARGET, 3 * SMALL, flags);
-    efac_first first = {3 * SMALL, 1};
+    efac_eager_first first = {3 * SMALL, 1};
     for (int unexpected = 0; unexpected < 2; unexpected++) {
-        packet(0, (efac_header){.kind = EFAC_PACKET_FIRST}, &first, sizeof first, SMALL);
-        efac_header chunk = {.kind = EFAC_PACKET_CHUNK, .sequence = 1, .message.offset = 2 * SMALL};
-        packet(FUZZ_INBOUND_ID, chunk, NULL, 0, SMALL);
-        chunk = (efac_header){.kind = EFAC_PACKET_CHUNK, .message.offset = SMALL};
-        packet(FUZZ_INBOUND_ID, chunk, NULL, 0, SMALL);
+        packet(0, (efac_header){.kind = EFAC_PACKET_EAGER_FIRST}, &first, sizeof first, SMALL);
+        efac_header chunk = {.kind = EFAC_PACKET_DATA, .sequence = 1, .message.offset = 2 * SMALL};
+        packet(FUZZ_RX_ID, chunk, NULL, 0, SMALL);
+        chunk = (efac_header){.kind = EFAC_PACKET_DATA, .message.offset = SMALL};
+        packet(FUZZ_RX_ID, chunk, NULL, 0, SMALL);
     }
     post(FUZZ_RECEIVE, TARGET, CHUNKED, flags);
 }
@@ -122,30 +124,30 @@ static void offers(uint8_t flags)
 {
     post(FUZZ_RECEIVE, TARGET, SMALL, flags);
     struct {
-        efac_offer fixed;
+        efac_rts fixed;
         efac_device_keys keys; /* ignored with one rail */
     } offer = {.fixed.size = SMALL, .keys.rails = 3};
-    packet(0, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_RTS}, &offer, sizeof offer, 0);
     put((fuzz_step){.route = FUZZ_IN_STREAM, .size = SMALL});
-    bare(FUZZ_INBOUND_ID, EFAC_PACKET_CHUNK, SMALL);
+    bare(FUZZ_RX_ID, EFAC_PACKET_DATA, SMALL);
     post(FUZZ_RECEIVE, TARGET, LARGE, flags);
     offer.fixed.size = LARGE;
-    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_OFFER}, &offer, sizeof offer, 0);
+    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_RTS}, &offer, sizeof offer, 0);
     act(FUZZ_EXCHANGE, TARGET);
 }
 
 static void replies(uint8_t flags)
 {
     post(FUZZ_SEND, TARGET, SMALL, flags | FUZZ_SYNC);
-    bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_RECEIPT, 0);
+    bare(FUZZ_TX_ID, EFAC_PACKET_SYNC_ACK, 0);
     post(FUZZ_SEND, TARGET, LARGE, flags);
     efac_assist assist = {.size = LARGE, .serial = 1};
-    packet(FUZZ_OUTBOUND_ID | FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_ASSIST}, &assist,
+    packet(FUZZ_TX_ID | FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_ASSIST}, &assist,
            sizeof assist, 0);
-    bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_READ_DONE, 0);
+    bare(FUZZ_TX_ID, EFAC_PACKET_FIN, 0);
     post(FUZZ_SEND, TARGET, LARGE, flags);
-    efac_pull pull = {.size = LARGE};
-    packet(FUZZ_OUTBOUND_ID, (efac_header){.kind = EFAC_PACKET_PULL}, &pull, sizeof pull, 0);
+    efac_cts pull = {.size = LARGE};
+    packet(FUZZ_TX_ID, (efac_header){.kind = EFAC_PACKET_CTS}, &pull, sizeof pull, 0);
 }
 
 /* The peer's real traffic, stopped half way, with a forged packet at each stage. */
@@ -161,7 +163,7 @@ static void interrupted_traffic(uint8_t flags)
     }
     for (uint8_t turn = 0; turn < 4; turn++) {
         act(FUZZ_PROGRESS, turn);
-        bare(FUZZ_OUTBOUND_ID, EFAC_PACKET_RECEIPT, 0);
+        bare(FUZZ_TX_ID, EFAC_PACKET_SYNC_ACK, 0);
     }
 }
 
@@ -169,22 +171,22 @@ static void interrupted_traffic(uint8_t flags)
 static void sessions(uint8_t flags)
 {
     struct {
-        efac_introduction difference;
+        efac_conn_header difference;
         efac_rail_address second_rail;
     } hello = {.difference.address.incarnation = flags};
     efac_header header = {.kind = EFAC_PACKET_EAGER};
-    size_t introduction = efac_introduction_size(has_rails);
-    uint8_t size = (uint8_t)(introduction + sizeof header);
-    put((fuzz_step){.route = FUZZ_INTRODUCED, .given = size, .size = size});
-    fwrite(&hello, introduction, 1, seed);
+    size_t conn_header = efac_conn_header_size(has_rails);
+    uint8_t size = (uint8_t)(conn_header + sizeof header);
+    put((fuzz_step){.route = FUZZ_CONN_HEADER, .given = size, .size = size});
+    fwrite(&hello, conn_header, 1, seed);
     fwrite(&header, sizeof header, 1, seed);
-    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_PERIODIC_WORK, TARGET);
     act(FUZZ_EXCHANGE, TARGET);
     packet(0, (efac_header){.kind = EFAC_PACKET_RESET, .reset = {1, 1}}, NULL, 0, 0);
     packet(0, (efac_header){.kind = EFAC_PACKET_RESET_REPLY, .yes = 1}, NULL, 0, 0);
     packet(0, (efac_header){.kind = EFAC_PACKET_THROTTLE, .yes = 1}, NULL, 0, 0);
     post(FUZZ_SEND, TARGET, SMALL, 0);
-    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_PERIODIC_WORK, TARGET);
 }
 
 /* At the region's very end, so that a small mutation oversteps it. */
@@ -193,7 +195,7 @@ static void one_sided_requests(uint8_t flags)
     efac_put write = {{FUZZ_REGION_SIZE - SMALL, SMALL, 0, flags ? EFAC_WRITEDATA : EFAC_PUT},
                       .wants_reply = 1};
     packet(FUZZ_REGION, (efac_header){.kind = EFAC_PACKET_PUT}, &write, sizeof write, SMALL);
-    efac_rma_target get = {FUZZ_REGION_SIZE - CHUNKED, CHUNKED, 0, EFAC_GET};
+    efac_rma_range get = {FUZZ_REGION_SIZE - CHUNKED, CHUNKED, 0, EFAC_GET};
     packet(FUZZ_REGION, (efac_header){.kind = EFAC_PACKET_GET}, &get, sizeof get, 0);
     for (uint32_t operation = EFAC_ATOMIC_ADD; operation < EFAC_RMA_OPERATIONS; operation++) {
         uint64_t size = flags ? sizeof(uint32_t) : sizeof(uint64_t);
@@ -226,19 +228,19 @@ static void signals(uint8_t flags)
     post(FUZZ_SEND, TARGET, LARGE, flags);
     put((fuzz_step){.action = FUZZ_RMA, .choice = EFAC_GET, .size = CHUNKED});
     packet(FUZZ_ACKNOWLEDGED, (efac_header){.kind = EFAC_PACKET_ACK, .ack = {1, 1}}, NULL, 0, 0);
-    packet(0, (efac_header){.kind = EFAC_PACKET_FENCE, .fence = {2, 2}}, NULL, 0, 0);
+    packet(0, (efac_header){.kind = EFAC_PACKET_PATH_DOWN, .path_down = {2, 2}}, NULL, 0, 0);
     act(FUZZ_PROGRESS, TARGET);
-    uint32_t token_start[] = {0, 2};
-    packet(FUZZ_TOKEN_BASE, (efac_header){.kind = EFAC_PACKET_TOKEN, .token.fenced = 2},
-           token_start, sizeof token_start, sizeof(efac_token) - sizeof token_start);
+    uint32_t sack_start[] = {0, 2};
+    packet(FUZZ_SACK_BASE, (efac_header){.kind = EFAC_PACKET_SACK, .sack.down = 2}, sack_start,
+           sizeof sack_start, sizeof(efac_sack) - sizeof sack_start);
     act(FUZZ_EXCHANGE, TARGET);
     post(FUZZ_SEND, TARGET, LARGE, flags);
-    packet(
-        0,
-        (efac_header){.kind = flags ? EFAC_PACKET_GIVEN_UP : EFAC_PACKET_FENCE, .fence.paths = 1},
-        NULL, 0, 0);
+    packet(0,
+           (efac_header){.kind = flags ? EFAC_PACKET_GIVEN_UP : EFAC_PACKET_PATH_DOWN,
+                         .path_down.paths = 1},
+           NULL, 0, 0);
     packet(0, (efac_header){.kind = EFAC_PACKET_ACK, .ack.wants_answer = 1}, NULL, 0, 0);
-    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_PERIODIC_WORK, TARGET);
 }
 
 /* Choice 0 kills a NIC, and 1 cuts it off. */
@@ -247,12 +249,12 @@ static void lost_nics(uint8_t flags)
     put((fuzz_step){.action = FUZZ_FAULT, .value = flags});
     put((fuzz_step){.action = FUZZ_RMA, .choice = EFAC_PUT, .size = CHUNKED});
     interrupted_traffic(flags);
-    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_PERIODIC_WORK, TARGET);
     act(FUZZ_EXCHANGE, TARGET);
     put((fuzz_step){.action = FUZZ_FAULT, .side = PEER, .choice = 1, .value = !flags});
     post(FUZZ_SEND, TARGET, LARGE, flags);
     act(FUZZ_EXCHANGE, TARGET);
-    act(FUZZ_CHORES, TARGET);
+    act(FUZZ_PERIODIC_WORK, TARGET);
 }
 
 static void begin(const char *directory, fuzz_setting setting)
@@ -313,7 +315,7 @@ int main(int argc, char **argv)
                                                     one_sided_replies,
                                                     signals,
                                                     lost_nics};
-    static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_STRANGERS,
+    static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_IMPLICIT_PEERS,
                                       FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
     if (argc != 2) {
         fputs("Usage: seeds DIRECTORY\n", stderr);

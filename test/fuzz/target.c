@@ -2,7 +2,7 @@
 /* The libFuzzer target: plays an input as the script that script.h describes. */
 #include "test/fuzz/world.h"
 
-#define CALLS_FOR_CHORES 70
+#define CALLS_PER_PERIOD 70
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -29,7 +29,7 @@ static void play(const fuzz_step *step, efac_body *rest)
         world_exchange();
         break;
     default:
-        world_progress(step->side, action == FUZZ_CHORES ? CALLS_FOR_CHORES : 1);
+        world_progress(step->side, action == FUZZ_PERIODIC_WORK ? CALLS_PER_PERIOD : 1);
     }
 }
 

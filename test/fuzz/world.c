@@ -229,8 +229,8 @@ static efac_config config_of(fuzz_setting setting)
     if (setting.options & FUZZ_SMALL_BUDGET) {
         config.unexpected_budget = EFAC_KIB;
     }
-    if (setting.options & FUZZ_NO_STRANGERS) {
-        config.stranger_limit = 0;
+    if (setting.options & FUZZ_NO_IMPLICIT_PEERS) {
+        config.implicit_av_size = 0;
     }
     return config;
 }

@@ -8,13 +8,15 @@ test_unit_core_tests_SOURCES = \
     test/unit/av.c \
     test/unit/close.c \
     test/unit/cma.c \
+    test/unit/connections.c \
     test/unit/device_memory.c \
     test/unit/direct.c \
     test/unit/failover.c \
     test/unit/failover_exchanges.c \
-    test/unit/failover_probes.c \
+    test/unit/failover_keepalives.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
+    test/unit/implicit_peers.c \
     test/unit/lost_peers.c \
     test/unit/main.c \
     test/unit/matching.c \
@@ -36,8 +38,6 @@ test_unit_core_tests_SOURCES = \
     test/unit/route.c \
     test/unit/rma.c \
     test/unit/rma_failures.c \
-    test/unit/sessions.c \
-    test/unit/strangers.c \
     test/unit/suite.c test/unit/suite.h \
     test/unit/threads.c \
     test/unit/writedata.c

@@ -19,14 +19,14 @@ static const struct {
     {EFAC_PACKET_HEADERLESS, true},
     {EFAC_PACKET_EAGER, true},
     {EFAC_PACKET_BATCH, true},
-    {EFAC_PACKET_FIRST, true},
-    {EFAC_PACKET_OFFER, true},
-    {EFAC_PACKET_CHUNK, true},
-    {EFAC_PACKET_HELLO, true},
+    {EFAC_PACKET_EAGER_FIRST, true},
+    {EFAC_PACKET_RTS, true},
+    {EFAC_PACKET_DATA, true},
+    {EFAC_PACKET_HANDSHAKE, true},
     {EFAC_PACKET_THROTTLE, true},
-    {EFAC_PACKET_RECEIPT, true},
-    {EFAC_PACKET_READ_DONE, true},
-    {EFAC_PACKET_PULL, false},
+    {EFAC_PACKET_SYNC_ACK, true},
+    {EFAC_PACKET_FIN, true},
+    {EFAC_PACKET_CTS, false},
     {EFAC_PACKET_ASSIST, false},
     {EFAC_PACKET_RESET, false},
     {EFAC_PACKET_RESET_REPLY, false},
@@ -69,8 +69,8 @@ static void close_with_one_refused(efac_packet_type type, efac_close_mode mode, 
     node *b;
     open_pair(&a, &b);
     refuse_all();
-    efac_send_control(a->endpoint, peer_of(a, b), (efac_header){.kind = type}, &(efac_first){0},
-                      sizeof(efac_first));
+    efac_send_control(a->endpoint, peer_of(a, b), (efac_header){.kind = type},
+                      &(efac_eager_first){0}, sizeof(efac_eager_first));
     efac_leave(a->endpoint);
     stop_refusing();
     assert_int_equal(device_counts(a).rnr_errors, 1);
@@ -114,14 +114,14 @@ static void close_owing_acknowledgement(message shape, efac_close_mode mode)
     }
 }
 
-TEST(a_refused_receipt_is_reposted_unless_after_an_error)
+TEST(a_refused_sync_ack_is_reposted_unless_after_an_error)
 {
     close_owing_acknowledgement(MESSAGE(.size = 8, .flags = EFAC_SEND_SYNC), EFAC_CLOSE_DELIVER);
     close_owing_acknowledgement(MESSAGE(.size = 8, .flags = EFAC_SEND_SYNC),
                                 EFAC_CLOSE_AFTER_ERROR);
 }
 
-TEST(a_refused_read_done_is_reposted_unless_after_an_error)
+TEST(a_refused_fin_is_reposted_unless_after_an_error)
 {
     close_owing_acknowledgement(MESSAGE(.size = LARGE), EFAC_CLOSE_DELIVER);
     close_owing_acknowledgement(MESSAGE(.size = LARGE), EFAC_CLOSE_AFTER_ERROR);
@@ -190,7 +190,7 @@ TEST(arrivals_are_only_released)
 /* Each chunk starts as a packet that a close would drop, or count as several messages. */
 static operation *stream_false_headers(const node *a, const node *b, operation *send)
 {
-    static const uint8_t types[] = {EFAC_PACKET_PULL, EFAC_PACKET_BATCH, EFAC_PACKET_RESET,
+    static const uint8_t types[] = {EFAC_PACKET_CTS, EFAC_PACKET_BATCH, EFAC_PACKET_RESET,
                                     EFAC_PACKET_EAGER, EFAC_PACKET_INVALID};
     size_t chunk_size = peer_of(a, b)->packet_max;
     for (size_t chunk = 0; chunk * chunk_size < LARGE; chunk++) {
@@ -295,8 +295,8 @@ TEST(a_lost_send_is_counted_once)
     }
 }
 
-/* Returns with b's HELLO refused, and b unaware of that. */
-static void owe_hello(node **a, node **b)
+/* Returns with b's HANDSHAKE refused, and b unaware of that. */
+static void owe_handshake(node **a, node **b)
 {
     fixture.config.close_timeout_ms = SHORT_TIMEOUT_MS;
     *a = node_open();
@@ -308,11 +308,11 @@ static void owe_hello(node **a, node **b)
     stop_refusing();
 }
 
-TEST(an_owed_hello_does_not_hold_the_close)
+TEST(an_owed_handshake_does_not_hold_the_close)
 {
     node *a;
     node *b;
-    owe_hello(&a, &b);
+    owe_handshake(&a, &b);
     refuse_all();
     assert_int_equal(node_close(b, EFAC_CLOSE_DELIVER), 0);
     assert_true(b->counters->close_reposts > 0);
@@ -326,11 +326,11 @@ static void *accept_after_some_timeouts(void *unused)
     return unused;
 }
 
-TEST(a_hello_in_front_of_a_delivered_message_is_waited_for)
+TEST(a_handshake_in_front_of_a_delivered_message_is_waited_for)
 {
     node *a;
     node *b;
-    owe_hello(&a, &b);
+    owe_handshake(&a, &b);
     b->endpoint->config.close_timeout_ms = LONGER_THAN_A_STALL_MS;
     const operation *send = post_send(b, a, MESSAGE(.size = 8));
     assert_true(softefa()->drain());
@@ -347,8 +347,8 @@ TEST(a_hello_in_front_of_a_delivered_message_is_waited_for)
 
 SUITE("close", cmocka_unit_test(policy_by_type_resource_management_and_status),
       ON_SRD(real_closes_follow_the_policy),
-      ON_SRD(a_refused_receipt_is_reposted_unless_after_an_error),
-      ON_SRD(a_refused_read_done_is_reposted_unless_after_an_error),
+      ON_SRD(a_refused_sync_ack_is_reposted_unless_after_an_error),
+      ON_SRD(a_refused_fin_is_reposted_unless_after_an_error),
       ON_BOTH_DEVICES(completed_sends_are_delivered_by_the_close),
       ON_SRD(refused_sends_are_counted_as_lost_after_an_error), ON_SRD(arrivals_are_only_released),
       ON_DEVICE(streamed_payload_is_never_read_as_a_header, "c5n"),
@@ -357,5 +357,5 @@ SUITE("close", cmocka_unit_test(policy_by_type_resource_management_and_status),
       ON_SRD(sends_that_never_complete_are_counted_after_the_timeout),
       ON_SRD(sends_to_a_peer_that_is_gone_are_counted_and_not_reposted),
       ON_SRD(a_lost_send_is_counted_once),
-      ON_SRD(a_hello_in_front_of_a_delivered_message_is_waited_for),
-      ON_SRD(an_owed_hello_does_not_hold_the_close))
+      ON_SRD(a_handshake_in_front_of_a_delivered_message_is_waited_for),
+      ON_SRD(an_owed_handshake_does_not_hold_the_close))

@@ -8,8 +8,8 @@
 
 #include <sched.h>
 
-/* The receiver polls rail 0 first, so the FENCE overtakes all that waits on rail 1. */
-static void fence_ahead_of_half_a_burst(void)
+/* The receiver polls rail 0 first, so the PATH_DOWN overtakes all that waits on rail 1. */
+static void path_down_ahead_of_half_a_burst(void)
 {
     b->asleep = true;
     burst posted = post_burst(8, BULK);
@@ -27,20 +27,20 @@ static void fence_ahead_of_half_a_burst(void)
 TEST(late_arrivals_are_dropped_and_replayed)
 {
     connect_with_rails(2, 2);
-    fence_ahead_of_half_a_burst();
+    path_down_ahead_of_half_a_burst();
 }
 
 TEST(sequence_numbers_wrap_around_in_a_failover)
 {
     connect_with_rails(2, 2);
     efac_peer *sender = peer_of(a, b);
-    sender->send_sequence = sender->paths->journal.acknowledged = UINT32_MAX - 3;
+    sender->send_sequence = sender->paths->rtx.acknowledged = UINT32_MAX - 3;
     peer_of(b, a)->receive_sequence = sender->send_sequence;
-    fence_ahead_of_half_a_burst();
-    assert_int_equal(sender->paths->journal.acknowledged, 4);
+    path_down_ahead_of_half_a_burst();
+    assert_int_equal(sender->paths->rtx.acknowledged, 4);
 }
 
-TEST(what_a_token_has_beyond_a_hole_is_not_replayed)
+TEST(what_a_sack_has_beyond_a_hole_is_not_replayed)
 {
     connect_with_rails(2, 2);
     toggle_black_hole(a, b, 0);
@@ -54,20 +54,20 @@ TEST(what_a_token_has_beyond_a_hole_is_not_replayed)
     assert_int_equal(a->counters->replayed_operations, 1);
 }
 
-TEST(a_probe_makes_up_for_lost_acknowledgements)
+TEST(a_keepalive_makes_up_for_lost_acknowledgements)
 {
     connect_with_rails(2, 2);
     toggle_black_hole(b, a, 0);
     burst posted = post_burst(4, SMALL);
     RUN_UNTIL(posted.receives[3]->done && is_quiet(b, a));
-    assert_int_equal(peer_of(a, b)->paths->journal.bytes, 4 * SMALL);
+    assert_int_equal(peer_of(a, b)->paths->rtx.bytes, 4 * SMALL);
     toggle_black_hole(b, a, 0);
     expect_burst(posted);
     assert_true(a->counters->probes > 0);
     assert_int_equal(a->counters->failovers, 0);
 }
 
-TEST(a_token_makes_up_for_lost_acknowledgements)
+TEST(a_sack_makes_up_for_lost_acknowledgements)
 {
     connect_with_rails(2, 2);
     toggle_black_hole(b, a, 0);
@@ -80,7 +80,7 @@ TEST(a_token_makes_up_for_lost_acknowledgements)
 }
 
 /* Path 0 fails holding a burst. Then path 1 loses what `loser` sends, for a time or for good. */
-static void lose_a_signal(const node *loser, const node *other, bool for_good)
+static void lose_a_control_packet(const node *loser, const node *other, bool for_good)
 {
     toggle_black_hole(a, b, 0);
     burst posted = post_burst(4, SMALL);
@@ -101,25 +101,25 @@ static void lose_a_signal(const node *loser, const node *other, bool for_good)
     assert_int_equal(peer_of(b, a)->paths->live, for_good ? 4 : 6);
 }
 
-TEST(a_lost_fence_is_sent_again)
+TEST(a_lost_path_down_is_sent_again)
 {
     for (int for_good = 0; for_good < 2; for_good++) {
         connect_with_rails(3, 3);
-        lose_a_signal(a, b, for_good);
+        lose_a_control_packet(a, b, for_good);
         start_afresh(state);
     }
 }
 
-TEST(a_lost_token_is_asked_for_again)
+TEST(a_lost_sack_is_asked_for_again)
 {
     for (int for_good = 0; for_good < 2; for_good++) {
         connect_with_rails(3, 3);
-        lose_a_signal(b, a, for_good);
+        lose_a_control_packet(b, a, for_good);
         start_afresh(state);
     }
 }
 
-TEST(the_first_packets_of_a_session_are_lost)
+TEST(the_first_packets_of_a_connection_are_lost)
 {
     for (int at_sender = 0; at_sender < 2; at_sender++) {
         a = open_with_rails(2);
@@ -133,17 +133,17 @@ TEST(the_first_packets_of_a_session_are_lost)
     }
 }
 
-TEST(no_packet_goes_further_ahead_than_a_token_reaches)
+TEST(no_packet_goes_further_ahead_than_a_sack_reaches)
 {
     connect_with_rails(2, 2);
     toggle_black_hole(a, b, 0);
     burst lost = post_burst(1, SMALL);
     toggle_black_hole(a, b, 0);
-    burst behind = post_burst(EFAC_TOKEN_PACKETS + 8, SMALL);
-    RUN_UNTIL(b->counters->reordered_packets >= EFAC_TOKEN_PACKETS - 1);
+    burst behind = post_burst(EFAC_SACK_PACKETS + 8, SMALL);
+    RUN_UNTIL(b->counters->reordered_packets >= EFAC_SACK_PACKETS - 1);
     run_a_while();
-    assert_int_equal(b->counters->reordered_packets, EFAC_TOKEN_PACKETS - 1);
-    assert_false(behind.sends[EFAC_TOKEN_PACKETS - 1]->done);
+    assert_int_equal(b->counters->reordered_packets, EFAC_SACK_PACKETS - 1);
+    assert_false(behind.sends[EFAC_SACK_PACKETS - 1]->done);
     fail_path(a, b, 0);
     expect_burst(behind);
     expect_burst(lost);
@@ -289,7 +289,7 @@ TEST(closing_replays_what_a_dying_nic_swallowed)
 /* ---- Offers ---- */
 
 /* Starting the read sends an ACK, while the packets behind the offer are still being acted on. */
-TEST(packets_that_overtook_an_offer_are_acknowledged_unasked)
+TEST(packets_that_overtook_an_rts_are_acknowledged_unasked)
 {
     connect_with_rails(2, 2);
     for (uint64_t seed = 1; seed <= MIXED_SEEDS; seed++) {
@@ -302,7 +302,7 @@ TEST(packets_that_overtook_an_offer_are_acknowledged_unasked)
         efac_progress(b->endpoint);
         assert_true(softefa()->drain());
         efac_progress(a->endpoint);
-        assert_int_equal(peer_of(a, b)->paths->journal.acknowledged, peer_of(a, b)->send_sequence);
+        assert_int_equal(peer_of(a, b)->paths->rtx.acknowledged, peer_of(a, b)->send_sequence);
         await_quiet();
     }
     assert_true(b->counters->reordered_packets > 0);
@@ -329,11 +329,12 @@ TEST(the_buffer_of_a_failed_send_cannot_be_read)
 
 SUITE("failover", ON_RAILS(late_arrivals_are_dropped_and_replayed),
       ON_RAILS(sequence_numbers_wrap_around_in_a_failover),
-      ON_RAILS(what_a_token_has_beyond_a_hole_is_not_replayed),
-      ON_RAILS(a_probe_makes_up_for_lost_acknowledgements),
-      ON_RAILS(a_token_makes_up_for_lost_acknowledgements), ON_RAILS(a_lost_fence_is_sent_again),
-      ON_RAILS(a_lost_token_is_asked_for_again), ON_RAILS(the_first_packets_of_a_session_are_lost),
-      ON_RAILS(no_packet_goes_further_ahead_than_a_token_reaches),
+      ON_RAILS(what_a_sack_has_beyond_a_hole_is_not_replayed),
+      ON_RAILS(a_keepalive_makes_up_for_lost_acknowledgements),
+      ON_RAILS(a_sack_makes_up_for_lost_acknowledgements), ON_RAILS(a_lost_path_down_is_sent_again),
+      ON_RAILS(a_lost_sack_is_asked_for_again),
+      ON_RAILS(the_first_packets_of_a_connection_are_lost),
+      ON_RAILS(no_packet_goes_further_ahead_than_a_sack_reaches),
       ON_RAILS(keys_are_revoked_before_a_write_is_replayed),
       ON_RAILS(two_ranks_use_the_rails_that_both_have),
       ON_RAILS(a_peer_with_one_rail_is_lost_with_the_first),
@@ -341,5 +342,5 @@ SUITE("failover", ON_RAILS(late_arrivals_are_dropped_and_replayed),
       ON_RAILS(a_packet_of_no_type_takes_no_sequence_number),
       ON_RAILS(closing_counts_what_was_never_acknowledged),
       ON_RAILS(closing_replays_what_a_dying_nic_swallowed),
-      ON_RAILS(packets_that_overtook_an_offer_are_acknowledged_unasked),
+      ON_RAILS(packets_that_overtook_an_rts_are_acknowledged_unasked),
       ON_RAILS(the_buffer_of_a_failed_send_cannot_be_read))

@@ -17,7 +17,7 @@ static void expect_error_about(const node *at, const node *about)
     assert_int_equal(efac_events_read_error(at->endpoint, &event, NULL), -FI_EAGAIN);
 }
 
-TEST(a_receive_fails_if_the_sender_of_its_offer_has_closed)
+TEST(a_receive_fails_if_the_sender_of_its_rts_has_closed)
 {
     node *a;
     node *b;
@@ -32,7 +32,7 @@ TEST(a_receive_fails_if_the_sender_of_its_offer_has_closed)
     expect_error_about(b, a);
 }
 
-TEST(an_offer_that_nobody_wants_outlives_its_sender_quietly)
+TEST(an_rts_that_nobody_wants_outlives_its_sender_quietly)
 {
     node *a;
     node *b;
@@ -117,7 +117,7 @@ TEST(only_our_unread_messages_count_as_unreceived)
 }
 
 /* The receipt is still unread when the news comes that its sender has gone. */
-TEST(a_receipt_from_a_peer_that_has_closed_still_counts)
+TEST(a_sync_ack_from_a_peer_that_has_closed_still_counts)
 {
     node *a;
     node *b;
@@ -134,7 +134,7 @@ TEST(a_receipt_from_a_peer_that_has_closed_still_counts)
 }
 
 /* Each rank's only AH is for the next one, and it needs another to answer the one before. */
-TEST(offers_in_a_ring_finish_with_one_address_handle_each)
+TEST(rts_packets_in_a_ring_finish_with_one_address_handle_each)
 {
     enum {
         RANKS = 3
@@ -192,13 +192,13 @@ TEST(idle_registrations_give_way_to_packet_buffers)
     assert_int_equal(rail->registrations.idle_count, 0);
 }
 
-SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_offer_has_closed),
-      ON_BOTH_LINKS(an_offer_that_nobody_wants_outlives_its_sender_quietly),
+SUITE("lost-peers", ON_EVERY_PATH(a_receive_fails_if_the_sender_of_its_rts_has_closed),
+      ON_BOTH_LINKS(an_rts_that_nobody_wants_outlives_its_sender_quietly),
       ON_BOTH_LINKS(a_synchronous_send_to_a_closed_peer_fails),
       ON_SHM(only_our_unread_messages_count_as_unreceived),
       ON_BOTH_LINKS(each_send_to_a_closed_peer_is_counted_once),
       ON_BOTH_LINKS(expendable_sends_to_a_closed_peer_are_no_loss),
-      ON_BOTH_LINKS(a_receipt_from_a_peer_that_has_closed_still_counts),
-      ON_SRD(offers_in_a_ring_finish_with_one_address_handle_each),
+      ON_BOTH_LINKS(a_sync_ack_from_a_peer_that_has_closed_still_counts),
+      ON_SRD(rts_packets_in_a_ring_finish_with_one_address_handle_each),
       ON_SRD(a_neighbour_cannot_take_every_address_handle),
       ON_SRD(idle_registrations_give_way_to_packet_buffers));

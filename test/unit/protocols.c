@@ -58,9 +58,9 @@ static void transfer_every_size(const node *from, const node *to, message sent, 
                             88,
                             4 * EFAC_KIB,
                             12 * EFAC_KIB,
-                            body - sizeof(efac_first),
+                            body - sizeof(efac_eager_first),
                             body,
-                            2 * body - sizeof(efac_first),
+                            2 * body - sizeof(efac_eager_first),
                             32 * EFAC_KIB,
                             fixture.config.rendezvous_size,
                             16 * packet};
@@ -169,7 +169,7 @@ TEST(eager_sends_need_no_receive_and_no_reply)
     open_pair(&a, &b);
     size_t body = body_max(a, b);
     size_t three = peer_of(a, b)->link == EFAC_LINK_SHM ? (4 + 8 + 8) * EFAC_KIB
-                                                        : 3 * body - sizeof(efac_first);
+                                                        : 3 * body - sizeof(efac_eager_first);
     const struct {
         size_t size;
         uint64_t packets;

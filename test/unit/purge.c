@@ -14,7 +14,7 @@
 /* `story` has "TAG:BYTES" for each callback and "flush:BYTES" for each flush, with the bytes kept.
  */
 static struct {
-    efac_journal journal;
+    efac_rtx_queue rtx;
     uint32_t sequence;
     bool replays;
     char story[4096];
@@ -23,15 +23,15 @@ static struct {
 static void start_at(uint32_t sequence)
 {
     memset(&the, 0, sizeof the);
-    efac_journal_init(&the.journal);
-    the.journal.acknowledged = the.sequence = sequence;
+    efac_rtx_init(&the.rtx);
+    the.rtx.acknowledged = the.sequence = sequence;
 }
 
 static void tell(const char *what)
 {
     size_t used = strlen(the.story);
     snprintf(the.story + used, sizeof the.story - used, "%s%s:%zu", used ? " " : "", what,
-             the.journal.bytes);
+             the.rtx.bytes);
 }
 
 static void expect_story(const char *story)
@@ -40,19 +40,20 @@ static void expect_story(const char *story)
     the.story[0] = '\0';
 }
 
-/* A posted message whose tag is also its pattern. Past ROOM it is a FIRST with CHUNKs. */
-static efac_entry *send_on(uint8_t path, int32_t tag, size_t size)
+/* A posted message whose tag is also its pattern. Past ROOM it is a EAGER_FIRST with DATA packets.
+ */
+static efac_rtx_entry *send_on(uint8_t path, int32_t tag, size_t size)
 {
-    size_t fixed = size > ROOM ? sizeof(efac_first) : 0;
-    efac_entry *entry = efac_entry_new(EFAC_ENTRY_PACKETS, fixed + size);
-    entry->header = (efac_header){.kind = fixed ? EFAC_PACKET_FIRST : EFAC_PACKET_EAGER,
+    size_t fixed = size > ROOM ? sizeof(efac_eager_first) : 0;
+    efac_rtx_entry *entry = efac_rtx_entry_new(EFAC_RTX_PACKETS, fixed + size);
+    entry->header = (efac_header){.kind = fixed ? EFAC_PACKET_EAGER_FIRST : EFAC_PACKET_EAGER,
                                   .sequence = the.sequence,
                                   .envelope.tag = tag};
     entry->path = path;
     entry->requests = entry->posted = (uint32_t)efac_divide_up(entry->size, ROOM);
     pattern_fill(entry->body + fixed, size, (uint32_t)tag);
     the.sequence += entry->requests;
-    efac_journal_append(&the.journal, entry);
+    efac_rtx_append(&the.rtx, entry);
     return entry;
 }
 
@@ -65,16 +66,16 @@ static void flushed(void *context, int status)
 
 static void flush(void)
 {
-    efac_journal_flush(&the.journal, flushed, NULL);
+    efac_rtx_flush(&the.rtx, flushed, NULL);
 }
 
-static efac_entry *report(void *context, const efac_purged *purged)
+static efac_rtx_entry *report(void *context, const efac_purged *purged)
 {
     (void)context;
     char what[32];
     const char *doubt = purged->outcome == EFAC_OUTCOME_UNKNOWN ? "?" : "";
     if (purged->flags == FI_TAGGED) {
-        size_t fixed = purged->entry->size > ROOM ? sizeof(efac_first) : 0;
+        size_t fixed = purged->entry->size > ROOM ? sizeof(efac_eager_first) : 0;
         assert_int_equal(purged->payload.size, purged->entry->size - fixed);
         assert_pattern(purged->payload.bytes, purged->payload.size, (uint32_t)purged->id);
         snprintf(what, sizeof what, "%d%s", purged->id, doubt);
@@ -83,31 +84,31 @@ static efac_entry *report(void *context, const efac_purged *purged)
         snprintf(what, sizeof what, "rma%s", doubt);
     }
     tell(what);
-    return the.replays ? efac_entry_copy(purged->entry) : NULL;
+    return the.replays ? efac_rtx_entry_copy(purged->entry) : NULL;
 }
 
-static void purge(uint8_t path, const efac_token *token)
+static void purge(uint8_t path, const efac_sack *sack)
 {
-    efac_journal_purge(&the.journal, path, token, report, NULL);
+    efac_rtx_purge(&the.rtx, path, sack, report, NULL);
 }
 
 /* `has` shows the packets from `received` on, with '+' for each that arrived. */
-static efac_token token_of(uint32_t received, const char *has)
+static efac_sack sack_of(uint32_t received, const char *has)
 {
-    efac_token token = {.received = received};
+    efac_sack sack = {.received = received};
     for (uint32_t i = 0; has[i]; i++) {
         if (has[i] == '+') {
-            efac_token_add(&token, received + i);
+            efac_sack_add(&sack, received + i);
         }
     }
-    return token;
+    return sack;
 }
 
 static void expect_empty(void)
 {
-    assert_true(efac_list_empty(&the.journal.entries));
-    assert_true(efac_journal_is_posted(&the.journal));
-    assert_int_equal(the.journal.bytes, 0);
+    assert_true(efac_list_empty(&the.rtx.entries));
+    assert_true(efac_rtx_is_posted(&the.rtx));
+    assert_int_equal(the.rtx.bytes, 0);
 }
 
 TEST(the_callback_comes_first_then_the_release_then_the_flushes)
@@ -119,7 +120,7 @@ TEST(the_callback_comes_first_then_the_release_then_the_flushes)
     send_on(0, 2, 992);
     send_on(0, 3, 30);
     flush();
-    efac_token nothing = token_of(0, "");
+    efac_sack nothing = sack_of(0, "");
     purge(0, &nothing);
     expect_story("1:1040 cancelled:1030 cancelled:1030 2:1030 3:30 cancelled:0");
     expect_empty();
@@ -131,8 +132,8 @@ TEST(only_the_holes_are_reported)
     for (int32_t tag = 0; tag < 8; tag++) {
         send_on(0, tag, 1);
     }
-    efac_token token = token_of(2, "-++-+-");
-    purge(0, &token);
+    efac_sack sack = sack_of(2, "-++-+-");
+    purge(0, &sack);
     expect_story("2:6 5:3 7:1");
     expect_empty();
 }
@@ -144,21 +145,21 @@ TEST(a_large_message_is_undelivered_if_any_packet_of_it_is)
         start_at(0);
         send_on(0, 1, 292);
         send_on(0, 2, 292);
-        efac_token token = token_of(0, holes[i]);
-        purge(0, &token);
+        efac_sack sack = sack_of(0, holes[i]);
+        purge(0, &sack);
         expect_story("1:600");
         expect_empty();
     }
 }
 
-TEST(a_token_makes_up_for_lost_acknowledgements)
+TEST(a_sack_makes_up_for_lost_acknowledgements)
 {
     start_at(0);
     send_on(0, 1, 10);
     send_on(0, 2, 500);
     flush();
-    efac_token token = token_of(the.sequence, "");
-    purge(0, &token);
+    efac_sack sack = sack_of(the.sequence, "");
+    purge(0, &sack);
     expect_story("flush:0");
     expect_empty();
 }
@@ -170,18 +171,18 @@ TEST(an_acknowledgement_releases_whole_operations_and_an_old_one_nothing)
     flush();
     send_on(1, 2, 292);
     flush();
-    assert_true(efac_journal_acknowledge(&the.journal, 3));
+    assert_true(efac_rtx_acknowledge(&the.rtx, 3));
     expect_story("flush:300");
-    assert_false(efac_journal_acknowledge(&the.journal, 2));
-    assert_false(efac_journal_acknowledge(&the.journal, 3));
-    assert_true(efac_journal_acknowledge(&the.journal, 4));
+    assert_false(efac_rtx_acknowledge(&the.rtx, 2));
+    assert_false(efac_rtx_acknowledge(&the.rtx, 3));
+    assert_true(efac_rtx_acknowledge(&the.rtx, 4));
     expect_story("flush:0");
     flush();
     expect_story("flush:0");
     expect_empty();
 }
 
-TEST(without_a_token_what_was_posted_is_unknown)
+TEST(without_a_sack_what_was_posted_is_unknown)
 {
     start_at(0);
     send_on(0, 1, 10);
@@ -193,20 +194,20 @@ TEST(without_a_token_what_was_posted_is_unknown)
     expect_empty();
 }
 
-TEST(no_token_speaks_for_an_rdma)
+TEST(no_sack_speaks_for_an_rdma)
 {
     start_at(0);
     send_on(0, 1, 10);
-    efac_entry *write = efac_entry_new(EFAC_ENTRY_RDMA, 0);
+    efac_rtx_entry *write = efac_rtx_entry_new(EFAC_RTX_RDMA, 0);
     write->path = 0;
     write->posted = 1;
-    efac_journal_append(&the.journal, write);
+    efac_rtx_append(&the.rtx, write);
     flush();
     send_on(0, 2, 10);
-    efac_journal_acknowledge(&the.journal, 2);
+    efac_rtx_acknowledge(&the.rtx, 2);
     expect_story("");
-    efac_token token = token_of(2, "");
-    purge(0, &token);
+    efac_sack sack = sack_of(2, "");
+    purge(0, &sack);
     expect_story("rma?:0 cancelled:0");
     expect_empty();
 }
@@ -219,10 +220,10 @@ TEST(a_flush_waits_for_the_other_path)
     send_on(1, 2, 10);
     send_on(0, 3, 10);
     flush();
-    efac_token token = token_of(1, "-+");
-    purge(0, &token);
+    efac_sack sack = sack_of(1, "-+");
+    purge(0, &sack);
     expect_story("flush:20");
-    efac_journal_acknowledge(&the.journal, 3);
+    efac_rtx_acknowledge(&the.rtx, 3);
     expect_story("flush:0");
     expect_empty();
 }
@@ -235,16 +236,16 @@ TEST(a_replay_keeps_its_place_and_holds_the_flush_behind_it)
     flush();
     send_on(1, 2, 10);
     send_on(0, 3, 10);
-    efac_token token = token_of(0, "-+-");
-    purge(0, &token);
+    efac_sack sack = sack_of(0, "-+-");
+    purge(0, &sack);
     expect_story("1:30 3:30");
-    const efac_entry *next = efac_entry_at(the.journal.unposted);
+    const efac_rtx_entry *next = efac_rtx_entry_at(the.rtx.unposted);
     assert_int_equal(next->header.envelope.tag, 1);
     assert_int_equal(next->posted, 0);
     assert_int_equal(next->path, EFAC_NO_PATH);
-    efac_journal_acknowledge(&the.journal, 1);
+    efac_rtx_acknowledge(&the.rtx, 1);
     expect_story("flush:20");
-    efac_journal_acknowledge(&the.journal, 3);
+    efac_rtx_acknowledge(&the.rtx, 3);
     expect_empty();
 }
 
@@ -258,35 +259,35 @@ TEST(sequence_numbers_wrap_around)
         send_on(0, 2, 292);
         send_on(0, 3, 292);
         send_on(0, 4, 10);
-        assert_true(efac_journal_acknowledge(&the.journal, first + 1));
-        assert_true(efac_journal_may_post(&the.journal, first + EFAC_TOKEN_PACKETS));
-        assert_false(efac_journal_may_post(&the.journal, first + EFAC_TOKEN_PACKETS + 1));
-        efac_token token = token_of(first + 2, "-++++-");
-        purge(0, &token);
+        assert_true(efac_rtx_acknowledge(&the.rtx, first + 1));
+        assert_true(efac_rtx_may_post(&the.rtx, first + EFAC_SACK_PACKETS));
+        assert_false(efac_rtx_may_post(&the.rtx, first + EFAC_SACK_PACKETS + 1));
+        efac_sack sack = sack_of(first + 2, "-++++-");
+        purge(0, &sack);
         expect_story("flush:610 2:610 4:10");
         expect_empty();
     }
 }
 
-TEST(a_token_says_nothing_of_packets_beyond_its_bitmap)
+TEST(a_sack_says_nothing_of_packets_beyond_its_bitmap)
 {
-    efac_token token = {.received = UINT32_MAX - 5};
-    efac_token_add(&token, token.received + EFAC_TOKEN_PACKETS - 1);
-    efac_token_add(&token, token.received + EFAC_TOKEN_PACKETS);
-    assert_true(efac_token_has(&token, token.received - 1));
-    assert_false(efac_token_has(&token, token.received));
-    assert_true(efac_token_has(&token, token.received + EFAC_TOKEN_PACKETS - 1));
-    assert_false(efac_token_has(&token, token.received + EFAC_TOKEN_PACKETS));
+    efac_sack sack = {.received = UINT32_MAX - 5};
+    efac_sack_add(&sack, sack.received + EFAC_SACK_PACKETS - 1);
+    efac_sack_add(&sack, sack.received + EFAC_SACK_PACKETS);
+    assert_true(efac_sack_has(&sack, sack.received - 1));
+    assert_false(efac_sack_has(&sack, sack.received));
+    assert_true(efac_sack_has(&sack, sack.received + EFAC_SACK_PACKETS - 1));
+    assert_false(efac_sack_has(&sack, sack.received + EFAC_SACK_PACKETS));
 }
 
 SUITE("purge", cmocka_unit_test(the_callback_comes_first_then_the_release_then_the_flushes),
       cmocka_unit_test(only_the_holes_are_reported),
       cmocka_unit_test(a_large_message_is_undelivered_if_any_packet_of_it_is),
-      cmocka_unit_test(a_token_makes_up_for_lost_acknowledgements),
+      cmocka_unit_test(a_sack_makes_up_for_lost_acknowledgements),
       cmocka_unit_test(an_acknowledgement_releases_whole_operations_and_an_old_one_nothing),
-      cmocka_unit_test(without_a_token_what_was_posted_is_unknown),
-      cmocka_unit_test(no_token_speaks_for_an_rdma),
+      cmocka_unit_test(without_a_sack_what_was_posted_is_unknown),
+      cmocka_unit_test(no_sack_speaks_for_an_rdma),
       cmocka_unit_test(a_flush_waits_for_the_other_path),
       cmocka_unit_test(a_replay_keeps_its_place_and_holds_the_flush_behind_it),
       cmocka_unit_test(sequence_numbers_wrap_around),
-      cmocka_unit_test(a_token_says_nothing_of_packets_beyond_its_bitmap))
+      cmocka_unit_test(a_sack_says_nothing_of_packets_beyond_its_bitmap))

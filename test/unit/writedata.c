@@ -62,7 +62,7 @@ static void burst(const window *in, size_t count)
 
 static void give_up_address_handles(const node *at)
 {
-    while (efac_srd_hosts_disconnect_idlest(&at->endpoint->rail->hosts)) {
+    while (efac_srd_remotes_disconnect_idlest(&at->endpoint->rail->remotes)) {
     }
 }
 

@@ -93,7 +93,7 @@ int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits)
 
 void opal_common_efa_watch_peers(efac_config *config)
 {
-    probe_interval_us = UINT64_C(1000) * config->probe_interval_ms;
+    probe_interval_us = UINT64_C(1000) * config->keepalive_interval_ms;
     config->callbacks.notice_about = opal_common_efa_say_of_peer;
     config->callbacks.name_of_source = opal_common_efa_name_of_source;
     config->callbacks.waited_long = waited_long;

@@ -104,10 +104,10 @@ static void set_defaults(void)
     values.av_type = "map";
     values.rendezvous_size = defaults.rendezvous_size;
     values.unexpected_budget = defaults.unexpected_budget;
-    values.implicit_av_size = defaults.stranger_limit;
+    values.implicit_av_size = defaults.implicit_av_size;
     values.queue_depth = defaults.queue_limit;
     values.rails = defaults.rails;
-    values.probe_interval = defaults.probe_interval_ms / 1000;
+    values.probe_interval = defaults.keepalive_interval_ms / 1000;
     values.close_timeout = defaults.close_timeout_ms / 1000;
 }
 
@@ -276,10 +276,10 @@ void opal_common_efa_read_settings(opal_common_efa_settings *settings)
     config->av_strict = values.av_strict;
     config->rendezvous_size = values.rendezvous_size;
     config->unexpected_budget = values.unexpected_budget;
-    config->stranger_limit = values.implicit_av_size;
+    config->implicit_av_size = values.implicit_av_size;
     config->queue_limit = (unsigned)values.queue_depth;
     config->rails = (unsigned)values.rails;
-    config->probe_interval_ms = (unsigned)values.probe_interval * 1000;
+    config->keepalive_interval_ms = (unsigned)values.probe_interval * 1000;
     config->close_timeout_ms = (unsigned)values.close_timeout * 1000;
     settings->stats = values.stats;
     settings->verbose = values.verbose > 0;

@@ -13,9 +13,9 @@ static efac_peer *known(const node *at, const node *other)
     return efac_peer_of(efac_peer_map_find(&at->endpoint->av.peers, other->address.incarnation));
 }
 
-static bool is_stranger(const node *at, const node *other)
+static bool is_implicit(const node *at, const node *other)
 {
-    return known(at, other) && efac_av_is_stranger(&known(at, other)->entry);
+    return known(at, other) && efac_av_is_implicit(&known(at, other)->entry);
 }
 
 /* A message that nobody receives yet, so that its sender stays a stranger. */
@@ -33,8 +33,8 @@ static void collect(const node *at, const node *from, const operation *send)
 
 static void start_reset(const node *at)
 {
-    at->endpoint->config.stranger_limit = 0;
-    efac_evict_strangers(at->endpoint);
+    at->endpoint->config.implicit_av_size = 0;
+    efac_evict_implicit_peers(at->endpoint);
     efac_leave(at->endpoint);
     assert_int_equal(at->endpoint->resets_pending, 1);
 }
@@ -61,7 +61,7 @@ TEST(a_slot_is_reused_until_its_generations_run_out)
 
 TEST(a_sender_out_of_generations_is_left_in_peace)
 {
-    fixture.config.stranger_limit = 0;
+    fixture.config.implicit_av_size = 0;
     node *a = node_open();
     node *b = node_open();
     const operation *sends[GENERATIONS + 1];
@@ -72,7 +72,7 @@ TEST(a_sender_out_of_generations_is_left_in_peace)
     uint64_t packets = b->counters->receive_completions;
     run_a_while();
     assert_int_equal(b->counters->receive_completions, packets);
-    assert_true(is_stranger(a, b));
+    assert_true(is_implicit(a, b));
     assert_false(efac_peer_map_can_renew(known(b, a)->entry.handle));
     for (size_t i = 0; i < EFAC_COUNT_OF(sends); i++) {
         collect(a, b, sends[i]);
@@ -81,14 +81,14 @@ TEST(a_sender_out_of_generations_is_left_in_peace)
 
 /* As if an EAGER from `from` had been delayed until now. */
 static void expect_stale(const node *at, const node *from, uint32_t sequence, uint32_t handle,
-                         bool introduced)
+                         bool handle_sent)
 {
     struct {
-        efac_introduction introduction;
+        efac_conn_header conn_header;
         efac_header header;
     } packet = {{from->address, handle, 0}, {.kind = EFAC_PACKET_EAGER, .sequence = sequence}};
     efac_counters before = *at->counters;
-    if (introduced) {
+    if (handle_sent) {
         efac_arrive(at->endpoint, (const uint8_t *)&packet, sizeof packet, EFAC_IMMEDIATE_LONG);
     } else {
         efac_arrive(at->endpoint, (const uint8_t *)&packet.header, sizeof packet.header, handle);
@@ -97,7 +97,7 @@ static void expect_stale(const node *at, const node *from, uint32_t sequence, ui
     assert_int_equal(at->counters->unexpected_messages, before.unexpected_messages);
 }
 
-TEST(an_old_sessions_packets_are_dropped)
+TEST(an_old_connections_packets_are_dropped)
 {
     node *a = node_open();
     node *b = node_open();
@@ -121,14 +121,15 @@ TEST(an_old_sessions_packets_are_dropped)
     expect_stale(b, a, known(b, a)->receive_sequence, old_at_a, true);
 }
 
-/* A refusal is introduced if the RESET overtook the HELLO, and a later reset may overtake it. */
-TEST(a_late_refusal_does_not_revive_its_session)
+/* A refusal is introduced if the RESET overtook the HANDSHAKE, and a later reset may overtake it.
+ */
+TEST(a_late_refusal_does_not_revive_its_connection)
 {
     node *a = node_open();
     node *b = node_open();
     const operation *send = knock(b, a);
     struct {
-        efac_introduction introduction;
+        efac_conn_header conn_header;
         efac_header header;
     } refusal = {{b->address, known(b, a)->entry.handle, 0}, {.kind = EFAC_PACKET_RESET_REPLY}};
     start_reset(a);
@@ -163,7 +164,7 @@ TEST(a_new_incarnation_with_the_same_queue_pair_is_another_peer)
 
 /* ---- Promotion ---- */
 
-TEST(strangers_may_share_a_message_id)
+TEST(implicit_peers_may_share_a_message_id)
 {
     const size_t sizes[] = {100000, 300000};
     for (uint64_t seed = 0; seed < 4; seed++) {
@@ -176,8 +177,8 @@ TEST(strangers_may_share_a_message_id)
         }
         settle();
         for (size_t i = 0; i < EFAC_COUNT_OF(senders); i++) {
-            assert_true(is_stranger(a, senders[i]));
-            assert_non_null(efac_inbound_find(known(a, senders[i]), 0));
+            assert_true(is_implicit(a, senders[i]));
+            assert_non_null(efac_rx_find(known(a, senders[i]), 0));
         }
         for (size_t i = EFAC_COUNT_OF(senders); i-- > 0;) {
             collect(a, senders[i], sends[i]);
@@ -192,10 +193,10 @@ TEST(the_first_match_promotes)
     node *early = node_open();
     const operation *send = knock(early, a);
     transfer(expected, a, MESSAGE(.size = 8));
-    assert_false(is_stranger(a, expected));
-    assert_true(is_stranger(a, early));
+    assert_false(is_implicit(a, expected));
+    assert_true(is_implicit(a, early));
     collect(a, early, send);
-    assert_false(is_stranger(a, early));
+    assert_false(is_implicit(a, early));
     assert_int_equal(a->counters->peer_promotions, 2);
 }
 
@@ -208,15 +209,15 @@ TEST(promotion_in_mid_message_keeps_what_has_come)
         node *b = node_open();
         const operation *send = post_send(b, a, MESSAGE(.size = 2 * EFAC_MIB));
         RUN_UNTIL(a->counters->unexpected_messages == 1);
-        const efac_peer *stranger = known(a, b);
-        REQUIRE(is_stranger(a, b));
-        assert_in_range(efac_inbound_find(stranger, 0)->arrived, 1, send->shape.size - 1);
+        const efac_peer *implicit = known(a, b);
+        REQUIRE(is_implicit(a, b));
+        assert_in_range(efac_rx_find(implicit, 0)->arrived, 1, send->shape.size - 1);
         if (inserts) {
-            assert_ptr_equal(peer_of(a, b), stranger);
+            assert_ptr_equal(peer_of(a, b), implicit);
             assert_int_equal(a->counters->peer_promotions, 1);
         }
         const operation *receive = post_receive(a, NULL, send->shape);
-        assert_false(is_stranger(a, b));
+        assert_false(is_implicit(a, b));
         expect_delivery(send, receive);
         assert_int_equal(a->counters->peer_promotions, 1);
     }
@@ -226,7 +227,7 @@ TEST(promotion_in_mid_message_keeps_what_has_come)
 
 TEST(the_least_recently_heard_goes_and_can_send_again)
 {
-    fixture.config.stranger_limit = 2;
+    fixture.config.implicit_av_size = 2;
     node *a = node_open();
     node *b = node_open();
     node *c = node_open();
@@ -247,32 +248,32 @@ TEST(the_least_recently_heard_goes_and_can_send_again)
     shake_hands(a, d);
 }
 
-TEST(a_stranger_gives_way_when_address_handles_run_out)
+TEST(an_implicit_peer_gives_way_when_address_handles_run_out)
 {
     softefa()->set_knobs((struct softefa_knobs){.manual = true, .max_ahs = 2});
     fixture.config.local_ranks = 1;
     node *a = node_open();
     node *inserted = node_open();
-    node *stranger = node_open();
+    node *implicit = node_open();
     shake_hands(a, inserted);
-    const operation *send = knock(stranger, a);
+    const operation *send = knock(implicit, a);
     transfer(a, node_open(), MESSAGE(.size = 8));
-    RUN_UNTIL(!known(a, stranger));
+    RUN_UNTIL(!known(a, implicit));
     assert_int_equal(a->counters->peer_evictions, 1);
-    collect(a, stranger, send);
-    shake_hands(a, stranger);
+    collect(a, implicit, send);
+    shake_hands(a, implicit);
     shake_hands(a, inserted);
 }
 
-TEST(a_stranger_with_a_message_under_way_stays)
+TEST(an_implicit_peer_with_a_message_under_way_stays)
 {
-    fixture.config.stranger_limit = 0;
+    fixture.config.implicit_av_size = 0;
     node *a = node_open();
     node *b = node_open();
     const operation *send = post_send(b, a, MESSAGE(.size = 300000));
     run_a_while();
-    assert_true(is_stranger(a, b));
-    assert_int_equal(b->counters->receive_completions, 1); /* HELLO, and no RESET */
+    assert_true(is_implicit(a, b));
+    assert_int_equal(b->counters->receive_completions, 1); /* HANDSHAKE, and no RESET */
     collect(a, b, send);
 }
 
@@ -334,7 +335,7 @@ TEST(new_traffic_may_overtake_the_reply)
     shake_hands(a, b);
 }
 
-TEST(a_stranger_that_has_closed_goes_without_a_reset)
+TEST(an_implicit_peer_that_has_closed_goes_without_a_reset)
 {
     node *a = node_open();
     node *b = node_open();
@@ -348,9 +349,9 @@ TEST(a_stranger_that_has_closed_goes_without_a_reset)
     collect(a, b, send);
 }
 
-TEST(a_stranger_that_has_closed_is_heard_out_before_it_goes)
+TEST(an_implicit_peer_that_has_closed_is_drained_before_it_goes)
 {
-    fixture.config.stranger_limit = 0;
+    fixture.config.implicit_av_size = 0;
     node *a = node_open();
     node *b = node_open();
     const operation *sends[200];
@@ -359,7 +360,7 @@ TEST(a_stranger_that_has_closed_is_heard_out_before_it_goes)
     }
     assert_int_equal(node_close(b, EFAC_CLOSE_DELIVER), 0);
     for (uint64_t deadline_us = run_deadline(); a->counters->peer_evictions == 0;) {
-        a->endpoint->calls_until_chores = 1;
+        a->endpoint->calls_until_periodic_work = 1;
         turn_before(deadline_us, "evicted in time", __FILE__, __LINE__);
     }
     assert_int_equal(a->counters->unexpected_messages, EFAC_COUNT_OF(sends));
@@ -382,7 +383,7 @@ static uint64_t run_mix(uint64_t seed)
     const operation *receives[MIX_MESSAGES];
     const node *receivers[MIX_MESSAGES];
     for (size_t i = 0; i < MIX_NODES; i++) {
-        fixture.config.stranger_limit = random_below(&seed, 2);
+        fixture.config.implicit_av_size = random_below(&seed, 2);
         nodes[i] = node_open();
     }
     const node *senders[MIX_MESSAGES];
@@ -428,18 +429,18 @@ TEST(a_random_mix_loses_nothing)
     }
 }
 
-SUITE("strangers", cmocka_unit_test(a_slot_is_reused_until_its_generations_run_out),
+SUITE("implicit_peers", cmocka_unit_test(a_slot_is_reused_until_its_generations_run_out),
       ON_BOTH_LINKS(a_sender_out_of_generations_is_left_in_peace),
-      ON_BOTH_LINKS(an_old_sessions_packets_are_dropped),
-      ON_BOTH_LINKS(a_late_refusal_does_not_revive_its_session),
+      ON_BOTH_LINKS(an_old_connections_packets_are_dropped),
+      ON_BOTH_LINKS(a_late_refusal_does_not_revive_its_connection),
       ON_SRD(a_new_incarnation_with_the_same_queue_pair_is_another_peer),
-      ON_EVERY_PATH(strangers_may_share_a_message_id), ON_BOTH_LINKS(the_first_match_promotes),
+      ON_EVERY_PATH(implicit_peers_may_share_a_message_id), ON_BOTH_LINKS(the_first_match_promotes),
       ON_BOTH_LINKS(promotion_in_mid_message_keeps_what_has_come),
       ON_BOTH_LINKS(the_least_recently_heard_goes_and_can_send_again),
-      ON_SRD(a_stranger_gives_way_when_address_handles_run_out),
-      ON_BOTH_LINKS(a_stranger_with_a_message_under_way_stays),
+      ON_SRD(an_implicit_peer_gives_way_when_address_handles_run_out),
+      ON_BOTH_LINKS(an_implicit_peer_with_a_message_under_way_stays),
       ON_BOTH_LINKS(a_reset_that_crosses_a_message_is_refused),
       ON_BOTH_LINKS(both_ends_may_reset_at_once), ON_SRD(new_traffic_may_overtake_the_reply),
-      ON_BOTH_LINKS(a_stranger_that_has_closed_goes_without_a_reset),
-      ON_BOTH_LINKS(a_stranger_that_has_closed_is_heard_out_before_it_goes),
+      ON_BOTH_LINKS(an_implicit_peer_that_has_closed_goes_without_a_reset),
+      ON_BOTH_LINKS(an_implicit_peer_that_has_closed_is_drained_before_it_goes),
       ON_EVERY_PATH(a_random_mix_loses_nothing))

@@ -18,7 +18,7 @@ static void note_long_wait(uint64_t name)
 
 static void connect_watched(unsigned rails)
 {
-    fixture.config.probe_interval_ms = 5;
+    fixture.config.keepalive_interval_ms = 5;
     fixture.config.callbacks.name_of_source = name_of_source;
     fixture.config.callbacks.waited_long = note_long_wait;
     has_waited_long = false;
@@ -40,7 +40,7 @@ static int await_watched(const operation *receive)
     return receive->request.status;
 }
 
-TEST(a_peer_that_only_computes_passes_its_probes)
+TEST(a_peer_that_only_computes_passes_its_keepalives)
 {
     for (unsigned rails = 1; rails <= 2; rails++) {
         connect_watched(rails);
@@ -68,7 +68,7 @@ TEST(a_receive_from_a_silent_peer_fails_but_a_wildcard_waits)
     assert_int_equal(take_error(b), -FI_EAGAIN);
 }
 
-TEST(a_rank_that_has_given_up_says_so_when_probed)
+TEST(a_rank_that_has_given_up_says_so_to_a_keepalive)
 {
     for (unsigned rails = 1; rails <= 2; rails++) {
         connect_watched(rails);
@@ -84,6 +84,6 @@ TEST(a_rank_that_has_given_up_says_so_when_probed)
     }
 }
 
-SUITE("failover_probes", ON_RAILS(a_peer_that_only_computes_passes_its_probes),
+SUITE("failover_keepalives", ON_RAILS(a_peer_that_only_computes_passes_its_keepalives),
       ON_RAILS(a_receive_from_a_silent_peer_fails_but_a_wildcard_waits),
-      ON_RAILS(a_rank_that_has_given_up_says_so_when_probed))
+      ON_RAILS(a_rank_that_has_given_up_says_so_to_a_keepalive))

@@ -14,16 +14,16 @@ TEST(peers_on_one_host_share_an_address_handle)
     node *a = node_open();
     node *first = node_open_on("shared");
     node *second = node_open_on("shared");
-    assert_null(peer_of(a, first)->srd.host->ah);
+    assert_null(peer_of(a, first)->srd.remote->ah);
     assert_int_equal(commands_to_reach(a, first), 1);
     assert_int_equal(commands_to_reach(a, second), 0);
     assert_int_equal(commands_to_reach(a, node_open()), 1);
-    assert_ptr_equal(peer_of(a, first)->srd.host, peer_of(a, second)->srd.host);
+    assert_ptr_equal(peer_of(a, first)->srd.remote, peer_of(a, second)->srd.remote);
 }
 
 TEST(address_handle_outlives_all_but_its_last_peer)
 {
-    fixture.config.stranger_limit = 0;
+    fixture.config.implicit_av_size = 0;
     node *a = node_open();
     node *peers[] = {node_open_on("shared"), node_open_on("shared")};
     shake_hands(a, peers[0]);
@@ -104,10 +104,10 @@ TEST(address_of_another_wire_version_is_refused)
                      -FI_EINVAL);
     assert_non_null(strstr(error.text, "wire version 999"));
     assert_non_null(strstr(error.text, "Fix:"));
-    assert_int_equal(a->endpoint->av.count + a->endpoint->av.stranger_count, 0);
+    assert_int_equal(a->endpoint->av.count + a->endpoint->av.implicit_count, 0);
 }
 
-TEST(introduction_of_another_wire_version_is_dropped)
+TEST(conn_header_of_another_wire_version_is_dropped)
 {
     node *a = node_open();
     node *b = node_open();
@@ -118,14 +118,14 @@ TEST(introduction_of_another_wire_version_is_dropped)
     RUN_UNTIL(b->counters->malformed_packets == 1);
     settle();
     assert_false(receive->done);
-    assert_int_equal(b->endpoint->av.count + b->endpoint->av.stranger_count, 0);
+    assert_int_equal(b->endpoint->av.count + b->endpoint->av.implicit_count, 0);
     assert_int_equal(a->counters->receive_completions, 0);
 }
 
-SUITE("sessions", ON_SRD(peers_on_one_host_share_an_address_handle),
+SUITE("connections", ON_SRD(peers_on_one_host_share_an_address_handle),
       ON_SRD(address_handle_outlives_all_but_its_last_peer),
       ON_BOTH_LINKS(first_send_does_not_wait_and_is_answered_once),
       ON_BOTH_LINKS(simultaneous_first_sends_need_no_answer),
       ON_EVERY_PATH(simultaneous_first_sends_of_any_size),
       ON_BOTH_LINKS(address_of_another_wire_version_is_refused),
-      ON_BOTH_LINKS(introduction_of_another_wire_version_is_dropped))
+      ON_BOTH_LINKS(conn_header_of_another_wire_version_is_dropped))
