@@ -17,47 +17,67 @@ CORE_SOURCE_FILES = \
     core/av/av.c core/av/av.h \
     core/av/peer_map.c core/av/peer_map.h \
     core/efacore.h \
-    core/rdm/addresses.c \
-    core/rdm/arrival.c core/rdm/arrival.h \
-    core/rdm/atomics.c core/rdm/atomics.h \
-    core/rdm/backlog.c core/rdm/backlog.h \
-    core/rdm/budget.c core/rdm/budget.h \
-    core/rdm/close.c core/rdm/close.h \
-    core/rdm/completion.c core/rdm/completion.h \
-    core/rdm/credits.c core/rdm/credits.h \
-    core/rdm/departures.c core/rdm/departures.h \
-    core/rdm/dispatch.c core/rdm/dispatch.h \
-    core/rdm/endpoint.c core/rdm/endpoint.h \
-    core/rdm/events.c core/rdm/events.h \
-    core/rdm/eviction.c core/rdm/eviction.h \
-    core/rdm/exposure.c core/rdm/exposure.h \
-    core/rdm/failover.c core/rdm/failover.h \
-    core/rdm/failure.c core/rdm/failure.h \
-    core/rdm/inbound.c core/rdm/inbound.h \
-    core/rdm/journal.c core/rdm/journal.h \
-    core/rdm/match.c core/rdm/match.h \
-    core/rdm/outbound.c core/rdm/outbound.h \
-    core/rdm/paths.c core/rdm/paths.h \
-    core/rdm/peer.c core/rdm/peer.h \
-    core/rdm/progress.c core/rdm/progress.h \
-    core/rdm/rails.c core/rdm/rails.h \
-    core/rdm/receive.c \
-    core/rdm/regions.c core/rdm/regions.h \
-    core/rdm/rendezvous.c core/rdm/rendezvous.h \
-    core/rdm/rma.c core/rdm/rma.h \
-    core/rdm/rma_device.c \
-    core/rdm/rma_packets.c \
-    core/rdm/rma_small_put.c \
-    core/rdm/rma_target.c core/rdm/rma_target.h \
-    core/rdm/send.c \
-    core/rdm/signals.c core/rdm/signals.h \
-    core/rdm/stripe.c core/rdm/stripe.h \
-    core/rdm/transmit.c core/rdm/transmit.h \
-    core/rdm/unexpected.c core/rdm/unexpected.h \
-    core/rdm/watchdog.c core/rdm/watchdog.h \
-    core/rdm/wire.h \
+    core/rdm/base/endpoint.h \
+    core/rdm/base/events.c core/rdm/base/events.h \
+    core/rdm/base/fault.c core/rdm/base/fault.h \
+    core/rdm/base/frame.c core/rdm/base/frame.h \
+    core/rdm/base/loss.c \
+    core/rdm/base/peer.c core/rdm/base/peer.h \
+    core/rdm/base/queue.c core/rdm/base/queue.h \
+    core/rdm/base/wire.h \
+    core/rdm/ep/api.c \
+    core/rdm/ep/arrival.c core/rdm/ep/arrival.h \
+    core/rdm/ep/close.c \
+    core/rdm/ep/dispatch.c \
+    core/rdm/ep/ep.h \
+    core/rdm/ep/flush.c \
+    core/rdm/ep/open.c \
+    core/rdm/ep/progress.c \
+    core/rdm/ep/teardown.c \
+    core/rdm/ep/watchdog.c \
+    core/rdm/link/addresses.c \
+    core/rdm/link/completion.c core/rdm/link/completion.h \
+    core/rdm/link/connection.c \
+    core/rdm/link/departures.c \
+    core/rdm/link/eviction.c \
+    core/rdm/link/link.h \
+    core/rdm/link/peers.c \
+    core/rdm/link/rails.c \
+    core/rdm/link/registration.c \
+    core/rdm/link/send.c \
+    core/rdm/link/state.h \
+    core/rdm/path/control.c \
+    core/rdm/path/failover.c \
+    core/rdm/path/multirail.c core/rdm/path/multirail.h \
+    core/rdm/path/path.c core/rdm/path/path.h \
+    core/rdm/path/piece.c \
+    core/rdm/path/rdma.c core/rdm/path/rdma.h \
+    core/rdm/path/retransmit.c core/rdm/path/retransmit.h \
+    core/rdm/rma/atomics.c \
+    core/rdm/rma/credits.c \
+    core/rdm/rma/device.c \
+    core/rdm/rma/emulated.c \
+    core/rdm/rma/op.c \
+    core/rdm/rma/regions.c \
+    core/rdm/rma/rma.h \
+    core/rdm/rma/small_put.c \
+    core/rdm/rma/start.c \
+    core/rdm/rma/state.h \
+    core/rdm/rma/target.c \
+    core/rdm/tag/budget.c core/rdm/tag/budget.h \
+    core/rdm/tag/failure.c \
+    core/rdm/tag/fast_send.c \
+    core/rdm/tag/match.c core/rdm/tag/match.h \
+    core/rdm/tag/receive.c \
+    core/rdm/tag/rendezvous.c \
+    core/rdm/tag/rx_op.c core/rdm/tag/rx_op.h \
+    core/rdm/tag/send.c \
+    core/rdm/tag/state.h \
+    core/rdm/tag/tx_op.c core/rdm/tag/tx_op.h \
+    core/rdm/tag/unexpected.c \
     core/shm/cma.c core/shm/cma.h \
-    core/shm/ring.c core/shm/ring.h core/shm/route.h \
+    core/shm/ring.c core/shm/ring.h \
+    core/shm/route.h \
     core/shm/segment.c core/shm/segment.h \
     core/srd/barriers.h \
     core/srd/buffers.c core/srd/buffers.h \
@@ -65,13 +85,13 @@ CORE_SOURCE_FILES = \
     core/srd/cq.c core/srd/cq.h \
     core/srd/device.c core/srd/device.h \
     core/srd/direct.h \
-    core/srd/remote.c core/srd/remote.h \
     core/srd/locality.c core/srd/locality.h \
     core/srd/mr_cache.c core/srd/mr_cache.h \
     core/srd/negotiation.h \
     core/srd/nics.c core/srd/nics.h \
     core/srd/rail.c core/srd/rail.h \
     core/srd/receive.c core/srd/receive.h \
+    core/srd/remote.c core/srd/remote.h \
     core/srd/send.c core/srd/send.h \
     core/srd/spread.c core/srd/spread.h \
     core/srd/status.c core/srd/status.h \

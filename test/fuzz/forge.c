@@ -2,10 +2,10 @@
 /* Makes packets without regard to their type, so that new types need nothing here. */
 #include "test/fuzz/world.h"
 
-#include "core/rdm/arrival.h"
-#include "core/rdm/outbound.h"
-#include "core/rdm/paths.h"
-#include "core/rdm/rma.h"
+#include "core/rdm/ep/arrival.h"
+#include "core/rdm/path/path.h"
+#include "core/rdm/rma/rma.h"
+#include "core/rdm/tag/tx_op.h"
 
 typedef struct draft {
     uint8_t *bytes;

@@ -3,7 +3,7 @@
 #include "test/fuzz/script.h"
 
 #include "core/efacore.h"
-#include "core/rdm/wire.h"
+#include "core/rdm/base/wire.h"
 
 #include <limits.h>
 #include <stdio.h>

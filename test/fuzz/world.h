@@ -3,7 +3,7 @@
 #ifndef FUZZ_WORLD_H
 #define FUZZ_WORLD_H
 
-#include "core/rdm/endpoint.h"
+#include "core/rdm/base/endpoint.h"
 #include "test/fuzz/script.h"
 
 #define FUZZ_STEPS_MAX 48

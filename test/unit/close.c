@@ -2,8 +2,8 @@
 /* What a closing endpoint sends again, what it lets go, and how long it waits. */
 #include "test/unit/operation.h"
 
-#include "core/rdm/close.h"
-#include "core/rdm/transmit.h"
+#include "core/rdm/ep/ep.h"
+#include "core/rdm/link/link.h"
 #include "core/util/clock.h"
 
 #include <unistd.h>

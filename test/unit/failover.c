@@ -2,9 +2,8 @@
 /* A path that fails under traffic: fences, tokens, keys and replay. */
 #include "test/unit/rails.h"
 
-#include "core/rdm/arrival.h"
-#include "core/rdm/failover.h"
-#include "core/rdm/paths.h"
+#include "core/rdm/ep/arrival.h"
+#include "core/rdm/path/path.h"
 
 #include <sched.h>
 

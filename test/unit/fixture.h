@@ -8,7 +8,7 @@
 
 #include "test/unit/suite.h"
 
-#include "core/rdm/endpoint.h"
+#include "core/rdm/base/endpoint.h"
 #include "test/softefa/softefa.h"
 
 /* Entries for SUITE. ON_DEVICE takes a profile; shared memory is then off. */

@@ -2,7 +2,7 @@
 /* What happens when a sender outruns the link or its receiver. */
 #include "test/unit/operation.h"
 
-#include "core/rdm/backlog.h"
+#include "core/rdm/tag/tx_op.h"
 #include "core/util/clock.h"
 
 typedef struct burst {

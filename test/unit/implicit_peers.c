@@ -2,8 +2,8 @@
 /* Senders that were never inserted: their handles, their promotion and their eviction. */
 #include "test/unit/operation.h"
 
-#include "core/rdm/arrival.h"
-#include "core/rdm/eviction.h"
+#include "core/rdm/ep/arrival.h"
+#include "core/rdm/link/link.h"
 
 #define GENERATIONS 255
 

@@ -2,8 +2,8 @@
 /* Peers that end early, and a device that runs short. */
 #include "test/unit/operation.h"
 
-#include "core/rdm/backlog.h"
-#include "core/rdm/failure.h"
+#include "core/rdm/base/fault.h"
+#include "core/rdm/ep/ep.h"
 
 #define LARGE (256 * EFAC_KIB)
 

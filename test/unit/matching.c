@@ -2,6 +2,8 @@
 /* The matcher against two plain arrays. A node sends to itself, under any rank. */
 #include "test/unit/operation.h"
 
+#include "core/rdm/tag/match.h"
+
 enum {
     STEPS = 12000,
     PHASE_STEPS = 600,

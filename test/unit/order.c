@@ -2,6 +2,8 @@
 /* Messages match in the order sent, whatever the link does to their packets. */
 #include "test/unit/operation.h"
 
+#include "core/rdm/link/link.h"
+
 enum {
     MESSAGES = 120,
     SIZE_MAX_DRAWN = 60000,

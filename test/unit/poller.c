@@ -4,7 +4,7 @@
 
 #include "test/unit/operation.h"
 
-#include "core/rdm/completion.h"
+#include "core/rdm/link/completion.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 /* The journal alone: what a purge hands back, and in what order things happen. */
 #include "test/unit/suite.h"
 
-#include "core/rdm/journal.h"
+#include "core/rdm/path/retransmit.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>

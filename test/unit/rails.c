@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "test/unit/rails.h"
 
-#include "core/rdm/failover.h"
-#include "core/rdm/paths.h"
+#include "core/rdm/link/link.h"
+#include "core/rdm/path/path.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 /* RNR at each moment of an exchange in turn, so that each of its packets is refused in some run. */
 #include "test/unit/operation.h"
 
-#include "core/rdm/backlog.h"
+#include "core/rdm/tag/tx_op.h"
 
 #define MOMENTS 16
 #define MESSAGES (EFAC_HOLD_BEHIND + 3)

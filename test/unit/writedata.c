@@ -2,7 +2,7 @@
 /* A writedata's event, and what it costs the target: a receive, or a credit. */
 #include "test/unit/one_sided.h"
 
-#include "core/rdm/rma_target.h"
+#include "core/rdm/rma/rma.h"
 
 #include <inttypes.h>
 

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/base/fault.h"
+
+#include "core/rdm/base/queue.h"
+#include "core/rdm/link/link.h"
+
+const efac_error efac_ended = {"it has ended. Fix: find out why; a rank must complete its sends "
+                               "and receives before MPI_Finalize."};
+
+bool efac_may_have_ended(int code)
+{
+    return efac_failure_is_an_end(code) || code == -FI_ECONNABORTED || code == -FI_ETIMEDOUT ||
+           code == -FI_EHOSTUNREACH;
+}
+
+bool efac_stop_resetting(efac_endpoint *endpoint, efac_peer *peer)
+{
+    bool was_resetting = peer->obstacles & EFAC_OBSTACLE_RESETTING;
+    peer->obstacles &= ~EFAC_OBSTACLE_RESETTING;
+    endpoint->resets_pending -= was_resetting;
+    return was_resetting;
+}
+
+void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error)
+{
+    if (efac_peer_failed(peer)) {
+        return;
+    }
+    peer->obstacles |= EFAC_OBSTACLE_FAILED;
+    peer->failure = (int16_t)code;
+    efac_handle_reset_reply(endpoint, peer, false);
+    efac_schedule(endpoint, peer);
+    peer->work->unreported = efac_alloc(sizeof *error);
+    *peer->work->unreported = *error;
+    if (!efac_may_have_ended(code)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_rail *rail,
+                                unsigned status)
+{
+    efac_error error;
+    int code =
+        efac_srd_status_explain(status, efac_peer_has_answered(peer), rail->device.name, &error);
+    efac_peer_fail(endpoint, peer, code, &error);
+}
+
+void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (peer->failure_reported) {
+        return;
+    }
+    peer->failure_reported = true;
+    const efac_error *error =
+        peer->work && peer->work->unreported ? peer->work->unreported : &efac_ended;
+    efac_peer_promote(endpoint, peer); /* so that the report has a source */
+    efac_events_push_error(endpoint, peer->entry.index, peer->failure, error);
+}
+
+void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
+{
+    efac_lock(endpoint);
+    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
+    if (peer && efac_peer_failed(peer)) {
+        efac_peer_report_failure(endpoint, peer);
+    }
+    efac_leave(endpoint);
+}
+
+bool efac_peer_holds_cause(const efac_peer *peer)
+{
+    return efac_peer_failed(peer) && !peer->failure_reported &&
+           !efac_failure_is_an_end(peer->failure);
+}
+
+void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail, unsigned status)
+{
+    if (!rail->failure) {
+        rail->failure = (uint8_t)status;
+        endpoint->calls_until_periodic_work = 1;
+    }
+}
+
+/* Whoever waits for what it carried will wait for ever, so the first one is mentioned. */
+void efac_drop_malformed(efac_endpoint *endpoint)
+{
+    if (endpoint->counters.malformed_packets++ == 0 && endpoint->config.callbacks.notice) {
+        endpoint->config.callbacks.notice(
+            "dropped a packet that makes no sense, so a message may be lost. Fix: install the same "
+            "release of ompi-efa on every node, and look for a stray write in the application.");
+    }
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* From a packet on either link to its sender, and to its place in that sender's order. */
+#ifndef EFAC_RDM_EP_ARRIVAL_H
+#define EFAC_RDM_EP_ARRIVAL_H
+
+#include "core/rdm/tag/rx_op.h"
+
+void efac_arrive_without_handle(efac_endpoint *endpoint, const efac_packet *packet);
+/* `bytes` starts with the header. `peer` is NULL if its handle was stale. */
+void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *bytes, size_t size);
+
+/*
+ * Every packet comes in here. Nothing in it is trusted, and it is not needed afterwards. Returns
+ * true if it completed the last receive that was posted in its context. Only an endpoint with
+ * `several_rails` can have peers whose packets must be acknowledged.
+ */
+EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
+                                uint32_t immediate, bool several_rails)
+{
+    endpoint->counters.receive_completions++;
+    if (EFAC_UNLIKELY(immediate & EFAC_IMMEDIATE_HEADERLESS || immediate == EFAC_IMMEDIATE_LONG ||
+                      size < sizeof(efac_header))) {
+        efac_packet packet = efac_packet_of(bytes, size, immediate);
+        efac_arrive_without_handle(endpoint, &packet);
+        return false;
+    }
+    endpoint->counters.peer_lookups++;
+    efac_peer *peer = efac_peer_of(efac_peer_map_resolve(&endpoint->av.peers, immediate));
+    efac_header header;
+    memcpy(&header, bytes, sizeof header);
+    if (EFAC_LIKELY(peer && !several_rails && efac_header_type(&header) == EFAC_PACKET_EAGER &&
+                    header.sequence == peer->receive_sequence && !peer->has_early_packets)) {
+        efac_body body = {bytes + sizeof header, size - sizeof header};
+        const efac_match_queue *queue =
+            efac_deliver_to_head(endpoint, peer, efac_envelope_of(&header), body);
+        if (queue) {
+            peer->receive_sequence++;
+            return efac_list_empty(&queue->posted);
+        }
+    }
+    efac_arrive_from(endpoint, peer, bytes, size);
+    return false;
+}
+
+EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
+                             uint32_t immediate)
+{
+    return efac_arrive_on(endpoint, bytes, size, immediate, false);
+}
+
+#endif

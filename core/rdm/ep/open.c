@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making and unmaking an endpoint. */
+#include "core/rdm/ep/ep.h"
+#include "core/rdm/link/link.h"
+#include "core/rdm/rma/rma.h"
+#include "core/rdm/tag/rx_op.h"
+#include "core/rdm/tag/tx_op.h"
+#include "core/util/clock.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+_Static_assert(offsetof(efac_endpoint, more_rails) ==
+                   offsetof(efac_endpoint, address) + sizeof(efac_address),
+               "an address is followed by its further rails");
+
+void efac_config_defaults(efac_config *config)
+{
+    *config = (efac_config){.local_ranks = 1,
+                            .shm = true,
+                            .cma = true,
+                            .direct_queues = true,
+                            .rails = 1,
+                            .av_type = FI_AV_MAP,
+                            .rendezvous_size = 128 * EFAC_KIB,
+                            .cma_start_ns = EFAC_CMA_START_NS,
+                            .unexpected_budget = 128 * EFAC_MIB,
+                            .implicit_av_size = 4096,
+                            .queue_limit = EFAC_QUEUE_LIMIT_MAX,
+                            .close_timeout_ms = 10000,
+                            .keepalive_interval_ms = 5000};
+}
+
+static uint64_t draw_incarnation(void)
+{
+    uint64_t random = 0;
+    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random) {
+        uint64_t seed = efac_shm_node_id() ^ (uint64_t)getpid() << 40 ^ efac_now_us();
+        random = seed * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return random ? random : 1;
+}
+
+static void init_state(efac_endpoint *endpoint, const efac_config *config)
+{
+    endpoint->config = *config;
+    endpoint->threaded = config->threaded || !config->threads_started ? &endpoint->config.threaded
+                                                                      : config->threads_started;
+    endpoint->completed_end = &endpoint->completed;
+    endpoint->address = (efac_address){.version = EFAC_WIRE_VERSION,
+                                       .incarnation = draw_incarnation(),
+                                       .node = efac_shm_node_id(),
+                                       .name = config->name};
+    pthread_mutex_init(&endpoint->lock, NULL);
+    efac_list_init(&endpoint->waiting);
+    efac_list_init(&endpoint->working);
+    efac_matcher_init(&endpoint->matcher);
+    efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
+                 &endpoint->counters);
+    efac_unexpected_init(endpoint);
+    efac_pool_init(&endpoint->rx_ops, sizeof(efac_rx_op));
+    efac_pool_init(&endpoint->tx_ops, sizeof(efac_tx_op));
+    efac_pool_init(&endpoint->rma_op, sizeof(efac_rma_op));
+    efac_pool_init(&endpoint->discards, sizeof(efac_discard));
+}
+
+static int open_inbox(efac_endpoint *endpoint, efac_error *error)
+{
+    const efac_config *config = &endpoint->config;
+    efac_inbox *inbox = &endpoint->inbox;
+    int status = efac_shm_segment_create(endpoint->address.incarnation, config->local_ranks,
+                                         config->unexpected_budget, config->shm, &inbox->segment,
+                                         &endpoint->address.shm_segment, error);
+    if (status) {
+        return status;
+    }
+    efac_shm_reader_init_queue(&inbox->queue, inbox->segment);
+    inbox->ring_count = inbox->segment->ring_count;
+    for (unsigned ring = 0; ring < inbox->ring_count; ring++) {
+        efac_shm_reader_init_ring(&inbox->rings[ring], inbox->segment, ring);
+    }
+    if (config->shm && config->cma && config->local_ranks > 1) {
+        efac_cma_allow_peers();
+    }
+    return 0;
+}
+
+int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error)
+{
+    efac_endpoint *endpoint = efac_alloc_zeroed(sizeof *endpoint);
+    init_state(endpoint, config);
+    int status = open_inbox(endpoint, error);
+    status = status ? status : efac_rails_open(endpoint, error);
+    endpoint->config.devices = NULL; /* the caller's, and of no more use */
+    if (status) {
+        efac_endpoint_destroy(endpoint);
+        return status;
+    }
+    *opened = endpoint;
+    return 0;
+}
+
+static void release_peers(efac_endpoint *endpoint)
+{
+    const efac_peer_map *peers = &endpoint->av.peers;
+    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
+        efac_peer *peer = efac_peer_of(entry);
+        efac_peer_abandon(endpoint, peer);
+        efac_peer_release(endpoint, peer);
+    }
+}
+
+void efac_endpoint_destroy(efac_endpoint *endpoint)
+{
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        efac_srd_rail_stop(rail);
+    }
+    efac_unexpected_clear(endpoint);
+    release_peers(endpoint);
+    efac_av_close(&endpoint->av);
+    efac_rails_close(endpoint);
+    if (endpoint->inbox.segment) {
+        efac_shm_segment_destroy(endpoint->inbox.segment, endpoint->address.shm_segment);
+    }
+    efac_pool_clear(&endpoint->rx_ops);
+    efac_pool_clear(&endpoint->tx_ops);
+    efac_pool_clear(&endpoint->rma_op);
+    efac_pool_clear(&endpoint->discards);
+    free(endpoint->regions.slots);
+    efac_events_clear(&endpoint->events);
+    free(endpoint->budget.throttled);
+    free(endpoint->watchdog.awaited);
+    free(endpoint->departures.incarnations);
+    pthread_mutex_destroy(&endpoint->lock);
+    free(endpoint);
+}
+
+void efac_query(const efac_endpoint *endpoint, efac_info *info)
+{
+    *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
+                        .why_these_devices = endpoint->why_these_devices.text,
+                        .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
+                        .implicit = endpoint->av.implicit_count,
+                        .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,
+                        .packet_payload = EFAC_SHM_PACKET_MAX - sizeof(efac_header)};
+    const efac_address *address = &endpoint->address;
+    info->rdma_read = address->capabilities & EFAC_SRD_READ;
+    info->rdma_write = address->capabilities & EFAC_SRD_WRITE;
+    info->unsolicited_writes = address->capabilities & EFAC_SRD_UNSOLICITED;
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        info->rails[rail - endpoint->rail] = rail->device.name;
+        info->direct_queues = rail->direct;
+        info->wide_wqes = rail->inline_size > EFAC_WQE_INLINE;
+        info->registers_buffers = !rail->device.hides_pages_from_fork;
+        info->inline_payload =
+            efac_max(rail->inline_size, sizeof(efac_header)) - sizeof(efac_header);
+        info->packet_payload = address->mtu - sizeof(efac_header);
+        info->registered_bytes +=
+            (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;
+    }
+    info->device = info->rails[0];
+}
+
+const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
+{
+    return &endpoint->counters;
+}
+
+void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch)
+{
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        rail->registrations.watch = watch;
+    }
+}
+
+void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size)
+{
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        efac_mr_cache_note_release(&rail->registrations, base, size);
+    }
+}

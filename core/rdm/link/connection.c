@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/base/fault.h"
+#include "core/rdm/link/link.h"
+
+/* Any packet of ours that carries an introduction answers as well as a HANDSHAKE does. */
+static void accept_handle(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
+{
+    if (!peer->handle_sent) {
+        efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HANDSHAKE}, NULL, 0);
+    }
+    peer->remote_handle = handle;
+    peer->obstacles &= ~EFAC_OBSTACLE_NO_HANDLE;
+}
+
+bool efac_join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
+{
+    if (handle == peer->remote_handle) {
+        return true;
+    }
+    if (handle == peer->retired_handle) {
+        return false;
+    }
+    /* Only a peer that agreed to our reset has a new handle; this packet overtook its reply. */
+    if (peer->obstacles & EFAC_OBSTACLE_RESETTING) {
+        efac_handle_reset_reply(endpoint, peer, true);
+    }
+    if (peer->remote_handle != EFAC_NO_HANDLE) {
+        return false;
+    }
+    accept_handle(endpoint, peer, handle);
+    return true;
+}
+
+efac_peer *efac_sender_of_unsequenced(efac_endpoint *endpoint, const efac_conn_header *conn_header,
+                                      efac_packet_type type)
+{
+    efac_peer *peer =
+        efac_peer_of(efac_peer_map_find(&endpoint->av.peers, conn_header->address.incarnation));
+    bool current = peer && (peer->remote_handle == conn_header->handle ||
+                            (efac_is_link_control(type) && !efac_peer_has_answered(peer)));
+    return current ? peer : NULL;
+}
+
+bool efac_can_reset(const efac_peer *peer)
+{
+    return !efac_is_multirail(peer) && efac_peer_is_idle(peer) &&
+           peer->remote_handle != EFAC_NO_HANDLE && !peer->told_to_throttle &&
+           efac_peer_map_can_renew(peer->entry.handle) &&
+           efac_peer_map_can_renew(peer->remote_handle);
+}
+
+void efac_start_reset(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_header header = {.kind = EFAC_PACKET_RESET,
+                          .reset = {peer->send_sequence, peer->receive_sequence}};
+    peer->obstacles |= EFAC_OBSTACLE_RESETTING;
+    endpoint->resets_pending++;
+    efac_peer_work_of(endpoint, peer); /* so that it is noticed if the peer closes instead */
+    efac_send_control(endpoint, peer, header, NULL, 0);
+}
+
+/* Both handles change, so nothing sent before can be taken for anything sent after. */
+static void end_connection(efac_endpoint *endpoint, efac_peer *peer)
+{
+    peer->retired_handle = peer->remote_handle;
+    peer->remote_handle = EFAC_NO_HANDLE;
+    peer->send_sequence = 0;
+    peer->receive_sequence = 0;
+    peer->handle_sent = false;
+    peer->obstacles &= ~EFAC_OBSTACLE_THROTTLED;
+    peer->obstacles |= EFAC_OBSTACLE_NO_HANDLE;
+    efac_peer_map_renew(&peer->entry);
+    if (efac_av_is_implicit(&peer->entry)) {
+        efac_av_make_oldest(&endpoint->av, &peer->entry);
+        endpoint->calls_until_periodic_work = 1;
+    }
+}
+
+/* Equal counts both ways mean that nothing is on its way. */
+void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header)
+{
+    bool agreed = header->reset.sent == peer->receive_sequence &&
+                  header->reset.received == peer->send_sequence && efac_can_reset(peer);
+    efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_RESET_REPLY, .yes = agreed},
+                      NULL, 0);
+    if (agreed) {
+        efac_stop_resetting(endpoint, peer);
+        end_connection(endpoint, peer);
+    }
+}
+
+void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agreed)
+{
+    if (efac_stop_resetting(endpoint, peer) && agreed) {
+        end_connection(endpoint, peer);
+    }
+}

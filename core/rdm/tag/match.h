@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Matching. Both queues are plain lists while matches come from near their heads. A search that
+ * goes deeper builds a hash index, which then serves until the queue has emptied.
+ */
+#ifndef EFAC_RDM_TAG_MATCH_H
+#define EFAC_RDM_TAG_MATCH_H
+
+#include "core/efacore.h"
+#include "core/rdm/tag/state.h"
+
+/* An unexpected message. Small, because a million of them must fit in 80 MiB. */
+struct efac_message {
+    efac_list link;
+    struct efac_index_entry *index_entries;
+    int32_t rank;
+    int32_t tag;
+    uint32_t implicit; /* the sender's handle, if matching this message should promote it */
+    uint16_t size;     /* of bytes[] */
+    bool whole;        /* bytes[] is the payload; otherwise a pointer to its efac_rx_op */
+    _Alignas(void *) uint8_t bytes[];
+};
+
+void efac_matcher_init(efac_matcher *matcher);
+/* Passes each unexpected message to `discard`. */
+void efac_matcher_clear(efac_matcher *matcher, void (*discard)(void *, efac_message *),
+                        void *argument);
+void efac_matcher_release_context(efac_matcher *matcher, uint32_t context);
+efac_match_queue *efac_matcher_add_queue(efac_matcher *matcher, size_t number);
+
+/* Removes and returns the oldest receive that accepts this envelope, or NULL. */
+efac_request *efac_match_search_posted(efac_matcher *matcher, efac_match_queue *queue, int32_t rank,
+                                       int32_t tag);
+void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive);
+
+/* In no order. The visitor must not post or remove. */
+void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac_request *),
+                               void *argument);
+
+void efac_match_add_unexpected(efac_matcher *matcher, efac_match_queue *queue,
+                               efac_message *message);
+/* The oldest message that this pattern accepts, or NULL. */
+efac_message *efac_match_find_unexpected(efac_matcher *matcher, efac_match_queue *queue,
+                                         int32_t rank, int32_t tag);
+void efac_match_remove_unexpected(efac_matcher *matcher, efac_match_queue *queue,
+                                  efac_message *message);
+
+EFAC_INLINE size_t efac_match_queue_number(uint32_t context, int32_t tag)
+{
+    return 2 * (size_t)context + (tag < EFAC_ANY_TAG);
+}
+
+EFAC_INLINE efac_match_queue *efac_match_existing_queue(const efac_matcher *matcher, size_t number)
+{
+    return EFAC_LIKELY(number < matcher->queue_count) ? matcher->queues[number] : NULL;
+}
+
+/* `context` is below EFAC_CONTEXT_LIMIT. */
+EFAC_INLINE efac_match_queue *efac_match_queue_of(efac_matcher *matcher, uint32_t context,
+                                                  int32_t tag)
+{
+    size_t number = efac_match_queue_number(context, tag);
+    efac_match_queue *queue = efac_match_existing_queue(matcher, number);
+    return EFAC_LIKELY(queue) ? queue : efac_matcher_add_queue(matcher, number);
+}
+
+EFAC_INLINE bool efac_match_accepts(int32_t wanted_rank, int32_t wanted_tag, int32_t rank,
+                                    int32_t tag)
+{
+    return (wanted_rank == rank || wanted_rank == EFAC_ANY_RANK) &&
+           (wanted_tag == tag || wanted_tag == EFAC_ANY_TAG);
+}
+
+EFAC_INLINE void efac_match_add_posted(efac_match_queue *queue, efac_request *receive)
+{
+    receive->awaits_match = true;
+    receive->index_order = 0;
+    efac_list_append(&queue->posted, &receive->link);
+}
+
+/* The common case of efac_match_search_posted; NULL here does not mean that nothing matches. */
+EFAC_INLINE efac_request *efac_match_take_head(efac_match_queue *queue, int32_t rank, int32_t tag)
+{
+    if (efac_list_empty(&queue->posted) || !efac_map_empty(&queue->posted_index)) {
+        return NULL;
+    }
+    efac_request *head = EFAC_CONTAINER(queue->posted.next, efac_request, link);
+    if (!efac_match_accepts(head->envelope.rank, head->envelope.tag, rank, tag)) {
+        return NULL;
+    }
+    efac_list_pop(&queue->posted);
+    head->awaits_match = false;
+    return head;
+}
+
+#endif

@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What waits for a peer's link: parcels first, then sends in their order, then transfers. */
+#include "core/rdm/link/link.h"
+#include "core/rdm/tag/tx_op.h"
+#include "core/shm/cma.h"
+#include "core/util/clock.h"
+
+static efac_request *request_at(efac_list *link)
+{
+    return EFAC_CONTAINER(link, efac_request, link);
+}
+
+static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_count_send(endpoint, peer);
+    efac_list_pop(&peer->work->sends);
+}
+
+static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, request->size, &outgoing)) {
+        return false;
+    }
+    efac_read_whole(endpoint, request, outgoing.bytes);
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       efac_envelope_header(EFAC_PACKET_EAGER, request->envelope));
+    dequeue_sent(endpoint, peer);
+    efac_complete_send(endpoint, request, 0);
+    return true;
+}
+
+/* How many sends from the head of the queue fit one packet, and their size there. */
+static uint32_t measure_batch(const efac_endpoint *endpoint, const efac_peer *peer, size_t *size)
+{
+    size_t room = efac_body_max(endpoint, peer);
+    uint32_t count = 0;
+    *size = 0;
+    EFAC_LIST_FOREACH (link, &peer->work->sends) {
+        const efac_request *request = request_at(link);
+        size_t grown = *size + sizeof(efac_batch_entry) + request->size;
+        if (!efac_can_coalesce(peer, request) || grown > room) {
+            break;
+        }
+        *size = grown;
+        count++;
+    }
+    return count;
+}
+
+static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count, size_t size)
+{
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
+        return false;
+    }
+    uint8_t *next = outgoing.bytes;
+    for (uint32_t i = 0; i < count; i++) {
+        efac_request *request = request_at(peer->work->sends.next);
+        const efac_envelope *envelope = &request->envelope;
+        efac_batch_entry entry = {envelope->context << EFAC_BATCH_SIZE_BITS |
+                                      (uint32_t)request->size,
+                                  envelope->rank, envelope->tag};
+        memcpy(next, &entry, sizeof entry);
+        efac_read_whole(endpoint, request, next + sizeof entry);
+        next += sizeof entry + request->size;
+        dequeue_sent(endpoint, peer);
+        efac_complete_send(endpoint, request, 0);
+    }
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       (efac_header){.kind = EFAC_PACKET_BATCH, .batch_count = count});
+    endpoint->counters.coalesced_sends += count;
+    return true;
+}
+
+static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    /* A full queue is common under load: learn of it before walking the list. */
+    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->in_flight_max &&
+        !efac_is_multirail(peer)) {
+        return false;
+    }
+    size_t size;
+    uint32_t count = measure_batch(endpoint, peer, &size);
+    return count > 1 ? send_batch(endpoint, peer, count, size)
+                     : send_eager(endpoint, peer, request);
+}
+
+static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+{
+    if (!efac_tx_send_chunks(endpoint, peer, tx_op)) {
+        return false;
+    }
+    dequeue_sent(endpoint, peer);
+    if (!tx_op->awaits_reply) {
+        efac_tx_finish(endpoint, peer, tx_op, 0);
+    }
+    return true;
+}
+
+static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    return efac_tx_start_eager(endpoint, peer, request) &&
+           continue_eager(endpoint, peer, request->tx_op);
+}
+
+static bool send_rts(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                     efac_rts_reason reason)
+{
+    bool offered = efac_tx_start_rendezvous(endpoint, peer, request, reason);
+    if (offered) {
+        dequeue_sent(endpoint, peer);
+    }
+    return offered;
+}
+
+static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *peer,
+                             const efac_request *request)
+{
+    return peer->link == EFAC_LINK_SHM && endpoint->config.cma && peer->shm.writer &&
+           !peer->shm.writer->route.lacks_cma && !request->packer &&
+           !(request->envelope.flags & EFAC_SEND_SYNC);
+}
+
+static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    efac_shm_route *route = &peer->shm.writer->route;
+    if (route->cma_turns > 0 && efac_cma_usable(peer->shm.writer)) {
+        route->cma_turns--;
+        return send_rts(endpoint, peer, request, EFAC_RTS_SLOW_RING);
+    }
+    size_t size = request->size;
+    int64_t start = efac_now_ns();
+    bool sent = send_in_packets(endpoint, peer, request);
+    if (sent) {
+        efac_shm_route_note(route, size, efac_now_ns() - start, endpoint->config.cma_start_ns);
+    }
+    return sent;
+}
+
+/* Size picks the protocol. Returns false when the link is out of room. */
+static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_request *request = request_at(peer->work->sends.next);
+    if (request->tx_op) {
+        return continue_eager(endpoint, peer, request->tx_op);
+    }
+    bool large = request->size >= endpoint->config.rendezvous_size;
+    if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
+        return send_rts(endpoint, peer, request, large ? EFAC_RTS_LARGE : EFAC_RTS_THROTTLED);
+    }
+    size_t whole_max = request->packer && peer->link == EFAC_LINK_SHM
+                           ? EFAC_SHM_SHORT_CHUNK
+                           : efac_body_max(endpoint, peer);
+    if (request->size <= whole_max && !(request->envelope.flags & EFAC_SEND_SYNC)) {
+        return send_small(endpoint, peer, request);
+    }
+    return may_choose_route(endpoint, peer, request) ? send_by_faster_route(endpoint, peer, request)
+                                                     : send_in_packets(endpoint, peer, request);
+}
+
+void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    work->held_bytes = 0;
+    while (!efac_list_empty(&work->sends)) {
+        if (!send_next(endpoint, peer)) {
+            return;
+        }
+    }
+    peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
+}
+
+bool efac_hold_send(const efac_endpoint *endpoint, efac_peer *peer, const efac_request *request)
+{
+    efac_peer_work *work = peer->work;
+    size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
+    if (!(request->envelope.flags & EFAC_SEND_MAY_HOLD) || peer->in_flight < EFAC_HOLD_BEHIND ||
+        !efac_can_coalesce(peer, request) || held > efac_body_max(endpoint, peer)) {
+        return false;
+    }
+    work->held_bytes = held;
+    return true;
+}

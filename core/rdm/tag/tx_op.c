@@ -1,0 +1,370 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/rdm/tag/tx_op.h"
+
+#include "core/rdm/base/queue.h"
+#include "core/rdm/link/link.h"
+#include "core/rdm/path/path.h"
+#include "core/rdm/tag/budget.h"
+#include "core/shm/cma.h"
+
+static efac_tx_op *create(efac_endpoint *endpoint, efac_request *request)
+{
+    efac_tx_op *tx_op = efac_pool_get(&endpoint->tx_ops);
+    *tx_op = (efac_tx_op){.request = request};
+    efac_list_init(&tx_op->transfer.link);
+    request->tx_op = tx_op;
+    return tx_op;
+}
+
+static bool is_rendezvous(const efac_tx_op *tx_op)
+{
+    return tx_op->reason != EFAC_NO_RTS;
+}
+
+static size_t take_carried(efac_tx_op *tx_op, uint8_t *to, size_t size)
+{
+    size = efac_min(size, tx_op->carried);
+    memcpy(to, tx_op->carry, size);
+    tx_op->carried -= size;
+    memmove(tx_op->carry, tx_op->carry + size, tx_op->carried);
+    return size;
+}
+
+/* Chunks have exact sizes, wherever the packer's elements end. */
+static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8_t *to, size_t size)
+{
+    size_t (*pack)(void *, void *, size_t) = endpoint->config.callbacks.pack;
+    void *packer = tx_op->request->packer;
+    size_t done = take_carried(tx_op, to, size);
+    done += done < size ? pack(packer, to + done, size - done) : 0;
+    while (done < size) {
+        tx_op->carried = (uint8_t)pack(packer, tx_op->carry, sizeof tx_op->carry);
+        if (tx_op->carried == 0) {
+            efac_fatal(
+                "a datatype ended before its stated size. Fix: look for a stray write in the "
+                "application, or a datatype that was freed twice.");
+        }
+        done += take_carried(tx_op, to + done, size - done);
+    }
+}
+
+static void read_next(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8_t *to, size_t size)
+{
+    if (tx_op->request->packer) {
+        efac_claim_lines(to, size);
+        pack_exactly(endpoint, tx_op, to, size);
+    } else if (size > 0) {
+        efac_copy(to, (const uint8_t *)tx_op->request->buffer + tx_op->sent, size);
+    }
+}
+
+static void await_reply(efac_peer *peer, efac_tx_op *tx_op)
+{
+    tx_op->mapped = true;
+    tx_op->awaits_reply = true;
+    efac_map_add(&peer->work->tx_op, &tx_op->node, &tx_op->id, sizeof tx_op->id);
+}
+
+static void release_registration(efac_endpoint *endpoint, efac_tx_op *tx_op)
+{
+    if (tx_op->mr) {
+        efac_mr_release(&endpoint->rail->registrations, tx_op->mr);
+        tx_op->mr = NULL;
+    } else if (tx_op->registration) {
+        efac_deregister_buffer(endpoint, tx_op->registration);
+        free(tx_op->registration);
+        tx_op->registration = NULL;
+    }
+}
+
+/* The buffer goes back to the user, and a peer that we have given up on may still try to read it.
+ */
+EFAC_COLD static void revoke_keys(efac_endpoint *endpoint, const efac_tx_op *tx_op)
+{
+    if (tx_op->mr) {
+        efac_mr_revoke(&endpoint->rail->registrations, tx_op->mr);
+    }
+    for (unsigned rail = 0; tx_op->registration && rail < endpoint->rail_count; rail++) {
+        if (tx_op->registration->on_rail[rail]) {
+            efac_mr_revoke(&endpoint->rail[rail].registrations, tx_op->registration->on_rail[rail]);
+        }
+    }
+}
+
+void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status)
+{
+    if (tx_op->mapped) {
+        efac_map_remove(&peer->work->tx_op, &tx_op->node);
+    }
+    if (tx_op->reason == EFAC_RTS_THROTTLED) {
+        efac_budget_send_released(endpoint);
+    }
+    if (EFAC_UNLIKELY(status != 0)) {
+        revoke_keys(endpoint, tx_op);
+    }
+    efac_list_remove(&tx_op->transfer.link);
+    release_registration(endpoint, tx_op);
+    efac_complete_send(endpoint, tx_op->request, status);
+    efac_pool_put(&endpoint->tx_ops, tx_op);
+}
+
+static efac_tx_op *find(const efac_peer *peer, uint32_t id)
+{
+    efac_map_node *node = peer->work ? efac_map_find(&peer->work->tx_op, &id, sizeof id) : NULL;
+    return node ? EFAC_CONTAINER(node, efac_tx_op, node) : NULL;
+}
+
+/* A message's id is its sequence number, which wraps. A HANDSHAKE uses up one that is still taken.
+ */
+static void skip_ids_in_use(efac_endpoint *endpoint, efac_peer *peer)
+{
+    while (EFAC_UNLIKELY(find(peer, peer->send_sequence))) {
+        efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HANDSHAKE}, NULL, 0);
+    }
+}
+
+bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    skip_ids_in_use(endpoint, peer);
+    efac_eager_first first = {(uint32_t)request->size,
+                              (request->envelope.flags & EFAC_SEND_SYNC) != 0};
+    size_t room = peer->link == EFAC_LINK_SHM ? EFAC_SHM_SHORT_CHUNK
+                                              : efac_body_max(endpoint, peer) - sizeof first;
+    /* A journal takes the whole message, and cuts it into packets itself. */
+    size_t size = efac_is_multirail(peer) ? request->size : efac_min(request->size, room);
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, sizeof first + size, &outgoing)) {
+        return false;
+    }
+    memcpy(outgoing.bytes, &first, sizeof first);
+    efac_tx_op *tx_op = create(endpoint, request);
+    read_next(endpoint, tx_op, outgoing.bytes + sizeof first, size);
+    efac_header header = efac_envelope_header(EFAC_PACKET_EAGER_FIRST, request->envelope);
+    tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
+    tx_op->sent = efac_is_multirail(peer) ? 0 : size;
+    tx_op->size = request->size;
+    if (first.wants_ack) {
+        await_reply(peer, tx_op);
+    }
+    return true;
+}
+
+static bool can_be_read(const efac_endpoint *endpoint, const efac_peer *peer,
+                        const efac_request *request)
+{
+    return !request->packer && peer->capabilities & EFAC_SRD_READ &&
+           request->size >= endpoint->config.rendezvous_size;
+}
+
+static void expose_on_paths(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
+                            efac_rts *rts, uint8_t *after_rts)
+{
+    const efac_request *request = tx_op->request;
+    efac_device_keys keys = {0};
+    if (can_be_read(endpoint, peer, request)) {
+        tx_op->registration = efac_alloc(sizeof *tx_op->registration);
+        keys = efac_register_buffer(endpoint, tx_op->registration,
+                                    efac_multirail_admit(endpoint, peer), request->buffer,
+                                    request->size, IBV_ACCESS_REMOTE_READ);
+    }
+    rts->address = keys.rails ? (uintptr_t)request->buffer : 0;
+    memcpy(after_rts, &keys, sizeof keys);
+}
+
+/*
+ * Lets the receiver fetch the data itself, if it can. Its reads need our AH for it, but that is not
+ * pinned: ranks short of AHs would deadlock on each other's offers. A refused read is pulled.
+ */
+static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, efac_rts *rts)
+{
+    const efac_request *request = tx_op->request;
+    if (peer->link != EFAC_LINK_SRD) {
+        rts->address = request->packer || request->size == 0 ? 0 : (uintptr_t)request->buffer;
+        return;
+    }
+    if (!can_be_read(endpoint, peer, request)) {
+        return;
+    }
+    tx_op->mr = efac_mr_acquire(&endpoint->rail->registrations, request->buffer, request->size,
+                                IBV_ACCESS_REMOTE_READ);
+    if (!tx_op->mr) {
+        endpoint->counters.rdma_fallbacks++;
+        return;
+    }
+    rts->address = (uintptr_t)request->buffer;
+    rts->key = tx_op->mr->remote_key;
+}
+
+bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
+                              efac_rts_reason reason)
+{
+    skip_ids_in_use(endpoint, peer);
+    efac_rts rts = {.size = request->size, .eager = reason == EFAC_RTS_SLOW_RING};
+    efac_outgoing outgoing;
+    size_t size = sizeof rts + (efac_is_multirail(peer) ? sizeof(efac_device_keys) : 0);
+    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
+        return false;
+    }
+    efac_tx_op *tx_op = create(endpoint, request);
+    if (efac_is_multirail(peer)) {
+        expose_on_paths(endpoint, peer, tx_op, &rts, outgoing.bytes + sizeof rts);
+    } else {
+        expose(endpoint, peer, tx_op, &rts);
+    }
+    memcpy(outgoing.bytes, &rts, sizeof rts);
+    efac_header header = efac_envelope_header(EFAC_PACKET_RTS, request->envelope);
+    tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
+    tx_op->reason = reason;
+    await_reply(peer, tx_op);
+    if (tx_op->reason == EFAC_RTS_THROTTLED) {
+        efac_budget_send_held(endpoint);
+    }
+    endpoint->counters.rendezvous_sends += !rts.eager;
+    return true;
+}
+
+static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+{
+    size_t size = efac_min(tx_op->size - tx_op->sent, peer->packet_max);
+    efac_outgoing outgoing;
+    if (!efac_begin_raw(endpoint, peer, size, false, &outgoing)) {
+        return 0;
+    }
+    read_next(endpoint, tx_op, outgoing.bytes, size);
+    uint32_t chunk = (uint32_t)(tx_op->sent / peer->packet_max);
+    efac_commit_raw(endpoint, peer, &outgoing, tx_op->stream | chunk);
+    return size;
+}
+
+/* In shared memory whole cache lines, which are copied faster. */
+static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
+                         const efac_request *request)
+{
+    if (peer->link != EFAC_LINK_SHM) {
+        return efac_body_max(endpoint, peer);
+    }
+    bool few_and_slow = request->packer && request->size <= 4 * EFAC_SHM_SHORT_CHUNK;
+    return few_and_slow ? EFAC_SHM_SHORT_CHUNK : 2 * EFAC_SHM_SHORT_CHUNK;
+}
+
+static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+{
+    size_t size = efac_min(tx_op->size - tx_op->sent, chunk_size(endpoint, peer, tx_op->request));
+    efac_outgoing outgoing;
+    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
+        return 0;
+    }
+    read_next(endpoint, tx_op, outgoing.bytes, size);
+    efac_commit_packet(endpoint, peer, &outgoing,
+                       efac_data_header(EFAC_PACKET_DATA, tx_op->id, tx_op->sent));
+    return size;
+}
+
+bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+{
+    if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !is_rendezvous(tx_op)) {
+        bool posted = tx_op->size == 0 || efac_rtx_is_posted(&peer->paths->rtx);
+        tx_op->sent = posted ? tx_op->size : 0;
+        return posted;
+    }
+    while (tx_op->sent < tx_op->size) {
+        size_t size = tx_op->stream ? send_headerless_chunk(endpoint, peer, tx_op)
+                                    : send_sequenced_chunk(endpoint, peer, tx_op);
+        if (size == 0) {
+            return false;
+        }
+        tx_op->sent += size;
+        endpoint->counters.streamed_bytes += is_rendezvous(tx_op) ? size : 0;
+    }
+    return true;
+}
+
+static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
+{
+    efac_tx_op *tx_op = EFAC_CONTAINER(transfer, efac_tx_op, transfer);
+    if (efac_tx_send_chunks(endpoint, peer, tx_op)) {
+        efac_tx_finish(endpoint, peer, tx_op, 0);
+    }
+}
+
+static bool is_valid_stream(const efac_peer *peer, const efac_cts *cts)
+{
+    uint32_t chunks = UINT32_C(1) << EFAC_STREAM_CHUNK_BITS;
+    return peer->link == EFAC_LINK_SRD && !efac_is_multirail(peer) &&
+           cts->stream & EFAC_IMMEDIATE_HEADERLESS && cts->stream % chunks == 0 &&
+           efac_divide_up(cts->size, peer->packet_max) <= chunks;
+}
+
+static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, efac_body body)
+{
+    static const efac_transfer_methods methods = {.advance = advance_stream};
+    efac_cts cts;
+    if (!efac_body_take(&body, &cts, sizeof cts) || cts.size > tx_op->request->size ||
+        (cts.stream && !is_valid_stream(peer, &cts))) {
+        return false;
+    }
+    release_registration(endpoint, tx_op);
+    if (tx_op->reason == EFAC_RTS_SLOW_RING) {
+        peer->shm.writer->route.lacks_cma = true;
+    }
+    tx_op->awaits_reply = false;
+    tx_op->size = cts.size;
+    tx_op->stream = cts.stream;
+    efac_queue_transfer(endpoint, peer, &tx_op->transfer, &methods);
+    return true;
+}
+
+static bool handle_assist(efac_endpoint *endpoint, efac_peer *peer, const efac_request *request,
+                          efac_body body)
+{
+    efac_assist assist;
+    if (!efac_body_take(&body, &assist, sizeof assist) || peer->link != EFAC_LINK_SHM ||
+        request->packer || assist.size == 0 || assist.size > request->size ||
+        assist.job >= EFAC_SHM_JOBS) {
+        return false;
+    }
+    if (endpoint->config.cma && efac_cma_usable(peer->shm.writer)) {
+        efac_cma_span span = {request->buffer, assist.address, assist.size};
+        efac_cma_job_help(peer->shm.writer, assist.job, assist.serial, span,
+                          &endpoint->counters.cma_bytes);
+    }
+    return true;
+}
+
+static efac_tx_op *find_awaiting(const efac_peer *peer, uint32_t id)
+{
+    efac_tx_op *tx_op = find(peer, id);
+    return tx_op && tx_op->awaits_reply ? tx_op : NULL;
+}
+
+const efac_request *efac_tx_awaiting_rendezvous(const efac_peer *peer, uint32_t id)
+{
+    const efac_tx_op *tx_op = find_awaiting(peer, id);
+    return tx_op && is_rendezvous(tx_op) ? tx_op->request : NULL;
+}
+
+bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                          efac_body body)
+{
+    efac_tx_op *tx_op = find_awaiting(peer, header->message.id);
+    efac_packet_type type = efac_header_type(header);
+    if (!tx_op) {
+        /* An ASSIST may be overtaken by its own FIN. */
+        endpoint->counters.duplicate_packets += type != EFAC_PACKET_ASSIST;
+        return true;
+    }
+    if (is_rendezvous(tx_op) == (type == EFAC_PACKET_SYNC_ACK)) {
+        return false;
+    }
+    if (type == EFAC_PACKET_CTS) {
+        return handle_cts(endpoint, peer, tx_op, body);
+    }
+    if (type == EFAC_PACKET_ASSIST) {
+        return handle_assist(endpoint, peer, tx_op->request, body);
+    }
+    tx_op->awaits_reply = false;
+    if (tx_op->sent == tx_op->size) {
+        efac_tx_finish(endpoint, peer, tx_op, 0);
+    }
+    return true;
+}

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Messages that came before their receives. */
+#include "core/rdm/ep/ep.h"
+#include "core/rdm/tag/budget.h"
+#include "core/rdm/tag/rx_op.h"
+
+static const size_t pooled_sizes[EFAC_MESSAGE_POOLS] = {48, 128};
+
+_Static_assert(sizeof(efac_message) + 8 == 48, "an 8-byte message fits the smallest pool");
+
+void efac_unexpected_init(efac_endpoint *endpoint)
+{
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        efac_pool_init(&endpoint->message_pools[i], pooled_sizes[i]);
+    }
+}
+
+/* EFAC_MESSAGE_POOLS for a message that is left to malloc. */
+static size_t pool_for(size_t data_size)
+{
+    size_t pool = 0;
+    while (pool < EFAC_MESSAGE_POOLS && sizeof(efac_message) + data_size > pooled_sizes[pool]) {
+        pool++;
+    }
+    return pool;
+}
+
+static size_t cost_of(const efac_message *message)
+{
+    size_t pool = pool_for(message->size);
+    size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool] : sizeof *message + message->size;
+    return size + (message->whole ? 0 : sizeof(efac_rx_op));
+}
+
+static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                efac_envelope envelope, efac_body data, bool whole)
+{
+    size_t pool = pool_for(data.size);
+    efac_message *message = pool < EFAC_MESSAGE_POOLS
+                                ? efac_pool_get(&endpoint->message_pools[pool])
+                                : efac_alloc(sizeof *message + data.size);
+    message->rank = envelope.rank;
+    message->tag = envelope.tag;
+    message->implicit = efac_av_is_implicit(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
+    message->size = (uint16_t)data.size;
+    message->whole = whole;
+    efac_copy(message->bytes, data.bytes, data.size);
+    efac_match_add_unexpected(&endpoint->matcher, queue, message);
+    endpoint->counters.unexpected_messages++;
+    efac_budget_charge(endpoint, peer, cost_of(message));
+}
+
+void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                               efac_envelope envelope, efac_body data)
+{
+    add(endpoint, peer, queue, envelope, data, true);
+}
+
+void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
+                               efac_envelope envelope)
+{
+    void *pointer = rx_op;
+    efac_body body = {(const uint8_t *)&pointer, sizeof pointer};
+    add(endpoint, rx_op->peer, queue, envelope, body, false);
+}
+
+static efac_rx_op *rx_op_of(const efac_message *message)
+{
+    void *pointer;
+    memcpy(&pointer, message->bytes, sizeof pointer);
+    return pointer;
+}
+
+size_t efac_unexpected_size(const efac_message *message)
+{
+    return message->whole ? message->size : rx_op_of(message)->size;
+}
+
+static void discard(void *argument, efac_message *message)
+{
+    efac_endpoint *endpoint = argument;
+    size_t pool = pool_for(message->size);
+    efac_budget_refund(endpoint, cost_of(message));
+    if (pool < EFAC_MESSAGE_POOLS) {
+        efac_pool_put(&endpoint->message_pools[pool], message);
+    } else {
+        free(message);
+    }
+}
+
+/* A sender that has been evicted since is simply a stranger again when it next sends. */
+static void promote_sender(efac_endpoint *endpoint, const efac_message *message)
+{
+    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->implicit);
+    if (entry) {
+        efac_peer_promote(endpoint, efac_peer_of(entry));
+    }
+}
+
+void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efac_request *request)
+{
+    if (message->whole) {
+        efac_body data = {message->bytes, message->size};
+        efac_deliver_whole(endpoint, request, message->rank, message->tag, data);
+        if (EFAC_UNLIKELY(message->implicit != EFAC_NO_HANDLE)) {
+            promote_sender(endpoint, message);
+        }
+    } else {
+        efac_rx_op *rx_op = rx_op_of(message);
+        efac_peer *peer = rx_op->peer;
+        request->envelope.rank = message->rank;
+        request->envelope.tag = message->tag;
+        efac_rx_match(endpoint, rx_op, request);
+        efac_flush_peer(endpoint, peer);
+    }
+    discard(endpoint, message);
+    efac_budget_resume_if_room(endpoint);
+}
+
+void efac_unexpected_clear(efac_endpoint *endpoint)
+{
+    efac_matcher_clear(&endpoint->matcher, discard, endpoint);
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        efac_pool_clear(&endpoint->message_pools[i]);
+    }
+}
