@@ -3,7 +3,8 @@ noinst_LTLIBRARIES += core/libefacore_objects.la
 pkglib_LTLIBRARIES += core/libefacore.la
 
 CORE_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS)
-core_libefacore_objects_la_CPPFLAGS = $(CORE_CPPFLAGS)
+# Assertions are checked in sanitizer builds only.
+core_libefacore_objects_la_CPPFLAGS = $(CORE_CPPFLAGS) $(if $(SANITIZERS),,-DNDEBUG)
 core_libefacore_objects_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt
 core_libefacore_objects_la_LIBADD = $(VERBS_LIBS) $(HWLOC_LIBS) -lpthread
 core_libefacore_objects_la_SOURCES = $(CORE_SOURCE_FILES)
@@ -20,7 +21,7 @@ CORE_SOURCE_FILES = \
     core/rdm/base/endpoint.h \
     core/rdm/base/events.c core/rdm/base/events.h \
     core/rdm/base/fault.c core/rdm/base/fault.h \
-    core/rdm/base/frame.c core/rdm/base/frame.h \
+    core/rdm/base/frame.h \
     core/rdm/base/loss.c \
     core/rdm/base/peer.c core/rdm/base/peer.h \
     core/rdm/base/queue.c core/rdm/base/queue.h \
@@ -33,10 +34,11 @@ CORE_SOURCE_FILES = \
     core/rdm/ep/flush.c \
     core/rdm/ep/open.c \
     core/rdm/ep/progress.c \
+    core/rdm/ep/state.h \
     core/rdm/ep/teardown.c \
     core/rdm/ep/watchdog.c \
     core/rdm/link/addresses.c \
-    core/rdm/link/completion.c core/rdm/link/completion.h \
+    core/rdm/link/completion.c \
     core/rdm/link/connection.c \
     core/rdm/link/departures.c \
     core/rdm/link/eviction.c \
@@ -53,6 +55,7 @@ CORE_SOURCE_FILES = \
     core/rdm/path/piece.c \
     core/rdm/path/rdma.c core/rdm/path/rdma.h \
     core/rdm/path/retransmit.c core/rdm/path/retransmit.h \
+    core/rdm/path/state.h \
     core/rdm/rma/atomics.c \
     core/rdm/rma/credits.c \
     core/rdm/rma/device.c \
@@ -60,12 +63,10 @@ CORE_SOURCE_FILES = \
     core/rdm/rma/op.c \
     core/rdm/rma/regions.c \
     core/rdm/rma/rma.h \
-    core/rdm/rma/small_put.c \
     core/rdm/rma/start.c \
     core/rdm/rma/state.h \
     core/rdm/rma/target.c \
     core/rdm/tag/budget.c core/rdm/tag/budget.h \
-    core/rdm/tag/failure.c \
     core/rdm/tag/fast_send.c \
     core/rdm/tag/match.c core/rdm/tag/match.h \
     core/rdm/tag/receive.c \
@@ -95,11 +96,13 @@ CORE_SOURCE_FILES = \
     core/srd/send.c core/srd/send.h \
     core/srd/spread.c core/srd/spread.h \
     core/srd/status.c core/srd/status.h \
+    core/util/blocks.c core/util/blocks.h \
     core/util/clock.h \
     core/util/compiler.h \
     core/util/copy.h \
     core/util/counters.h \
     core/util/error.c core/util/error.h \
+    core/util/id_table.c core/util/id_table.h \
     core/util/list.h \
     core/util/map.c core/util/map.h \
     core/util/page_watch.h \

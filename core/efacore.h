@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * libefacore: tagged messages between processes, over shared memory and EFA. Private to ompi-efa.
- * Functions return 0 or a negated FI_E* code. Callbacks run with no lock held and may call back in,
- * except pack and unpack.
+ * libefacore: tagged messages and one-sided operations between processes, over shared memory and
+ * EFA. Private to ompi-efa. Functions return 0 or a negated FI_E* code. Callbacks run with no lock
+ * held and may call back in, unless their comment says otherwise.
  */
 #ifndef EFAC_EFACORE_H
 #define EFAC_EFACORE_H
@@ -24,28 +24,29 @@ typedef struct efac_endpoint efac_endpoint;
 #define EFAC_QUEUE_LIMIT_MIN 2
 #define EFAC_QUEUE_LIMIT_MAX 1024
 #define EFAC_ELEMENT_SIZE_MAX 32
+#define EFAC_LOSSES_NAMED 4
 
 #define EFAC_NO_NAME UINT64_MAX
 
 typedef struct efac_callbacks {
     /*
-     * Move the next `size` bytes of a buffer that has a packer, and return how many they moved.
-     * Both may stop before an element that is cut, of at most EFAC_ELEMENT_SIZE_MAX bytes. unpack
-     * takes all of the `last` bytes of a message.
+     * Move the next `size` bytes of a buffer that has a packer, and return how many were moved.
+     * Either may stop short of an element (at most EFAC_ELEMENT_SIZE_MAX bytes) that does not fit,
+     * but unpack takes all of a message's `last` bytes. Must not call back in.
      */
     size_t (*pack)(void *packer, void *to, size_t size);
     size_t (*unpack)(void *packer, const void *from, size_t size, bool last);
     /* The event queue has something to read. */
     void (*events_ready)(efac_endpoint *endpoint);
-    /* Something that the user should know, and that the job survives. Must not call back in. */
+    /* Warns the user of something that the job survives. Must not call back in. */
     void (*notice)(const char *text);
-    /* The same of a peer, to be read as "`what` PEER: `text`". */
+    /* Like `notice`, about a peer: "`what` PEER: `text`". */
     void (*notice_about)(const char *what, uint64_t name, const char *text);
-    /* Whom a posted receive waits for, or EFAC_NO_NAME. Must not call back in. */
+    /* Names the peer that a posted receive waits for, or EFAC_NO_NAME. Must not call back in. */
     uint64_t (*name_of_source)(uint32_t context, int32_t rank);
-    /* A receive has waited long for this peer: insert it, and call efac_check_on. */
+    /* A receive has waited long for this peer. The owner should insert it and efac_check_on it. */
     void (*waited_long)(uint64_t name);
-    /* By local rank, the CPUs of those known to be bound: lists such as "0-3,8", from malloc. */
+    /* Fills in each local rank's CPUs, if it is bound: a list such as "0-3,8", from malloc. */
     void (*local_bindings)(char **cpus, unsigned local_ranks);
 } efac_callbacks;
 
@@ -65,16 +66,16 @@ enum efac_feature {
     EFAC_FEATURE_USERFAULTFD = 1 << 4,
 };
 
+/* Most fields are the MCA parameters of docs/parameters.md. */
 typedef struct efac_config {
     efac_callbacks callbacks;
-    uint64_t name; /* goes into the address; means nothing to the core */
+    uint64_t name; /* the owner's name for this process; peers use it in error messages */
     unsigned local_rank;
     unsigned local_ranks;
-    bool expect_remote_peers; /* otherwise the device is rarely polled until a peer uses it */
-    bool threaded;
-    /* Otherwise, if set, a flag that turns true before a second thread makes its first call. */
-    const bool *threads_started;
-    unsigned disabled; /* efac_feature */
+    bool expect_remote_peers;    /* if false, the device is rarely polled until a peer uses it */
+    bool threaded;               /* several threads may call at once */
+    const bool *threads_started; /* or NULL; turns true before a second thread's first call */
+    unsigned disabled;           /* efac_feature */
     bool shm;
     bool cma;
     bool direct_queues;
@@ -85,10 +86,10 @@ typedef struct efac_config {
     enum fi_av_type av_type;
     bool av_strict;
     size_t rendezvous_size;
-    int32_t cma_start_ns; /* what a slow ring is measured against */
+    int32_t cma_start_ns; /* the fixed cost of a CMA copy; see shm/route.h */
     size_t unexpected_budget;
     size_t implicit_av_size;
-    unsigned queue_limit; /* on the device's queues, and so on its pools */
+    unsigned queue_limit; /* the depth of the device's queues, and so the size of its pools */
     unsigned close_timeout_ms;
     unsigned keepalive_interval_ms;
 } efac_config;
@@ -96,60 +97,77 @@ typedef struct efac_config {
 typedef struct efac_info {
     const char *device;                    /* NULL when there is none ... */
     const char *why_no_device;             /* ... and then the cause and the fix */
-    const char *rails[EFAC_RAILS_MAX + 1]; /* each one's device, `device` first; then NULL */
+    const char *rails[EFAC_RAILS_MAX + 1]; /* each rail's device, `device` first; then NULL */
     const char *why_these_devices;
     bool direct_queues;
-    size_t inline_payload; /* the largest message that fits inside a work request */
     bool rdma_read;
     bool rdma_write;
     bool unsolicited_writes;
     bool wide_wqes;
     bool registers_buffers;  /* false where the kernel would hide them from a forked child */
     size_t packet_payload;   /* the largest message that is one packet of the device */
-    size_t cq_data_size;     /* always 4: it says nothing of what the device can do */
     size_t registered_bytes; /* in packet pools */
-    size_t shm_bytes;
-    size_t implicit;
 } efac_info;
 
+typedef struct efac_lost_send {
+    uint64_t peer; /* its name */
+    uint32_t context;
+    int32_t tag;
+    size_t size;
+    bool may_have_arrived; /* it left this rank, and nothing confirmed it */
+} efac_lost_send;
+
+/* Sends that no peer is known to have received. */
+typedef struct efac_losses {
+    size_t count;
+    size_t named; /* how many of them are in `first` */
+    efac_lost_send first[EFAC_LOSSES_NAMED];
+} efac_losses;
+
+typedef struct efac_close_report {
+    efac_counters counters;
+    efac_losses losses;
+} efac_close_report;
+
 typedef enum efac_close_mode {
-    EFAC_CLOSE_DELIVER,     /* resource management on: what peers wait for is sent again */
-    EFAC_CLOSE_AFTER_ERROR, /* off: nothing is */
+    EFAC_CLOSE_DELIVER,     /* finish sends, and send again what a peer refused and waits for */
+    EFAC_CLOSE_AFTER_ERROR, /* send nothing again: libfabric's resource management off */
 } efac_close_mode;
 
+/* Fills in the settings of a job that sets nothing. */
 EFAC_EXPORT void efac_config_defaults(efac_config *config);
 /*
- * Succeeds without a device; efac_query then says why there is none. Returns -FI_ENODATA when
- * `rma` needs a mode that `rx_cq_data` does not offer.
+ * Opens an endpoint, even without a device; efac_query then says why there is none. Returns
+ * -FI_ENODATA when `rma` needs a mode that `rx_cq_data` does not offer.
  */
 EFAC_EXPORT int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *error);
-/*
- * Returns how many sends no peer received, and leaves the final counters in `counters` unless it
- * is NULL. Calls no completion callback.
- */
-EFAC_EXPORT size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode,
-                              efac_counters *counters);
+/* Drains and frees the endpoint. Calls no completion callback. `report` may be NULL. */
+EFAC_EXPORT void efac_close(efac_endpoint *endpoint, efac_close_mode mode,
+                            efac_close_report *report);
+/* Describes the devices and features in use. */
 EFAC_EXPORT void efac_query(const efac_endpoint *endpoint, efac_info *info);
+/* Returns the live counters, which last until closing. */
 EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint);
 
-/* Returns how many things happened. Never blocks. */
+/* Polls, sends what is queued and runs callbacks. Returns 0 if nothing happened. Never blocks. */
 EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
-/* For a helper thread: serves peers, and leaves callbacks to the next other call. */
+/* For a helper thread: leaves callbacks to the next other call. Returns whether a packet came. */
 EFAC_EXPORT bool efac_progress_quietly(efac_endpoint *endpoint);
 /* Lets registrations be cached. `watch` must outlast the endpoint. */
 EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch);
-/* Safe on any thread, and inside free() or munmap(). */
+/* Drops the cached registrations of a range. Safe on any thread, and inside free() or munmap(). */
 EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size);
 
 /* ---- Addresses ---- */
 
-/* efac_address_size says how long it is. */
+/* Returns the address to publish; efac_address_size says how long it is. */
 EFAC_EXPORT const efac_address *efac_own_address(const efac_endpoint *endpoint);
-/* Sends nothing. Inserting an address again gives the same fi_addr_t. */
+/* Gives a peer an fi_addr_t, the same each time. Sends nothing. */
 EFAC_EXPORT int efac_av_insert(efac_endpoint *endpoint, const void *address, size_t size,
                                fi_addr_t *inserted, efac_error *error);
-/* The peer becomes a stranger; operations under way finish. */
+/* Makes the peer implicit again; operations under way finish. */
 EFAC_EXPORT int efac_av_remove(efac_endpoint *endpoint, fi_addr_t address);
+/* Finds the efac_config.name of the peer. */
 EFAC_EXPORT int efac_av_name(efac_endpoint *endpoint, fi_addr_t address, uint64_t *name);
 /*
  * Says whether the peers named `first` to `last` are still needed. One that is not is forgotten as
@@ -158,11 +176,11 @@ EFAC_EXPORT int efac_av_name(efac_endpoint *endpoint, fi_addr_t address, uint64_
 EFAC_EXPORT void efac_av_set_needed(efac_endpoint *endpoint, uint64_t first, uint64_t last,
                                     bool needed);
 /*
- * Probes a peer. If it has failed, ends the receives that have waited long for it instead, and
- * returns its failure.
+ * Sends a peer a keepalive. If the peer has failed, instead fails the receives that have waited
+ * long for it, and returns its failure.
  */
 EFAC_EXPORT int efac_check_on(efac_endpoint *endpoint, fi_addr_t address);
-/* Does this failure of a peer prove that it has ended? After most others it may have. */
+/* Does this failure prove that the peer has ended? Most other failures leave that open. */
 static inline bool efac_failure_is_an_end(int code)
 {
     return code == -FI_ECONNRESET || code == -FI_ENOENT;
@@ -174,7 +192,7 @@ EFAC_EXPORT void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
 
 #define EFAC_CONTEXT_LIMIT (UINT32_C(1) << 20)
 #define EFAC_ANY_RANK (-1)
-/* As a small send's rank: the message is no loss if its peer has ended. */
+/* A send with this rank is not counted as lost if its peer has ended. */
 #define EFAC_EXPENDABLE_RANK INT32_MAX
 #define EFAC_ANY_TAG (-1) /* matches no negative tag */
 
@@ -185,7 +203,7 @@ enum efac_send_flag {
 
 typedef struct efac_envelope {
     uint32_t context;
-    uint32_t flags; /* of a send */
+    uint32_t flags; /* efac_send_flag */
     int32_t rank;   /* the sender's */
     int32_t tag;
 } efac_envelope;
@@ -204,12 +222,12 @@ struct efac_request {
     size_t received;
     int status; /* 0, -FI_ETRUNC, -FI_ECANCELED, or the peer's failure */
 
-    /* The core's own. */
-    uint8_t awaits_match; /* 0, or how long it has; see watchdog.c */
+    /* Private to the core. */
+    uint8_t awaits_match; /* 0, or the age of a posted receive; see ep/watchdog.c */
     efac_list link;
     union {
-        uint64_t index_order;
-        struct efac_tx_op *tx_op;
+        uint64_t index_order;     /* of a receive in the matcher's index */
+        struct efac_tx_op *tx_op; /* of a send that has begun */
     };
 };
 
@@ -222,17 +240,19 @@ typedef struct efac_probe_result {
 /* Sends at once, without a request, or returns false and does nothing. Not for EFAC_SEND_SYNC. */
 EFAC_EXPORT bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination,
                                efac_envelope envelope, const void *buffer, size_t size);
-/* Fails only for an address that strict mode refuses. May complete before it returns. */
+/* Starts a send, which may complete at once. Fails only for an address that strict mode refuses. */
 EFAC_EXPORT int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request);
+/* Posts a receive, which may complete at once. */
 EFAC_EXPORT void efac_receive(efac_endpoint *endpoint, efac_request *request);
-/* Completes a receive with -FI_ECANCELED, unless it has been matched. */
+/* Completes a receive with -FI_ECANCELED. Returns false if it has been matched. */
 EFAC_EXPORT bool efac_cancel_receive(efac_endpoint *endpoint, efac_request *request);
-/* With `claimed`, the message is taken out of matching, for efac_receive_claimed. */
+/* MPI_Iprobe, or with `claimed` MPI_Improbe, which takes the message out of matching. */
 EFAC_EXPORT bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern,
                             efac_probe_result *result, efac_message **claimed);
+/* Receives the message that efac_probe claimed. */
 EFAC_EXPORT void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed,
                                       efac_request *request);
-/* Receives a context's unexpected messages into nowhere, so that their sends complete. */
+/* Throws away a context's unexpected messages. Their sends complete. */
 EFAC_EXPORT void efac_discard_unexpected(efac_endpoint *endpoint, uint32_t context);
 /* Frees a context's queues if they are empty. */
 EFAC_EXPORT void efac_release_context(efac_endpoint *endpoint, uint32_t context);
@@ -259,8 +279,7 @@ typedef enum efac_rma_operation {
     EFAC_PUT,
     EFAC_WRITEDATA, /* a put that gives the target an event, after the data */
     EFAC_GET,
-    /* On integers of `request.size` bytes, 4 or 8. Each stores the old value unless `buffer` is
-     * NULL. */
+    /* Atomics work on 4 or 8 bytes, and store the old value in `buffer` unless it is NULL. */
     EFAC_ATOMIC_ADD,
     EFAC_ATOMIC_AND,
     EFAC_ATOMIC_OR,
@@ -280,20 +299,21 @@ typedef enum efac_rma_operation {
 typedef struct efac_rma {
     efac_request request;
     efac_rma_operation operation;
-    uint32_t data; /* of a writedata */
+    uint32_t data; /* a writedata's CQ data */
     uint64_t address;
     efac_key key;
     uint64_t operand;
     uint64_t compare;
 } efac_rma;
 
-/* Memory that the device will not register is served by packets. Fails only with -FI_ENOSPC. */
+/* Opens memory to peers; packets serve what the device will not. Fails only with -FI_ENOSPC. */
 EFAC_EXPORT int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access,
                               efac_key *key);
+/* Closes the memory to peers again. */
 EFAC_EXPORT void efac_deregister(efac_endpoint *endpoint, const efac_key *key);
-/* Lets that peer's RDMA in before we have ever sent to it, if the device has an AH to spare. */
+/* Makes the address handle that lets a peer's RDMA in, if the device has one to spare. */
 EFAC_EXPORT void efac_admit(efac_endpoint *endpoint, fi_addr_t peer);
-/* Operations are not ordered. Fails only for a bad argument. May complete before it returns. */
+/* Starts an operation, unordered with others. May complete at once. Fails for a bad argument. */
 EFAC_EXPORT int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma);
 
 /* ---- The event queue, read as libfabric's CQ is ---- */
@@ -307,15 +327,16 @@ typedef struct efac_event {
 typedef struct efac_error_event {
     int code;
     efac_error error;
+    efac_losses losses; /* to any peer, until the event was read */
 } efac_error_event;
 
 /*
- * Each returns how many entries it read, or -FI_EAGAIN when there is none. The first two return
- * -FI_EAVAIL when an error is next. `sources` and `source` may be NULL.
+ * Reads events, and their sources unless `sources` is NULL. Returns how many, -FI_EAGAIN if there
+ * is none, or -FI_EAVAIL if an error is next.
  */
-EFAC_EXPORT ssize_t efac_events_read(efac_endpoint *endpoint, efac_event *events, size_t capacity);
 EFAC_EXPORT ssize_t efac_events_read_from(efac_endpoint *endpoint, efac_event *events,
                                           size_t capacity, fi_addr_t *sources);
+/* Reads the error that is next. Returns 1, or -FI_EAGAIN. `source` may be NULL. */
 EFAC_EXPORT ssize_t efac_events_read_error(efac_endpoint *endpoint, efac_error_event *event,
                                            fi_addr_t *source);
 

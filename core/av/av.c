@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/av/av.h"
 
+#include <stdlib.h>
+
 void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_size,
                   efac_counters *counters)
 {
@@ -50,9 +52,7 @@ void efac_av_promote(efac_av *av, efac_peer_entry *entry)
                    "mtl_efa_av_type to table.",
                    EFAC_AV_STAMP_SHIFT);
     }
-    if (av->count == av->capacity) {
-        av->entries = efac_grow(av->entries, sizeof(void *), &av->capacity, av->count + 1);
-    }
+    av->entries = efac_grow(av->entries, sizeof(void *), &av->capacity, av->count + 1);
     leave_implicit(av, entry);
     entry->index = (uint32_t)av->count;
     av->entries[av->count++] = entry;

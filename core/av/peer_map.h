@@ -7,8 +7,9 @@
 #ifndef EFAC_AV_PEER_MAP_H
 #define EFAC_AV_PEER_MAP_H
 
+#include "core/util/error.h"
+#include "core/util/id_table.h"
 #include "core/util/list.h"
-#include "core/util/map.h"
 
 #define EFAC_HANDLE_SLOT_BITS 23
 #define EFAC_HANDLE_SLOT_MASK ((UINT32_C(1) << EFAC_HANDLE_SLOT_BITS) - 1)
@@ -20,11 +21,10 @@
 
 /* The first member of the protocol's peer. */
 typedef struct efac_peer_entry {
-    struct efac_peer_entry *next_in_bucket;
-    efac_list link; /* among the strangers, or the free slots */
-    uint64_t incarnation;
-    uint32_t index;  /* in the address vector; EFAC_NO_INDEX for a stranger */
-    uint32_t handle; /* in a free slot, with EFAC_HANDLE_LIMIT added so that nothing matches */
+    efac_id_node node; /* its id is the peer's incarnation */
+    efac_list link;    /* among the strangers, or the free slots */
+    uint32_t index;    /* in the address vector; EFAC_NO_INDEX for a stranger */
+    uint32_t handle;   /* in a free slot, with EFAC_HANDLE_LIMIT added so that nothing matches */
 } efac_peer_entry;
 
 typedef struct efac_peer_map {
@@ -32,9 +32,7 @@ typedef struct efac_peer_map {
     size_t entry_size;
     uint32_t slot_count;
     size_t block_capacity;
-    /* By incarnation. An efac_map's node would add a third to the cost of a peer. */
-    efac_peer_entry **buckets;
-    size_t bucket_count; /* 0 or a power of two, and at least slot_count */
+    efac_id_table by_incarnation;
     efac_list free_slots;
 } efac_peer_map;
 

@@ -36,7 +36,7 @@ static size_t segment_size(layout shape)
     return sizeof(efac_shm_segment) + shape.ring_count * (shape.ring_size + EFAC_SHM_OVERRUN);
 }
 
-size_t efac_shm_segment_size(const efac_shm_segment *segment)
+static size_t size_of(const efac_shm_segment *segment)
 {
     return segment_size((layout){segment->ring_count, segment->ring_size});
 }
@@ -223,7 +223,7 @@ void efac_shm_segment_destroy(efac_shm_segment *segment, int32_t segment_id)
 {
     atomic_store_explicit(&segment->closed, true, memory_order_release);
     if (segment_id == EFAC_SHM_NO_SEGMENT) {
-        munmap(segment, efac_shm_segment_size(segment));
+        munmap(segment, size_of(segment));
     } else {
         efac_shm_segment_detach(segment);
     }
@@ -234,7 +234,7 @@ static bool is_segment_of(const efac_shm_segment *segment, int32_t segment_id, u
     struct shmid_ds status;
     return shmctl(segment_id, IPC_STAT, &status) == 0 && status.shm_segsz >= sizeof *segment &&
            segment->owner_id == owner_id && segment->ring_count <= EFAC_SHM_RINGS_MAX &&
-           status.shm_segsz >= efac_shm_segment_size(segment);
+           status.shm_segsz >= size_of(segment);
 }
 
 int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,

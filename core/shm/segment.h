@@ -59,7 +59,6 @@ int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, size_t unex
                             bool shared, efac_shm_segment **segment, int32_t *segment_id,
                             efac_error *error);
 void efac_shm_segment_destroy(efac_shm_segment *segment, int32_t segment_id);
-size_t efac_shm_segment_size(const efac_shm_segment *segment);
 
 /* Returns -FI_ENOENT when the owner has gone. */
 int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,

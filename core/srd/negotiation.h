@@ -7,8 +7,6 @@
 
 #include <rdma/fabric.h>
 
-#define EFAC_SRD_CQ_DATA_SIZE 4
-
 typedef struct efac_srd_hints {
     bool given;    /* otherwise the device decides the mode */
     uint64_t mode; /* FI_RX_CQ_DATA, if the user accepts it */
@@ -19,7 +17,6 @@ typedef struct efac_srd_terms {
     uint64_t mode;
     bool unsolicited;
     bool rma;
-    size_t cq_data_size;
 } efac_srd_terms;
 
 static inline int efac_srd_negotiate(efac_srd_hints hints, bool device_has_unsolicited,
@@ -29,8 +26,7 @@ static inline int efac_srd_negotiate(efac_srd_hints hints, bool device_has_unsol
     bool can_take_writedata = consumes || device_has_unsolicited;
     *terms = (efac_srd_terms){.mode = consumes ? FI_RX_CQ_DATA : 0,
                               .unsolicited = !consumes && device_has_unsolicited,
-                              .rma = hints.rma && can_take_writedata,
-                              .cq_data_size = EFAC_SRD_CQ_DATA_SIZE};
+                              .rma = hints.rma && can_take_writedata};
     return hints.rma && !can_take_writedata ? -FI_ENODATA : 0;
 }
 

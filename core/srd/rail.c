@@ -199,8 +199,8 @@ static int negotiate(efac_srd_rail *rail, const efac_srd_config *config, efac_er
     rail->capabilities = offered & ~(EFAC_SRD_WRITE | EFAC_SRD_UNSOLICITED);
     if (terms.rma && offered & EFAC_SRD_WRITE) {
         rail->capabilities |= EFAC_SRD_WRITE;
-        rail->capabilities |=
-            terms.unsolicited ? EFAC_SRD_UNSOLICITED : EFAC_SRD_WRITEDATA_CONSUMES;
+        rail->capabilities |= (terms.unsolicited ? EFAC_SRD_UNSOLICITED : 0) |
+                              (terms.mode & FI_RX_CQ_DATA ? EFAC_SRD_WRITEDATA_CONSUMES : 0);
     }
     return 0;
 }

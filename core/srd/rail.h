@@ -33,9 +33,9 @@ typedef struct efac_srd_destination {
 /* One send-queue slot. An inline packet stays here until it completes, since RNR may refuse it. */
 typedef struct efac_srd_tx {
     struct efac_srd_tx *next;
-    void *owner;             /* the caller's */
-    void *rdma_context;      /* the caller's; NULL for a packet */
-    efac_srd_buffer *buffer; /* NULL when the packet is inline */
+    void *owner;              /* the caller's */
+    const void *rdma_context; /* the caller's; NULL for a packet */
+    efac_srd_buffer *buffer;  /* NULL when the packet is inline */
     uint32_t immediate;
     uint32_t size;
     uint16_t id; /* its place in tx_slots */

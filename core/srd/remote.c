@@ -71,19 +71,15 @@ static void index_by_ah_number(efac_srd_remotes *remotes, efac_srd_remote *remot
     if (remote->ah_number == NO_AH_NUMBER) {
         return;
     }
-    if (remote->ah_number >= remotes->ah_number_capacity) {
-        remotes->by_ah_number = efac_grow(remotes->by_ah_number, sizeof(void *),
-                                          &remotes->ah_number_capacity, remote->ah_number + 1U);
-    }
+    remotes->by_ah_number = efac_grow(remotes->by_ah_number, sizeof(void *),
+                                      &remotes->ah_number_capacity, remote->ah_number + 1U);
     remotes->by_ah_number[remote->ah_number] = remote;
 }
 
 void efac_srd_remote_name_peer(efac_srd_remote *remote, uint16_t qpn, uint32_t handle)
 {
-    if (qpn >= remote->qpn_capacity) {
-        remote->peer_by_qpn =
-            efac_grow(remote->peer_by_qpn, sizeof handle, &remote->qpn_capacity, qpn + 1U);
-    }
+    remote->peer_by_qpn =
+        efac_grow(remote->peer_by_qpn, sizeof handle, &remote->qpn_capacity, qpn + 1U);
     remote->peer_by_qpn[qpn] = handle;
 }
 

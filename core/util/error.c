@@ -64,6 +64,9 @@ void *efac_alloc_zeroed(size_t size)
 
 void *efac_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
 {
+    if (needed <= *capacity) {
+        return items;
+    }
     /* By a quarter, not double: these tables count towards the cost of a peer. */
     size_t grown = efac_max(needed, *capacity + *capacity / 4 + 16);
     char *resized = checked(realloc(items, grown * item_size), grown * item_size);

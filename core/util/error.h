@@ -24,7 +24,7 @@ EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc(size_t size);
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
 
-/* Grows an array to hold at least `needed` items, the new ones zeroed. */
+/* Grows an array, if need be, to hold `needed` items (not 0). New ones are zeroed. */
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_grow(void *items, size_t item_size,
                                                              size_t *capacity, size_t needed);
 

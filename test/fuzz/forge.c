@@ -4,8 +4,6 @@
 
 #include "core/rdm/ep/arrival.h"
 #include "core/rdm/path/path.h"
-#include "core/rdm/rma/rma.h"
-#include "core/rdm/tag/tx_op.h"
 
 typedef struct draft {
     uint8_t *bytes;
@@ -27,29 +25,25 @@ static efac_peer *peer_for(efac_endpoint *at, const efac_endpoint *about)
     return efac_peer_of(efac_peer_map_find(&at->av.peers, about->address.incarnation));
 }
 
-/* The chosen node, or the last if there are fewer. */
-static efac_map_node *choose(const efac_map *map, unsigned choice)
+/* The id of the chosen operation of that kind, or of the last if there are fewer. */
+static bool choose_id(const efac_peer *peer, efac_op_kind kind, unsigned choice, uint32_t *id)
 {
-    efac_map_node *node = map->first;
-    while (node && efac_map_next(node) && choice-- > 0) {
-        node = efac_map_next(node);
+    EFAC_LIST_FOREACH (link, &peer->work->ops[kind]) {
+        *id = (uint32_t)EFAC_CONTAINER(link, efac_op, link)->node.id;
+        if (choice-- == 0) {
+            break;
+        }
     }
-    return node;
+    return !efac_list_empty(&peer->work->ops[kind]);
 }
 
 static uint32_t live_id(const efac_peer *peer, const fuzz_step *step)
 {
-    efac_map_node *node;
-    if (step->flags & FUZZ_RX_ID && (node = choose(&peer->work->rx_op, step->choice))) {
-        return EFAC_CONTAINER(node, efac_rx_op, node)->id;
-    }
-    if (step->flags & FUZZ_TX_ID && (node = choose(&peer->work->tx_op, step->choice))) {
-        return EFAC_CONTAINER(node, efac_tx_op, node)->id;
-    }
-    if (step->flags & FUZZ_RMA_ID && (node = choose(&peer->work->rma, step->choice))) {
-        return EFAC_CONTAINER(node, efac_rma_op, node)->id;
-    }
-    return 0;
+    uint32_t id = 0;
+    bool found = (step->flags & FUZZ_RX_ID && choose_id(peer, EFAC_OP_RX, step->choice, &id)) ||
+                 (step->flags & FUZZ_TX_ID && choose_id(peer, EFAC_OP_TX, step->choice, &id)) ||
+                 (step->flags & FUZZ_RMA_ID && choose_id(peer, EFAC_OP_RMA, step->choice, &id));
+    return found ? id : 0;
 }
 
 static void add_live_values(draft packet, size_t header, const efac_peer *peer,
@@ -64,12 +58,12 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
                sizeof(uint32_t));
     }
     if (peer && efac_is_multirail(peer) && step->flags & FUZZ_ACKNOWLEDGED) {
-        uint32_t acknowledged = peer->paths->rtx.acknowledged;
+        uint32_t acknowledged = peer->multirail->rtx.acknowledged;
         add_at(packet, header + offsetof(efac_header, ack.received), acknowledged,
                sizeof acknowledged);
     }
     if (peer && efac_is_multirail(peer) && step->flags & FUZZ_SACK_BASE) {
-        uint32_t acknowledged = peer->paths->rtx.acknowledged;
+        uint32_t acknowledged = peer->multirail->rtx.acknowledged;
         add_at(packet, header + sizeof(efac_header), acknowledged, sizeof acknowledged);
     }
     if (step->flags & FUZZ_REGION) {
@@ -103,7 +97,7 @@ static size_t introduce(draft packet, unsigned side)
 static uint32_t stream_immediate(const efac_endpoint *endpoint, unsigned choice)
 {
     for (unsigned i = 0; i < EFAC_STREAM_SLOTS; i++) {
-        const efac_rx_op *rx_op = endpoint->streams.receives[(choice + i) % EFAC_STREAM_SLOTS];
+        const efac_rx_op *rx_op = endpoint->tag.streams.receives[(choice + i) % EFAC_STREAM_SLOTS];
         if (rx_op) {
             return rx_op->stream.immediate;
         }
@@ -145,8 +139,7 @@ void forge_packet(const fuzz_step *step, const uint8_t *given, size_t given_size
     uint64_t dropped_before = dropped(endpoint);
 
     efac_lock(endpoint);
-    endpoint->arrival_rail = (uint8_t)(step->value % endpoint->rail_count);
-    efac_arrive_on(endpoint, sent.bytes, sent.size, sent.immediate, endpoint->rail_count > 1);
+    efac_arrive_on(endpoint, step->value % endpoint->rail_count, sent.bytes, sent.size, sent.immediate, endpoint->rail_count > 1);
     FUZZ_REQUIRE(efac_packet_type_of(&sent) != EFAC_PACKET_INVALID ||
                  dropped(endpoint) == dropped_before + 1);
     free(packet.bytes);

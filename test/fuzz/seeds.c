@@ -231,7 +231,7 @@ static void signals(uint8_t flags)
     packet(0, (efac_header){.kind = EFAC_PACKET_PATH_DOWN, .path_down = {2, 2}}, NULL, 0, 0);
     act(FUZZ_PROGRESS, TARGET);
     uint32_t sack_start[] = {0, 2};
-    packet(FUZZ_SACK_BASE, (efac_header){.kind = EFAC_PACKET_SACK, .sack.down = 2}, sack_start,
+    packet(FUZZ_SACK_BASE, (efac_header){.kind = EFAC_PACKET_SACK, .sack.paths = 2}, sack_start,
            sizeof sack_start, sizeof(efac_sack) - sizeof sack_start);
     act(FUZZ_EXCHANGE, TARGET);
     post(FUZZ_SEND, TARGET, LARGE, flags);

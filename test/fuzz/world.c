@@ -191,7 +191,7 @@ bool world_owns(const void *start, size_t size)
         }
     }
     for (unsigned side = 0; side < world.endpoint_count; side++) {
-        const efac_shm_segment *inbox = world.endpoints[side]->inbox.segment;
+        const efac_shm_segment *inbox = world.endpoints[side]->inbox;
         if (is_inside(start, size, &inbox->owner_id, sizeof inbox->owner_id) ||
             is_inside(start, size, world.regions[side], FUZZ_REGION_SIZE)) {
             return true;

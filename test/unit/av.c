@@ -54,7 +54,7 @@ TEST(only_a_reader_with_a_buffer_translates_and_only_on_a_map)
         push_error(a, c);
 
         assert_int_equal(efac_events_read_error(a->endpoint, &error, sources), -FI_EAGAIN);
-        assert_int_equal(efac_events_read(a->endpoint, events, 1), 1);
+        assert_int_equal(efac_events_read_from(a->endpoint, events, 1, NULL), 1);
         assert_int_equal(efac_events_read_from(a->endpoint, events, 1, NULL), 1);
         assert_int_equal(a->counters->av_translations, 0);
 
@@ -97,7 +97,7 @@ TEST(a_queue_that_is_never_empty_keeps_its_order_and_its_size)
     for (uint64_t next = 0; next < 1000; next++) {
         efac_event event;
         efac_events_push(a->endpoint, 0, (efac_event){.data = next + backlog});
-        assert_int_equal(efac_events_read(a->endpoint, &event, 1), 1);
+        assert_int_equal(efac_events_read_from(a->endpoint, &event, 1, NULL), 1);
         assert_int_equal(event.data, next);
     }
     assert_true(a->endpoint->events.capacity < 10 * backlog);

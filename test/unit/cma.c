@@ -30,7 +30,7 @@ static copy *start_copy(size_t size)
     source[size] = 1;
     started->in = (efac_cma_span){target, (uintptr_t)source, size};
     started->out = (efac_cma_span){source, (uintptr_t)target, size};
-    efac_shm_segment *segment = node_open()->endpoint->inbox.segment;
+    efac_shm_segment *segment = node_open()->endpoint->inbox;
     efac_shm_writer_init(&started->peer, segment);
     efac_cma_job_start(&started->job, &segment->jobs[SLOT], SERIAL, size);
     return started;

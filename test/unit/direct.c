@@ -124,7 +124,7 @@ TEST(a_wide_device_sends_64_bytes_inline)
         node *b;
         fixture.config.direct_queues = direct;
         open_pair(&a, &b);
-        assert_int_equal(info_of(a).inline_payload, most);
+        assert_int_equal(a->endpoint->rail->inline_size - sizeof(efac_header), most);
         for (size_t size = 0; size <= most + 1; size++) {
             transfer(a, b, MESSAGE(.size = size));
         }

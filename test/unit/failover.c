@@ -33,10 +33,10 @@ TEST(sequence_numbers_wrap_around_in_a_failover)
 {
     connect_with_rails(2, 2);
     efac_peer *sender = peer_of(a, b);
-    sender->send_sequence = sender->paths->rtx.acknowledged = UINT32_MAX - 3;
+    sender->send_sequence = sender->multirail->rtx.acknowledged = UINT32_MAX - 3;
     peer_of(b, a)->receive_sequence = sender->send_sequence;
     path_down_ahead_of_half_a_burst();
-    assert_int_equal(sender->paths->rtx.acknowledged, 4);
+    assert_int_equal(sender->multirail->rtx.acknowledged, 4);
 }
 
 TEST(what_a_sack_has_beyond_a_hole_is_not_replayed)
@@ -59,7 +59,7 @@ TEST(a_keepalive_makes_up_for_lost_acknowledgements)
     toggle_black_hole(b, a, 0);
     burst posted = post_burst(4, SMALL);
     RUN_UNTIL(posted.receives[3]->done && is_quiet(b, a));
-    assert_int_equal(peer_of(a, b)->paths->rtx.bytes, 4 * SMALL);
+    assert_int_equal(rtx_bytes(&peer_of(a, b)->multirail->rtx), 4 * SMALL);
     toggle_black_hole(b, a, 0);
     expect_burst(posted);
     assert_true(a->counters->probes > 0);
@@ -96,8 +96,8 @@ static void lose_a_control_packet(const node *loser, const node *other, bool for
         toggle_black_hole(loser, other, 1);
     }
     expect_burst(posted);
-    assert_int_equal(peer_of(a, b)->paths->live, for_good ? 4 : 6);
-    assert_int_equal(peer_of(b, a)->paths->live, for_good ? 4 : 6);
+    assert_int_equal(peer_of(a, b)->multirail->live, for_good ? 4 : 6);
+    assert_int_equal(peer_of(b, a)->multirail->live, for_good ? 4 : 6);
 }
 
 TEST(a_lost_path_down_is_sent_again)
@@ -192,7 +192,7 @@ TEST(two_ranks_use_the_rails_that_both_have)
     assert_int_equal(softefa()->nic_counts(a->host, nic_of(a, 2)).work_requests, 0);
     arm(SOFTEFA_FAIL_NIC, a, 0);
     expect_burst(post_burst(4, LARGE));
-    assert_int_equal(peer_of(a, b)->paths->live, 2);
+    assert_int_equal(peer_of(a, b)->multirail->live, 2);
 }
 
 TEST(a_peer_with_one_rail_is_lost_with_the_first)
@@ -212,8 +212,7 @@ TEST(a_peer_with_one_rail_is_lost_with_the_first)
 
 static void forge(const node *at, const node *from, uint8_t rail, efac_header header)
 {
-    at->endpoint->arrival_rail = rail;
-    efac_arrive_on(at->endpoint, (const uint8_t *)&header, sizeof header,
+    efac_arrive_on(at->endpoint, rail, (const uint8_t *)&header, sizeof header,
                    peer_of(at, from)->entry.handle, true);
 }
 
@@ -301,7 +300,7 @@ TEST(packets_that_overtook_an_rts_are_acknowledged_unasked)
         efac_progress(b->endpoint);
         assert_true(softefa()->drain());
         efac_progress(a->endpoint);
-        assert_int_equal(peer_of(a, b)->paths->rtx.acknowledged, peer_of(a, b)->send_sequence);
+        assert_int_equal(peer_of(a, b)->multirail->rtx.acknowledged, peer_of(a, b)->send_sequence);
         await_quiet();
     }
     assert_true(b->counters->reordered_packets > 0);

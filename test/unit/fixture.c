@@ -134,13 +134,14 @@ static void set_manual(bool manual)
 
 size_t node_close(node *closed, efac_close_mode mode)
 {
-    efac_counters *final = fixture_alloc(sizeof *final);
+    efac_close_report *report = fixture_alloc(sizeof *report);
     set_manual(false);
-    size_t unreceived = efac_close(closed->endpoint, mode, final);
+    efac_close(closed->endpoint, mode, report);
     set_manual(true);
     closed->endpoint = NULL;
-    closed->counters = final;
-    return unreceived;
+    closed->counters = &report->counters;
+    closed->losses = &report->losses;
+    return report->losses.count;
 }
 
 fi_addr_t address_of(const node *from, const node *to)

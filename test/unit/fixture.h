@@ -38,6 +38,7 @@ extern struct fixture {
 typedef struct node {
     efac_endpoint *endpoint; /* NULL once closed */
     const efac_counters *counters;
+    const efac_losses *losses; /* NULL until closed */
     union {
         efac_address address;
         efac_whole_address with_rails;

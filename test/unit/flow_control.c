@@ -163,7 +163,7 @@ TEST(spent_budget_throttles_until_half_is_free)
     run_a_while();
     assert_true(is_throttled(a, b));
     assert_false(held->sends[0]->done);
-    assert_in_range(b->endpoint->budget.used, 3 * shape.size, 4 * shape.size - 1);
+    assert_in_range(b->endpoint->tag.budget.used, 3 * shape.size, 4 * shape.size - 1);
 
     receive_part(within, 2, 3);
     RUN_UNTIL(!is_throttled(a, b));
@@ -174,7 +174,7 @@ TEST(spent_budget_throttles_until_half_is_free)
     receive_burst(held);
     receive_burst(resumed);
     assert_int_equal(b->counters->throttled_peers, 1);
-    assert_int_equal(b->endpoint->budget.used + a->endpoint->budget.held_sends, 0);
+    assert_int_equal(b->endpoint->tag.budget.used + a->endpoint->tag.budget.held_sends, 0);
 }
 
 /* Leaves `a` throttled, with all of the burst unexpected at `b`. */

@@ -178,7 +178,7 @@ TEST(implicit_peers_may_share_a_message_id)
         settle();
         for (size_t i = 0; i < EFAC_COUNT_OF(senders); i++) {
             assert_true(is_implicit(a, senders[i]));
-            assert_non_null(efac_rx_find(known(a, senders[i]), 0));
+            assert_non_null(efac_rx_find(a->endpoint, known(a, senders[i]), 0));
         }
         for (size_t i = EFAC_COUNT_OF(senders); i-- > 0;) {
             collect(a, senders[i], sends[i]);
@@ -211,7 +211,7 @@ TEST(promotion_in_mid_message_keeps_what_has_come)
         RUN_UNTIL(a->counters->unexpected_messages == 1);
         const efac_peer *implicit = known(a, b);
         REQUIRE(is_implicit(a, b));
-        assert_in_range(efac_rx_find(implicit, 0)->arrived, 1, send->shape.size - 1);
+        assert_in_range(efac_rx_find(a->endpoint, implicit, 0)->arrived, 1, send->shape.size - 1);
         if (inserts) {
             assert_ptr_equal(peer_of(a, b), implicit);
             assert_int_equal(a->counters->peer_promotions, 1);

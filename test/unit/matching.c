@@ -165,7 +165,7 @@ static void cancel(model *run)
 
 static void note_indices(model *run)
 {
-    const efac_match_queue *queue = efac_match_existing_queue(&run->self->endpoint->matcher, 0);
+    const efac_match_queue *queue = efac_match_existing_queue(&run->self->endpoint->tag.matcher, 0);
     run->posted_shapes |= queue ? queue->posted_shapes : 0;
     run->unexpected_shapes |= queue ? queue->unexpected_shapes : 0;
 }
@@ -233,7 +233,7 @@ TEST(context_is_kept_while_only_indexed_receives_remain)
     efac_release_context(self->endpoint, 0);
     expect_delivery(post_send(self, self, receives[0]->shape), receives[0]);
     efac_release_context(self->endpoint, 0);
-    assert_null(efac_match_existing_queue(&self->endpoint->matcher, 0));
+    assert_null(efac_match_existing_queue(&self->endpoint->tag.matcher, 0));
 }
 
 SUITE("matching", ON_SHM(agrees_with_the_reference),

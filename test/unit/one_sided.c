@@ -155,7 +155,7 @@ efac_event await_writedata(const node *at, fi_addr_t *source)
 void expect_no_event(const node *at)
 {
     efac_event event;
-    assert_int_equal(efac_events_read(at->endpoint, &event, 1), -FI_EAGAIN);
+    assert_int_equal(efac_events_read_from(at->endpoint, &event, 1, NULL), -FI_EAGAIN);
 }
 
 void move(const window *in, efac_rma_operation what, size_t offset, size_t size)

@@ -68,7 +68,7 @@ static void mix_traffic(const node *a, const node *b, uint64_t seed)
     assert_int_equal(a->counters->duplicate_packets + b->counters->duplicate_packets, 0);
     assert_int_equal(a->counters->stale_packets + b->counters->stale_packets, 0);
     assert_true(efac_peer_is_idle(peer_of(a, b)) && efac_peer_is_idle(peer_of(b, a)));
-    assert_int_equal(a->endpoint->budget.used + b->endpoint->budget.used, 0);
+    assert_int_equal(a->endpoint->tag.budget.used + b->endpoint->tag.budget.used, 0);
 }
 
 /* Returns how many packets came early. */

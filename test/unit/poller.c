@@ -4,7 +4,7 @@
 
 #include "test/unit/operation.h"
 
-#include "core/rdm/link/completion.h"
+#include "core/rdm/path/path.h"
 
 #include <errno.h>
 
@@ -89,7 +89,7 @@ static void expect_poll(unsigned capacity, unsigned count, int last_error, uint6
         assert_int_equal(completions[i].event, EFAC_SRD_SENT);
         assert_int_equal(completions[i].status, EFAC_SRD_OK);
         assert_ptr_equal(tx->owner, peer_of(sender, receiver));
-        efac_release_tx(sender->endpoint, tx);
+        efac_path_release(sender->endpoint, 0, NULL, tx);
     }
 }
 

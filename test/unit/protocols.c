@@ -44,7 +44,7 @@ static void transfer_each_way(const node *from, const node *to, message sent, me
         }
         expect_delivery(send, post_receive(to, from, wanted));
     }
-    assert_int_equal(to->endpoint->budget.used, 0);
+    assert_int_equal(to->endpoint->tag.budget.used, 0);
 }
 
 /* Around every size at which something changes. */

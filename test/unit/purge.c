@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The journal alone: what a purge hands back, and in what order things happen. */
-#include "test/unit/suite.h"
-
-#include "core/rdm/path/retransmit.h"
+/* The retransmit queue alone: what a purge hands back, and in what order things happen. */
+#include "test/unit/rails.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -15,6 +13,7 @@
  */
 static struct {
     efac_rtx_queue rtx;
+    efac_blocks blocks;
     uint32_t sequence;
     bool replays;
     char story[4096];
@@ -22,8 +21,9 @@ static struct {
 
 static void start_at(uint32_t sequence)
 {
+    efac_blocks_clear(&the.blocks);
     memset(&the, 0, sizeof the);
-    efac_rtx_init(&the.rtx);
+    efac_rtx_init(&the.rtx, &the.blocks);
     the.rtx.acknowledged = the.sequence = sequence;
 }
 
@@ -31,7 +31,7 @@ static void tell(const char *what)
 {
     size_t used = strlen(the.story);
     snprintf(the.story + used, sizeof the.story - used, "%s%s:%zu", used ? " " : "", what,
-             the.rtx.bytes);
+             rtx_bytes(&the.rtx));
 }
 
 static void expect_story(const char *story)
@@ -45,7 +45,7 @@ static void expect_story(const char *story)
 static efac_rtx_entry *send_on(uint8_t path, int32_t tag, size_t size)
 {
     size_t fixed = size > ROOM ? sizeof(efac_eager_first) : 0;
-    efac_rtx_entry *entry = efac_rtx_entry_new(EFAC_RTX_PACKETS, fixed + size);
+    efac_rtx_entry *entry = efac_rtx_entry_new(&the.rtx, EFAC_RTX_PACKETS, fixed + size);
     entry->header = (efac_header){.kind = fixed ? EFAC_PACKET_EAGER_FIRST : EFAC_PACKET_EAGER,
                                   .sequence = the.sequence,
                                   .envelope.tag = tag};
@@ -84,7 +84,7 @@ static efac_rtx_entry *report(void *context, const efac_purged *purged)
         snprintf(what, sizeof what, "rma%s", doubt);
     }
     tell(what);
-    return the.replays ? efac_rtx_entry_copy(purged->entry) : NULL;
+    return the.replays ? efac_rtx_entry_copy(&the.rtx, purged->entry) : NULL;
 }
 
 static void purge(uint8_t path, const efac_sack *sack)
@@ -108,7 +108,7 @@ static void expect_empty(void)
 {
     assert_true(efac_list_empty(&the.rtx.entries));
     assert_true(efac_rtx_is_posted(&the.rtx));
-    assert_int_equal(the.rtx.bytes, 0);
+    assert_int_equal(rtx_bytes(&the.rtx), 0);
 }
 
 TEST(the_callback_comes_first_then_the_release_then_the_flushes)
@@ -198,7 +198,7 @@ TEST(no_sack_speaks_for_an_rdma)
 {
     start_at(0);
     send_on(0, 1, 10);
-    efac_rtx_entry *write = efac_rtx_entry_new(EFAC_RTX_RDMA, 0);
+    efac_rtx_entry *write = efac_rtx_entry_new(&the.rtx, EFAC_RTX_RDMA, 0);
     write->path = 0;
     write->posted = 1;
     efac_rtx_append(&the.rtx, write);

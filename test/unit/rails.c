@@ -2,7 +2,6 @@
 #include "test/unit/rails.h"
 
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/path.h"
 
 #include <stdio.h>
 
@@ -82,7 +81,7 @@ void toggle_black_hole(const node *from, const node *to, unsigned path)
     struct softefa_knobs knobs = softefa()->knobs();
     knobs.qkey_status = SOFTEFA_SWALLOW;
     softefa()->set_knobs(knobs);
-    peer_of(from, to)->paths->path[path].to.qkey ^= 1;
+    peer_of(from, to)->multirail->path[path].to.qkey ^= 1;
 }
 
 uint64_t vanished(const node *sender)
@@ -129,4 +128,13 @@ void expect_burst(burst posted)
         expect_delivery(posted.sends[i], posted.receives[i]);
     }
     expect_nothing_more();
+}
+
+size_t rtx_bytes(const efac_rtx_queue *rtx)
+{
+    size_t bytes = 0;
+    EFAC_LIST_FOREACH (link, &rtx->entries) {
+        bytes += efac_rtx_entry_at(link)->size;
+    }
+    return bytes;
 }

@@ -5,6 +5,8 @@
 
 #include "test/unit/one_sided.h"
 
+#include "core/rdm/path/retransmit.h"
+
 #define SMALL 8
 #define BULK (5 * EFAC_KIB) /* one packet, which takes the paths in turn */
 #define CHUNKED (20 * EFAC_KIB)
@@ -42,5 +44,8 @@ typedef struct burst {
 
 burst post_burst(size_t count, size_t size);
 void expect_burst(burst posted);
+
+/* The bytes of the bodies that a retransmit queue keeps. */
+size_t rtx_bytes(const efac_rtx_queue *rtx);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct channel {
 
 static efac_shm_segment *segment_without_rings(void)
 {
-    efac_shm_segment *segment = node_open()->endpoint->inbox.segment;
+    efac_shm_segment *segment = node_open()->endpoint->inbox;
     segment->rings_claimed = segment->ring_count;
     return segment;
 }
@@ -64,7 +64,7 @@ static channel open_queue(void)
 static channel open_ring(void)
 {
     channel path = {0};
-    efac_shm_segment *segment = node_open()->endpoint->inbox.segment;
+    efac_shm_segment *segment = node_open()->endpoint->inbox;
     efac_shm_writer_init(&path.writer, segment);
     efac_shm_reader_init_ring(&path.reader, segment, 0);
     while (!path.writer.ring) {
@@ -239,7 +239,7 @@ TEST(rings_are_large_only_with_few_ranks_and_a_large_budget)
     for (size_t i = 0; i < EFAC_COUNT_OF(cases); i++) {
         fixture.config.local_ranks = cases[i].ranks;
         fixture.config.unexpected_budget = cases[i].budget_mib * EFAC_MIB;
-        assert_int_equal(node_open()->endpoint->inbox.segment->ring_size,
+        assert_int_equal(node_open()->endpoint->inbox->ring_size,
                          cases[i].ring_kib * EFAC_KIB);
     }
 }

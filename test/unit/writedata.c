@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A writedata's event, and what it costs the target: a receive, or a credit. */
-#include "test/unit/one_sided.h"
-
 #include "core/rdm/rma/rma.h"
+#include "test/unit/one_sided.h"
 
 #include <inttypes.h>
 
@@ -168,7 +167,7 @@ TEST(many_origins_together_cannot_overflow_a_sleepers_cq)
         shake_hands(windows[i].origin, target);
         warm_up(&windows[i]);
     }
-    assert_int_equal(target->endpoint->credits_out, target->endpoint->rail->unsolicited_room);
+    assert_int_equal(target->endpoint->rma.credits_out, target->endpoint->rail->unsolicited_room);
     for (int i = 0; i < ORIGINS; i++) {
         post_burst(&windows[i], EACH);
     }
@@ -182,7 +181,7 @@ TEST(an_origin_out_of_credits_waits_for_more)
     need_unsolicited();
     window in = open_window(200 * SLOT);
     warm_up(&in);
-    size_t credits = peer_of(in.origin, in.target)->credits;
+    size_t credits = peer_of(in.origin, in.target)->rma.credits;
     assert_int_equal(credits, 128);
     const rma *first = post_burst(&in, 200);
     run_while_asleep(in.target, 1000);
@@ -198,9 +197,9 @@ TEST(after_a_grant_of_none_writes_are_announced_and_the_origin_asks_later)
     fixture.config.queue_limit = SMALL_DEPTH;
     window in = open_window(255 * SLOT);
     efac_endpoint *target = in.target->endpoint;
-    target->credits_out = target->rail->unsolicited_room;
+    target->rma.credits_out = target->rail->unsolicited_room;
     warm_up(&in);
-    target->credits_out = 0;
+    target->rma.credits_out = 0;
     burst(&in, 255);
     assert_int_equal(device_counts(in.origin).writes, 255);
     assert_int_equal(in.origin->counters->rdma_writedata, 0);
@@ -221,7 +220,7 @@ TEST(writes_that_fall_back_lose_no_credits)
         in.origin->endpoint->counters.rdma_fallbacks = 0;
         burst(&in, count);
         assert_true(in.origin->counters->rdma_fallbacks > 0);
-        assert_int_equal(in.target->endpoint->credits_out, peer_of(in.origin, in.target)->credits);
+        assert_int_equal(in.target->endpoint->rma.credits_out, peer_of(in.origin, in.target)->rma.credits);
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/rdm/base/endpoint.h"
 
-static void push(efac_endpoint *endpoint, efac_queued_event entry)
+static void push_event(efac_endpoint *endpoint, efac_queued_event entry)
 {
     efac_event_queue *queue = &endpoint->events;
     if (queue->end == queue->capacity && queue->first > queue->capacity / 2) {
@@ -11,24 +11,33 @@ static void push(efac_endpoint *endpoint, efac_queued_event entry)
         memmove(queue->entries, queue->entries + queue->first, queue->end * sizeof entry);
         queue->first = 0;
     }
-    if (queue->end == queue->capacity) {
-        queue->entries = efac_grow(queue->entries, sizeof entry, &queue->capacity, queue->end + 1);
-    }
+    queue->entries = efac_grow(queue->entries, sizeof entry, &queue->capacity, queue->end + 1);
     queue->entries[queue->end++] = entry;
     endpoint->unannounced |= EFAC_ANNOUNCE_EVENTS;
 }
 
 void efac_events_push(efac_endpoint *endpoint, uint32_t source, efac_event event)
 {
-    push(endpoint, (efac_queued_event){.event = event, .source = source});
+    push_event(endpoint, (efac_queued_event){.event = event, .source = source});
 }
 
 void efac_events_push_error(efac_endpoint *endpoint, uint32_t source, int code,
                             const efac_error *error)
 {
-    efac_error_event *copy = efac_alloc(sizeof *copy);
-    *copy = (efac_error_event){.code = code, .error = *error};
-    push(endpoint, (efac_queued_event){.source = source, .error = copy});
+    efac_error *copy = efac_alloc(sizeof *copy);
+    *copy = *error;
+    push_event(endpoint, (efac_queued_event){.source = source, .code = code, .error = copy});
+}
+
+void efac_events_push_wait(efac_endpoint *endpoint, uint64_t name)
+{
+    efac_names *awaited = &endpoint->events.awaited;
+    if (awaited->count == 0 || awaited->names[awaited->count - 1] != name) {
+        awaited->names =
+            efac_grow(awaited->names, sizeof name, &awaited->capacity, awaited->count + 1);
+        awaited->names[awaited->count++] = name;
+    }
+    endpoint->unannounced |= EFAC_ANNOUNCE_WAITS;
 }
 
 void efac_events_clear(efac_event_queue *queue)
@@ -37,15 +46,16 @@ void efac_events_clear(efac_event_queue *queue)
         free(queue->entries[i].error);
     }
     free(queue->entries);
+    free(queue->awaited.names);
 }
 
-static const efac_queued_event *peek(const efac_event_queue *queue)
+static const efac_queued_event *peek_event(const efac_event_queue *queue)
 {
     return queue->first < queue->end ? &queue->entries[queue->first] : NULL;
 }
 
-/* Translating costs time, so it is done here and only for a reader who asks. */
-static void consume(efac_endpoint *endpoint, fi_addr_t *source)
+/* Removes the first entry, and translates its source if the reader wants it. */
+static void consume_event(efac_endpoint *endpoint, fi_addr_t *source)
 {
     efac_event_queue *queue = &endpoint->events;
     if (source) {
@@ -63,9 +73,9 @@ ssize_t efac_events_read_from(efac_endpoint *endpoint, efac_event *events, size_
     efac_lock(endpoint);
     size_t count = 0;
     const efac_queued_event *next;
-    while ((next = peek(&endpoint->events)) && !next->error && count < capacity) {
+    while ((next = peek_event(&endpoint->events)) && !next->error && count < capacity) {
         events[count] = next->event;
-        consume(endpoint, sources ? &sources[count] : NULL);
+        consume_event(endpoint, sources ? &sources[count] : NULL);
         count++;
     }
     bool error_is_next = next && next->error;
@@ -76,24 +86,18 @@ ssize_t efac_events_read_from(efac_endpoint *endpoint, efac_event *events, size_
     return error_is_next ? -FI_EAVAIL : -FI_EAGAIN;
 }
 
-ssize_t efac_events_read(efac_endpoint *endpoint, efac_event *events, size_t capacity)
-{
-    return efac_events_read_from(endpoint, events, capacity, NULL);
-}
-
 ssize_t efac_events_read_error(efac_endpoint *endpoint, efac_error_event *event, fi_addr_t *source)
 {
     efac_lock(endpoint);
-    const efac_queued_event *next = peek(&endpoint->events);
-    efac_error_event *error = next ? next->error : NULL;
-    if (error) {
-        *event = *error;
-        consume(endpoint, source);
+    const efac_queued_event *next = peek_event(&endpoint->events);
+    bool found = next && next->error;
+    if (found) {
+        *event = (efac_error_event){next->code, *next->error, endpoint->losses};
+        free(next->error);
+        consume_event(endpoint, source);
     }
     efac_unlock(endpoint);
-    ssize_t result = error ? 1 : -FI_EAGAIN;
-    free(error);
-    return result;
+    return found ? 1 : -FI_EAGAIN;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -103,21 +107,22 @@ static int compare_names(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void efac_watchdog_announce(efac_endpoint *endpoint)
+/* Calls `waited_long` once for each distinct name. */
+static void announce_waits(efac_endpoint *endpoint)
 {
     efac_lock(endpoint);
-    efac_watchdog taken = endpoint->watchdog;
-    endpoint->watchdog = (efac_watchdog){.sweep_at_us = taken.sweep_at_us};
+    efac_names taken = endpoint->events.awaited;
+    endpoint->events.awaited = (efac_names){0};
     efac_unlock(endpoint);
     if (taken.count > 1) {
-        qsort(taken.awaited, taken.count, sizeof taken.awaited[0], compare_names);
+        qsort(taken.names, taken.count, sizeof taken.names[0], compare_names);
     }
     for (size_t i = 0; i < taken.count; i++) {
-        if (i == 0 || taken.awaited[i] != taken.awaited[i - 1]) {
-            endpoint->config.callbacks.waited_long(taken.awaited[i]);
+        if (i == 0 || taken.names[i] != taken.names[i - 1]) {
+            endpoint->config.callbacks.waited_long(taken.names[i]);
         }
     }
-    free(taken.awaited);
+    free(taken.names);
 }
 
 void efac_announce(efac_endpoint *endpoint, unsigned announcements)
@@ -126,6 +131,6 @@ void efac_announce(efac_endpoint *endpoint, unsigned announcements)
         endpoint->config.callbacks.events_ready(endpoint);
     }
     if (announcements & EFAC_ANNOUNCE_WAITS) {
-        efac_watchdog_announce(endpoint);
+        announce_waits(endpoint);
     }
 }

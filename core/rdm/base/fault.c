@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/rdm/base/fault.h"
 
-#include "core/rdm/base/queue.h"
-#include "core/rdm/link/link.h"
+#include "core/rdm/base/endpoint.h"
 
-const efac_error efac_ended = {"it has ended. Fix: find out why; a rank must complete its sends "
-                               "and receives before MPI_Finalize."};
+const efac_error efac_peer_ended = {
+    "it has ended. Fix: find out why; a rank must complete its sends "
+    "and receives before MPI_Finalize."};
 
 bool efac_may_have_ended(int code)
 {
@@ -28,7 +28,7 @@ void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const ef
     }
     peer->obstacles |= EFAC_OBSTACLE_FAILED;
     peer->failure = (int16_t)code;
-    efac_handle_reset_reply(endpoint, peer, false);
+    efac_stop_resetting(endpoint, peer);
     efac_schedule(endpoint, peer);
     peer->work->unreported = efac_alloc(sizeof *error);
     *peer->work->unreported = *error;
@@ -53,7 +53,7 @@ void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
     }
     peer->failure_reported = true;
     const efac_error *error =
-        peer->work && peer->work->unreported ? peer->work->unreported : &efac_ended;
+        peer->work && peer->work->unreported ? peer->work->unreported : &efac_peer_ended;
     efac_peer_promote(endpoint, peer); /* so that the report has a source */
     efac_events_push_error(endpoint, peer->entry.index, peer->failure, error);
 }
@@ -61,7 +61,7 @@ void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer)
 void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
+    efac_peer *peer = efac_peer_at(endpoint, address);
     if (peer && efac_peer_failed(peer)) {
         efac_peer_report_failure(endpoint, peer);
     }
@@ -82,12 +82,12 @@ void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail, unsign
     }
 }
 
-/* Whoever waits for what it carried will wait for ever, so the first one is mentioned. */
+/* A receive may now wait for ever, so the user is told of the first such packet. */
 void efac_drop_malformed(efac_endpoint *endpoint)
 {
     if (endpoint->counters.malformed_packets++ == 0 && endpoint->config.callbacks.notice) {
         endpoint->config.callbacks.notice(
-            "dropped a packet that makes no sense, so a message may be lost. Fix: install the same "
+            "dropped a malformed packet, so a message may be lost. Fix: install the same "
             "release of ompi-efa on every node, and look for a stray write in the application.");
     }
 }

@@ -1,33 +1,47 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Failed peers and lost sends. What a failed peer has sent is still delivered. The user is told
+ * once, and if the peer may simply have finalized, only when something is lost by it.
+ *
+ *            efac_peer_fail            its last packets have
+ *   working ----------------> failed ------------------------> drained
+ *                               |        had time to arrive       |
+ *                        the next flush fails            periodic work fails the
+ *                        what is queued for it           operations that await it
+ */
 #ifndef EFAC_RDM_BASE_FAULT_H
 #define EFAC_RDM_BASE_FAULT_H
 
-#include "core/rdm/base/peer.h"
+#include "core/rdm/base/queue.h"
 
-extern const efac_error efac_ended;
+extern const efac_error efac_peer_ended;
 
-/* Only marks the peer, so it is safe in the middle of an operation. */
+/* Could a peer that has finalized cause this failure? */
+bool efac_may_have_ended(int code);
+/* These only mark, so they are safe in the middle of an operation. */
 void efac_peer_fail(efac_endpoint *endpoint, efac_peer *peer, int code, const efac_error *error);
 void efac_fail_peer_with_status(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_rail *rail,
                                 unsigned status);
-void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer);
-
-/* Does its work hold a cause of failure that has yet to be reported, and cannot be guessed? */
-bool efac_peer_holds_cause(const efac_peer *peer);
-
-/* Only marks the rail. The next chores retire it, when no completion of it is half handled. */
 EFAC_COLD void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail,
                                       unsigned status);
-
-EFAC_COLD void efac_drop_malformed(efac_endpoint *endpoint);
+/* Queues the error event of a failed peer, unless it has had one. */
+void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer);
+/* Must the peer's work be kept, for the unreported cause of failure in it? */
+bool efac_peer_holds_cause(const efac_peer *peer);
+/* Returns whether a reset was pending. */
 bool efac_stop_resetting(efac_endpoint *endpoint, efac_peer *peer);
-/* The device may report a peer that has finalized as gone, reset, silent or unreachable. */
-bool efac_may_have_ended(int code);
+EFAC_COLD void efac_drop_malformed(efac_endpoint *endpoint);
 
-/* Accounts for a packet that will never arrive. */
-void efac_packet_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet);
-void efac_drop_queued_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy);
-bool efac_is_a_loss(const efac_peer *peer, int32_t rank);
-void efac_drop_queued_packets(efac_endpoint *endpoint, efac_peer *peer);
+/* ---- loss.c: a send is counted as its request, or once that is complete, as its packet ---- */
+
+void efac_lose_send(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope, size_t size,
+                    bool may_have_arrived);
+/* Does this packet begin a send that has been reported complete? */
+bool efac_begins_completed_send(const efac_peer *peer, const efac_header *header, efac_body body);
+/* Notes a loss if packets of this type carry part of a longer message. */
+void efac_lose_payload(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type type);
+void efac_lose_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_packet *packet,
+                      bool may_have_arrived);
+void efac_lose_queued_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy);
 
 #endif

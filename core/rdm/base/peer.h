@@ -5,7 +5,7 @@
 
 #include "core/av/peer_map.h"
 #include "core/efacore.h"
-#include "core/rdm/base/wire.h"
+#include "core/rdm/rma/state.h"
 #include "core/shm/ring.h"
 #include "core/srd/rail.h"
 
@@ -16,19 +16,17 @@ typedef enum efac_link {
     EFAC_LINK_SRD
 } efac_link;
 
-/* Reasons why a send cannot take the short path; one test covers them all. */
+/* Reasons why a send cannot take the fast path, which tests them all at once. */
 enum efac_obstacle {
-    EFAC_OBSTACLE_NO_HANDLE = 1 << 0,  /* packets need an introduction */
-    EFAC_OBSTACLE_UNATTACHED = 1 << 1, /* to its shared memory */
+    EFAC_OBSTACLE_NO_HANDLE = 1 << 0,  /* packets need a connection header */
+    EFAC_OBSTACLE_UNATTACHED = 1 << 1, /* its shared memory is not yet mapped */
     EFAC_OBSTACLE_BACKLOG = 1 << 2,    /* earlier sends are queued */
     EFAC_OBSTACLE_BACKING_OFF = 1 << 3,
-    EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants envelopes only */
+    EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants RTS packets only */
     EFAC_OBSTACLE_RESETTING = 1 << 5,
     EFAC_OBSTACLE_FAILED = 1 << 6,
-    EFAC_OBSTACLE_MULTIRAIL = 1 << 7, /* it has `paths` in place of `srd` */
+    EFAC_OBSTACLE_MULTIRAIL = 1 << 7, /* it has `multirail` in place of `srd` */
 };
-
-#define EFAC_CREDIT_BITS 12
 
 typedef struct efac_peer_work efac_peer_work;
 
@@ -42,14 +40,14 @@ typedef struct efac_peer {
     uint8_t link; /* efac_link */
     union {
         efac_srd_destination srd;
-        struct efac_multirail *paths;
+        struct efac_multirail *multirail;
         struct {
             efac_shm_writer *writer;
             int32_t segment;
         } shm;
     };
     efac_peer_work *work;
-    uint16_t in_flight; /* work requests */
+    uint16_t in_flight; /* work requests, on all rails */
     uint16_t capabilities;
     bool has_early_packets;
     bool handle_sent; /* it has our handle for it, or soon will */
@@ -57,71 +55,69 @@ typedef struct efac_peer {
     bool failure_reported;
     uint32_t retired_handle; /* its handle for us before the last reset */
     int16_t failure;
-    uint16_t credits : EFAC_CREDIT_BITS;           /* for unsolicited writedata to it */
-    uint16_t credit_state : 16 - EFAC_CREDIT_BITS; /* see credits.c */
+    efac_rma_peer rma;
     uint64_t name;
 } efac_peer;
 
-/* A packet copied to ordinary memory, to wait for the link or for its turn. */
-typedef struct efac_packet_copy {
-    union {
-        efac_list link;     /* going out */
-        efac_map_node node; /* come early */
-    };
-    uint32_t sequence;
-    uint32_t immediate;
-    uint32_t size;
-    uint8_t bytes[];
-} efac_packet_copy;
+/* Each kind has its own ids. */
+typedef enum efac_op_kind {
+    EFAC_OP_TX,           /* a send that awaits a reply, by message id */
+    EFAC_OP_RX,           /* a message that is arriving, by message id */
+    EFAC_OP_RMA,          /* a one-sided operation that awaits a reply */
+    EFAC_OP_EARLY_PACKET, /* a packet that came ahead of its turn, by sequence number */
+    EFAC_OP_KINDS
+} efac_op_kind;
 
-/* Bulk data on its way, which need not keep its place among the envelopes. */
-typedef struct efac_transfer efac_transfer;
-
-typedef struct efac_transfer_methods {
-    /* Does what the link has room for, and unlinks the transfer when there is no more to do. */
-    void (*advance)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
-    void (*rdma_completed)(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
-                           unsigned status);
-    /* For a queued transfer of a failed peer. NULL where the peer's maps lead to it. */
-    void (*fail)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code);
-} efac_transfer_methods;
-
-struct efac_transfer {
-    efac_list link;
-    const efac_transfer_methods *methods;
-};
+/* The first member of anything that a peer's packets name by id. */
+typedef struct efac_op {
+    efac_id_node node; /* in the endpoint's `ops` */
+    efac_list link;    /* in the peer's `ops` */
+} efac_op;
 
 struct efac_peer_work {
     efac_peer *peer;
     efac_list all;     /* in the endpoint's `working` */
-    efac_list waiting; /* in its `waiting`, while something below is queued */
+    efac_list waiting; /* in the endpoint's `waiting`, while something is queued */
 
-    efac_list packets;
-    efac_list sends; /* requests whose packets are not all out, in order */
+    /* The three queues, in the order in which they get the link. */
+    efac_list packets; /* efac_packet_copy */
+    efac_list sends;   /* efac_request, until its last eager packet or its RTS is out */
     efac_list transfers;
     size_t held_bytes; /* of sends that wait only to share a packet */
 
-    efac_map tx_op; /* sends that await a reply, by message id */
-    efac_map rx_op; /* receives in progress, by message id */
-    efac_map rma;   /* one-sided operations that await a reply, by id */
-    efac_map early; /* parcels, by sequence number */
+    efac_list ops[EFAC_OP_KINDS];
+    size_t op_count;
 
-    efac_error *unreported; /* why it failed, until that costs the user something */
-    uint64_t give_up_at_us; /* on the replies and data of a peer that has failed */
-    uint64_t resume_at_us;  /* 0 unless paused */
+    efac_error *unreported; /* why the peer failed, kept until the user must be told */
+    uint64_t drain_at_us;   /* when to stop waiting for a failed peer's last packets */
+    uint64_t resume_at_us;  /* when its back-off ends; 0 if it has ended */
     uint32_t backoff_us;
-    uint32_t cut_send; /* the id of the eager send that its failure cut short */
-    bool has_cut_send;
-    bool drained; /* it has failed, and the links were empty once give_up_at_us had passed */
+    uint32_t partial_send; /* the id of the eager message that is only partly out */
+    bool has_partial_send;
+    bool drained; /* the peer has failed, and its last packets have had time to arrive */
 };
+
+/* Moves an implicit peer into the address vector. */
 void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer);
-
 efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer);
-void efac_peer_end_work(efac_peer *peer);
+void efac_peer_end_work(efac_endpoint *endpoint, efac_peer *peer);
+/* Is nothing queued for the peer, and no operation under way? See also efac_peer_is_idle. */
+bool efac_peer_has_no_work(const efac_peer *peer);
+/* May this end agree to reset the connection now? */
+bool efac_peer_can_reset(const efac_peer *peer);
 
-static inline efac_packet efac_packet_in_copy(const efac_packet_copy *copy)
+/* Returns the item that begins with the efac_op, or NULL. */
+void *efac_op_find(const efac_endpoint *endpoint, const efac_peer *peer, efac_op_kind kind,
+                   uint32_t id);
+void efac_op_add(efac_endpoint *endpoint, efac_peer *peer, efac_op_kind kind, uint32_t id,
+                 efac_op *op);
+void efac_op_remove(efac_endpoint *endpoint, efac_peer *peer, efac_op *op);
+/* Frees the id for another operation. This one stays in the peer's list. */
+void efac_op_give_up_id(efac_endpoint *endpoint, efac_op *op);
+
+static inline void *efac_op_at(efac_list *link)
 {
-    return efac_packet_of(copy->bytes, copy->size, copy->immediate);
+    return EFAC_CONTAINER(link, efac_op, link);
 }
 
 static inline efac_peer *efac_peer_of(efac_peer_entry *entry)
@@ -154,7 +150,7 @@ static inline bool efac_peer_has_connection(const efac_peer *peer)
     return peer->handle_sent || efac_peer_has_answered(peer);
 }
 
-/* An answer to a reset, or the last packets of a peer that has failed, may be on their way. */
+/* May a RESET_REPLY, or the last packets of a failed peer, still be on their way? */
 static inline bool efac_peer_is_awaited(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_RESETTING ||

@@ -2,11 +2,6 @@
 #include "core/rdm/base/queue.h"
 
 #include "core/rdm/base/endpoint.h"
-#include "core/util/clock.h"
-
-#define BACKOFF_FIRST_US 8
-
-#define BACKOFF_MAX_US 1024
 
 void efac_schedule(efac_endpoint *endpoint, efac_peer *peer)
 {
@@ -16,55 +11,33 @@ void efac_schedule(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
-void efac_back_off(efac_endpoint *endpoint, efac_peer *peer)
+efac_packet_copy *efac_packet_copy_new(efac_endpoint *endpoint, size_t size)
 {
-    efac_peer_work *work = efac_peer_work_of(endpoint, peer);
-    if (work->resume_at_us == 0) {
-        work->backoff_us =
-            efac_min(efac_max(2 * work->backoff_us, BACKOFF_FIRST_US), BACKOFF_MAX_US);
-        work->resume_at_us = efac_now_us() + work->backoff_us;
-    }
-    peer->obstacles |= EFAC_OBSTACLE_BACKING_OFF;
-}
-
-void efac_end_back_off(efac_peer *peer)
-{
-    if (peer->work->resume_at_us == 0) {
-        peer->work->backoff_us = 0;
-        peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
-    }
-}
-
-/* After a pause one packet goes alone, so that a peer that still sleeps costs one retry. */
-bool efac_pause_is_over(efac_peer *peer)
-{
-    efac_peer_work *work = peer->work;
-    if (work->resume_at_us != 0 && efac_now_us() < work->resume_at_us) {
-        return false;
-    }
-    work->resume_at_us = 0;
-    return peer->in_flight == 0;
-}
-
-efac_packet_copy *efac_packet_copy_new(size_t size)
-{
-    efac_packet_copy *copy = efac_alloc(sizeof *copy + size);
+    efac_packet_copy *copy = efac_block_get(&endpoint->blocks, sizeof *copy + size);
     copy->size = (uint32_t)size;
     return copy;
 }
 
-efac_packet_copy *efac_packet_copy_of(efac_srd_tx *tx)
+void efac_packet_copy_free(efac_endpoint *endpoint, efac_packet_copy *copy)
 {
-    efac_packet_copy *copy = efac_packet_copy_new(tx->size);
-    copy->immediate = tx->immediate;
-    memcpy(copy->bytes, efac_srd_tx_bytes(tx), tx->size);
-    return copy;
+    efac_block_put(&endpoint->blocks, copy, sizeof *copy + copy->size);
 }
 
-void efac_queue_packet(efac_endpoint *endpoint, efac_peer *peer, efac_packet_copy *copy)
+uint8_t *efac_queue_packet(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, size_t size,
+                           uint32_t immediate)
 {
+    efac_packet_copy *copy = efac_packet_copy_new(endpoint, size);
+    copy->immediate = immediate;
+    copy->rail = rail;
     efac_schedule(endpoint, peer);
-    efac_list_append(&peer->work->packets, &copy->link);
+    efac_list_append(&peer->work->packets, &copy->op.link);
+    return copy->bytes;
+}
+
+void efac_dequeue_packet(efac_endpoint *endpoint, efac_packet_copy *copy)
+{
+    efac_list_remove(&copy->op.link);
+    efac_packet_copy_free(endpoint, copy);
 }
 
 void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,

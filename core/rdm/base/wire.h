@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The wire format; docs/protocol.md describes it. Little-endian, like every host that has EFA. */
+/* The wire format of docs/internals/protocol.md. Little-endian, like every host that has EFA. */
 #ifndef EFAC_RDM_BASE_WIRE_H
 #define EFAC_RDM_BASE_WIRE_H
 
@@ -9,7 +9,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is little-endian");
 
 /* A packet's immediate is the receiver's handle for the sender, or one of these. */
-#define EFAC_IMMEDIATE_LONG UINT32_C(0)
+#define EFAC_IMMEDIATE_LONG UINT32_C(0) /* a connection header comes first */
 #define EFAC_IMMEDIATE_HEADERLESS (UINT32_C(1) << 31)
 
 /* The rest of a headerless packet's immediate: the stream's slot and generation, and the chunk. */
@@ -18,39 +18,40 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 #define EFAC_STREAM_SLOTS 128
 
 typedef enum efac_packet_type {
-    EFAC_PACKET_HEADERLESS = 0, /* never in a header: what a packet without one reads as */
+    EFAC_PACKET_HEADERLESS = 0, /* not on the wire: the type of a packet that is all payload */
 
     /* Sequenced: acted on in the order sent, exactly once. */
-    EFAC_PACKET_EAGER = 1,
-    EFAC_PACKET_BATCH = 2,
-    EFAC_PACKET_EAGER_FIRST = 3,
-    EFAC_PACKET_RTS = 4,
-    EFAC_PACKET_DATA = 5,
-    EFAC_PACKET_HANDSHAKE = 6,
-    EFAC_PACKET_THROTTLE = 7,
-    EFAC_PACKET_PUT = 8,
-    EFAC_PACKET_GET = 9,
-    EFAC_PACKET_ATOMIC = 10,
-    EFAC_PACKET_GET_DATA = 11,
-    EFAC_PACKET_RMA_DONE = 12,
-    EFAC_PACKET_CREDIT_REQUEST = 13,
-    EFAC_PACKET_CREDIT = 14,
-    EFAC_PACKET_FIN = 15, /* frees a buffered send's space before a later reply is seen */
+    EFAC_PACKET_EAGER = 1,           /* a whole message */
+    EFAC_PACKET_BATCH = 2,           /* several whole messages */
+    EFAC_PACKET_EAGER_FIRST = 3,     /* starts an eager message that is long or synchronous */
+    EFAC_PACKET_RTS = 4,             /* request to send: an envelope whose data waits */
+    EFAC_PACKET_DATA = 5,            /* more of a message, after EAGER_FIRST or CTS */
+    EFAC_PACKET_HANDSHAKE = 6,       /* empty: carries a connection header, or uses up a number */
+    EFAC_PACKET_THROTTLE = 7,        /* the receiver's budget is spent, or has room again */
+    EFAC_PACKET_PUT = 8,             /* part of a put, or the CQ data of a writedata */
+    EFAC_PACKET_GET = 9,             /* asks for GET_DATA */
+    EFAC_PACKET_ATOMIC = 10,         /* asks for an atomic operation */
+    EFAC_PACKET_GET_DATA = 11,       /* part of the answer to a GET */
+    EFAC_PACKET_RMA_DONE = 12,       /* answers a PUT or an ATOMIC, or refuses any operation */
+    EFAC_PACKET_CREDIT_REQUEST = 13, /* asks for credits for unsolicited writedata */
+    EFAC_PACKET_CREDIT = 14,         /* grants them */
+    /* The receiver has fetched an RTS's data. Sequenced, so that no later reply overtakes it. */
+    EFAC_PACKET_FIN = 15,
 
     /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
-    EFAC_PACKET_SYNC_ACK = 32,
-    EFAC_PACKET_CTS = 34,
-    EFAC_PACKET_ASSIST = 35,
-    EFAC_PACKET_RESET = 36,
-    EFAC_PACKET_RESET_REPLY = 37,
+    EFAC_PACKET_SYNC_ACK = 32,    /* a synchronous eager message has been matched */
+    EFAC_PACKET_CTS = 34,         /* clear to send: the receiver wants an RTS's data in packets */
+    EFAC_PACKET_ASSIST = 35,      /* invites the sender to help with a CMA copy */
+    EFAC_PACKET_RESET = 36,       /* asks to end an idle connection */
+    EFAC_PACKET_RESET_REPLY = 37, /* agrees or refuses */
 
-    /* Signals: never sequenced. */
-    EFAC_PACKET_ACK = 48,
-    EFAC_PACKET_PATH_DOWN = 49,
-    EFAC_PACKET_SACK = 50,
-    EFAC_PACKET_GIVEN_UP = 51,
+    /* Link control: never sequenced, and never kept for sending again. */
+    EFAC_PACKET_ACK = 48,       /* acknowledges packets; with `wants_answer`, a keepalive */
+    EFAC_PACKET_PATH_DOWN = 49, /* tells the peer to take nothing more from these paths */
+    EFAC_PACKET_SACK = 50,      /* answers PATH_DOWN with the packets that did arrive */
+    EFAC_PACKET_GIVEN_UP = 51,  /* answers a peer that we take for lost */
 
-    EFAC_PACKET_INVALID = 255, /* likewise never in a header: too short to have a type */
+    EFAC_PACKET_INVALID = 255, /* not on the wire: the type of a packet too short to have one */
 } efac_packet_type;
 
 static inline bool efac_is_sequenced(efac_packet_type type)
@@ -65,7 +66,7 @@ static inline bool efac_is_link_control(efac_packet_type type)
 
 typedef struct efac_header {
     uint32_t kind;     /* the type, and above it 24 bits: a context, or an offset's top */
-    uint32_t sequence; /* of a EAGER_FIRST or an RTS, it is also the message's id */
+    uint32_t sequence; /* of an EAGER_FIRST or an RTS, also the message's id */
     union {
         struct {
             int32_t rank;
@@ -84,12 +85,12 @@ typedef struct efac_header {
             uint32_t wants_answer;
         } ack;
         struct {
-            uint32_t paths; /* a bit for each, here and below */
-            uint32_t revoke;
+            uint32_t paths;  /* a bit for each path, here and below */
+            uint32_t revoke; /* paths on which a write may still land */
         } path_down;
         struct {
-            uint32_t down;
-            uint32_t dead_rails; /* the answerer's own */
+            uint32_t paths;      /* all that the peer has declared down */
+            uint32_t dead_rails; /* whose NICs have failed at the answering end */
         } sack;
         uint32_t batch_count;
         uint32_t credits;
@@ -128,8 +129,8 @@ static inline efac_header efac_data_header(efac_packet_type type, uint32_t id, u
 }
 
 /*
- * Before the header, until the sender knows the receiver's handle for it. The addresses of any
- * further rails follow it.
+ * The connection header. It precedes the header until the sender knows the receiver's handle for
+ * it. The addresses of any further rails follow it.
  */
 typedef struct efac_conn_header {
     efac_address address;
@@ -146,16 +147,16 @@ typedef struct efac_batch_entry {
 
 #define EFAC_BATCH_SIZE_BITS 12
 
-/* Starts a EAGER_FIRST; the first payload bytes follow. */
+/* The body of an EAGER_FIRST; payload follows. */
 typedef struct efac_eager_first {
     uint32_t size;
     uint32_t wants_ack;
 } efac_eager_first;
 
-/* Over several rails, efac_device_keys follow and `key` is 0. */
+/* The body of an RTS. Over several rails, `key` is 0 and efac_device_keys follow. */
 typedef struct efac_rts {
     uint64_t size;
-    uint64_t address; /* 0 when the data can only be pulled */
+    uint64_t address; /* 0 if the receiver must ask for the data with a CTS */
     uint32_t key;
     uint32_t eager; /* in shared memory: fetch it now, matched or not */
 } efac_rts;
@@ -173,7 +174,7 @@ typedef struct efac_assist {
     uint32_t serial;
 } efac_assist;
 
-/* Starts a PUT, a GET or an ATOMIC: what the whole operation touches. */
+/* Starts a PUT, a GET or an ATOMIC: the memory that the whole operation touches. */
 typedef struct efac_rma_range {
     uint64_t address;
     uint64_t size;
@@ -181,8 +182,7 @@ typedef struct efac_rma_range {
     uint32_t operation; /* efac_rma_operation */
 } efac_rma_range;
 
-/* The payload follows. With none, and `offset` at the end, it announces data that came another way.
- */
+/* Payload follows. Without any, and with `offset` at the end, the data came by RDMA or CMA. */
 typedef struct efac_put {
     efac_rma_range range;
     uint64_t offset;
@@ -204,7 +204,7 @@ typedef struct efac_rma_done {
 
 #define EFAC_SACK_PACKETS 2048
 
-/* The packets that a receiver has. SRD leaves holes, so a number alone cannot say. */
+/* The packets that a receiver has. SRD reorders, so there can be holes. */
 typedef struct efac_sack {
     uint32_t received;                    /* all before this one ... */
     uint8_t ahead[EFAC_SACK_PACKETS / 8]; /* ... and `received` + N for each bit N */
@@ -242,7 +242,7 @@ static inline size_t efac_conn_header_size(uint32_t more_rails)
     return sizeof(efac_conn_header) + more_rails * sizeof(efac_rail_address);
 }
 
-/* May lie beyond the end of a malformed packet. */
+/* The offset may lie beyond the end of a malformed packet. */
 static inline size_t efac_packet_header_offset(const efac_packet *packet)
 {
     if (packet->immediate != EFAC_IMMEDIATE_LONG) {
@@ -285,6 +285,16 @@ static inline bool efac_body_take(efac_body *body, void *part, size_t size)
     body->bytes += size;
     body->size -= size;
     return true;
+}
+
+/* Copies out the header and returns the body. The packet's type is neither INVALID nor HEADERLESS.
+ */
+static inline efac_body efac_packet_split(const efac_packet *packet, efac_header *header)
+{
+    size_t offset = efac_packet_header_offset(packet);
+    memcpy(header, packet->bytes + offset, sizeof *header);
+    return (efac_body){packet->bytes + offset + sizeof *header,
+                       packet->size - offset - sizeof *header};
 }
 
 #endif

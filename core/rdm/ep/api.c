@@ -1,82 +1,77 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The public calls that receive, probe and cancel. */
-#include "core/rdm/base/queue.h"
+/* The public calls that send, receive, probe and cancel, where they must poll or flush. */
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
 
-/* Until a poll, an idle device may look busy, and a receiver that has room again may look full. */
+/* Until we poll, an idle device may look busy, and a receiver with room may look full. */
 static bool may_be_held_needlessly(const efac_endpoint *endpoint, const efac_peer *peer)
 {
     bool looks_busy = peer->link == EFAC_LINK_SRD &&
-                      peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->in_flight_max);
+                      peer->in_flight >= efac_min(EFAC_HOLD_BEHIND, endpoint->path.in_flight_max);
     return !(peer->obstacles & EFAC_OBSTACLE_BACKLOG) &&
            (looks_busy || peer->obstacles & EFAC_OBSTACLE_THROTTLED);
-}
-
-static void enqueue(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
-{
-    if (may_be_held_needlessly(endpoint, peer)) {
-        efac_poll_links(endpoint);
-    }
-    request->awaits_match = false;
-    request->tx_op = NULL;
-    endpoint->unfinished_sends++;
-    peer->obstacles |= EFAC_OBSTACLE_BACKLOG;
-    efac_list_append(&efac_peer_work_of(endpoint, peer)->sends, &request->link);
-    if (efac_hold_send(endpoint, peer, request)) {
-        efac_schedule(endpoint, peer);
-        return;
-    }
-    efac_flush_peer(endpoint, peer);
-    if (endpoint->poll_due) {
-        endpoint->poll_due = false;
-        efac_poll_links(endpoint);
-    }
 }
 
 int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, destination));
-    if (peer) {
-        enqueue(endpoint, peer, request);
+    efac_peer *peer = efac_peer_at(endpoint, destination);
+    if (peer && may_be_held_needlessly(endpoint, peer)) {
+        efac_poll_links(endpoint);
+    }
+    if (peer && !efac_queue_send(endpoint, peer, request)) {
+        efac_flush_peer(endpoint, peer);
+        if (endpoint->poll_due) { /* a sender that never waits must still hear from its peers */
+            endpoint->poll_due = false;
+            efac_poll_links(endpoint);
+        }
     }
     efac_leave(endpoint);
     return peer ? 0 : -FI_EINVAL;
 }
 
-static efac_match_queue *queue_for(efac_endpoint *endpoint, const efac_envelope *pattern)
+static void deliver_unexpected(efac_endpoint *endpoint, efac_message *message,
+                               efac_request *request)
 {
-    return efac_match_queue_of(&endpoint->matcher, pattern->context, pattern->tag);
+    request->awaits_match = false;
+    efac_peer *peer = efac_unexpected_deliver(endpoint, message, request);
+    if (peer) {
+        efac_flush_peer(endpoint, peer);
+    }
 }
 
-EFAC_NOINLINE static void receive(efac_endpoint *endpoint, efac_request *request)
+static efac_match_queue *queue_for(efac_endpoint *endpoint, const efac_envelope *pattern)
+{
+    return efac_match_queue_of(&endpoint->tag.matcher, pattern->context, pattern->tag);
+}
+
+EFAC_NOINLINE static void match_or_post(efac_endpoint *endpoint, efac_request *request)
 {
     efac_lock(endpoint);
     efac_match_queue *queue = queue_for(endpoint, &request->envelope);
     efac_message *message = efac_match_find_unexpected(
-        &endpoint->matcher, queue, request->envelope.rank, request->envelope.tag);
+        &endpoint->tag.matcher, queue, request->envelope.rank, request->envelope.tag);
     if (message) {
-        request->awaits_match = false;
-        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
-        efac_unexpected_deliver(endpoint, message, request);
+
+        efac_match_remove_unexpected(&endpoint->tag.matcher, queue, message);
+        deliver_unexpected(endpoint, message, request);
     } else {
         efac_match_add_posted(queue, request);
     }
     efac_leave(endpoint);
 }
 
-/* A receive that finds nothing waiting is posted from here, with no call and no frame. */
+/* A receive that finds nothing waiting is posted from here, with no call and no stack frame. */
 void efac_receive(efac_endpoint *endpoint, efac_request *request)
 {
     size_t number = efac_match_queue_number(request->envelope.context, request->envelope.tag);
     efac_match_queue *queue =
-        *endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->matcher, number);
+        *endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->tag.matcher, number);
     if (EFAC_LIKELY(queue && efac_list_empty(&queue->unexpected))) {
         efac_match_add_posted(queue, request);
     } else {
-        receive(endpoint, request);
+        match_or_post(endpoint, request);
     }
 }
 
@@ -99,12 +94,12 @@ bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern, efac_probe_resul
     efac_lock(endpoint);
     efac_match_queue *queue = queue_for(endpoint, &pattern);
     efac_message *message =
-        efac_match_find_unexpected(&endpoint->matcher, queue, pattern.rank, pattern.tag);
+        efac_match_find_unexpected(&endpoint->tag.matcher, queue, pattern.rank, pattern.tag);
     if (message) {
         *result = (efac_probe_result){message->rank, message->tag, efac_unexpected_size(message)};
     }
     if (message && claimed) {
-        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
+        efac_match_remove_unexpected(&endpoint->tag.matcher, queue, message);
         *claimed = message;
     }
     efac_unlock(endpoint);
@@ -114,8 +109,8 @@ bool efac_probe(efac_endpoint *endpoint, efac_envelope pattern, efac_probe_resul
 void efac_receive_claimed(efac_endpoint *endpoint, efac_message *claimed, efac_request *request)
 {
     efac_lock(endpoint);
-    request->awaits_match = false;
-    efac_unexpected_deliver(endpoint, claimed, request);
+
+    deliver_unexpected(endpoint, claimed, request);
     efac_leave(endpoint);
 }
 
@@ -123,7 +118,7 @@ static void free_discard(efac_request *request)
 {
     efac_endpoint *endpoint = EFAC_CONTAINER(request, efac_discard, request)->endpoint;
     efac_lock(endpoint);
-    efac_pool_put(&endpoint->discards, request);
+    efac_pool_put(&endpoint->ep.discards, request);
     efac_unlock(endpoint);
 }
 
@@ -131,10 +126,10 @@ static void discard_all(efac_endpoint *endpoint, efac_match_queue *queue)
 {
     while (queue && !efac_list_empty(&queue->unexpected)) {
         efac_message *message = EFAC_CONTAINER(queue->unexpected.next, efac_message, link);
-        efac_discard *discard = efac_pool_get(&endpoint->discards);
+        efac_discard *discard = efac_pool_get(&endpoint->ep.discards);
         *discard = (efac_discard){.request.complete = free_discard, .endpoint = endpoint};
-        efac_match_remove_unexpected(&endpoint->matcher, queue, message);
-        efac_unexpected_deliver(endpoint, message, &discard->request);
+        efac_match_remove_unexpected(&endpoint->tag.matcher, queue, message);
+        deliver_unexpected(endpoint, message, &discard->request);
     }
 }
 
@@ -142,14 +137,14 @@ void efac_discard_unexpected(efac_endpoint *endpoint, uint32_t context)
 {
     efac_lock(endpoint);
     size_t first = efac_match_queue_number(context, 0);
-    discard_all(endpoint, efac_match_existing_queue(&endpoint->matcher, first));
-    discard_all(endpoint, efac_match_existing_queue(&endpoint->matcher, first + 1));
+    discard_all(endpoint, efac_match_existing_queue(&endpoint->tag.matcher, first));
+    discard_all(endpoint, efac_match_existing_queue(&endpoint->tag.matcher, first + 1));
     efac_leave(endpoint);
 }
 
 void efac_release_context(efac_endpoint *endpoint, uint32_t context)
 {
     efac_lock(endpoint);
-    efac_matcher_release_context(&endpoint->matcher, context);
+    efac_matcher_release_context(&endpoint->tag.matcher, context);
     efac_unlock(endpoint);
 }

@@ -1,52 +1,55 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Sequenced packets are acted on in the order sent. With `receive_sequence` at 5:
+ *
+ *      ... 3  4 |     5      |  6  7  8 ...
+ *    duplicate: |  acted on, |  early: copied, and kept by
+ *      dropped  |  then any  |  number until their turn
+ *               |  kept next |
+ */
 #include "core/rdm/ep/arrival.h"
 
 #include "core/rdm/base/fault.h"
-#include "core/rdm/base/queue.h"
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 
-static efac_packet_copy *find_early(const efac_peer *peer, uint32_t sequence)
+static efac_packet_copy *find_early(const efac_endpoint *endpoint, const efac_peer *peer,
+                                    uint32_t sequence)
 {
-    efac_map_node *node = peer->has_early_packets
-                              ? efac_map_find(&peer->work->early, &sequence, sizeof sequence)
-                              : NULL;
-    return node ? EFAC_CONTAINER(node, efac_packet_copy, node) : NULL;
+    return peer->has_early_packets ? efac_op_find(endpoint, peer, EFAC_OP_EARLY_PACKET, sequence)
+                                   : NULL;
 }
 
-/* Keeps a copy, or an empty parcel for a packet that has been acted on and only holds a place. */
+/* A packet that can be acted on at once leaves an empty copy, which only holds its number. */
 static void keep_early(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                        efac_body body)
 {
     efac_packet_copy *copy;
-    if (efac_can_land_early(peer, header)) {
+    if (efac_can_land_early(endpoint, peer, header)) {
         efac_dispatch(endpoint, peer, header, body);
-        copy = efac_packet_copy_new(0);
+        copy = efac_packet_copy_new(endpoint, 0);
     } else {
-        copy = efac_packet_copy_new(sizeof *header + body.size);
+        copy = efac_packet_copy_new(endpoint, sizeof *header + body.size);
         memcpy(copy->bytes, header, sizeof *header);
         efac_copy(copy->bytes + sizeof *header, body.bytes, body.size);
     }
-    copy->sequence = header->sequence;
-    efac_map_add(&efac_peer_work_of(endpoint, peer)->early, &copy->node, &copy->sequence,
-                 sizeof copy->sequence);
+    efac_op_add(endpoint, peer, EFAC_OP_EARLY_PACKET, header->sequence, &copy->op);
     peer->has_early_packets = true;
     endpoint->counters.reordered_packets++;
 }
 
 static void catch_up(efac_endpoint *endpoint, efac_peer *peer)
 {
-    for (efac_packet_copy *copy; (copy = find_early(peer, peer->receive_sequence));) {
-        efac_map_remove(&peer->work->early, &copy->node);
-        peer->has_early_packets = !efac_map_empty(&peer->work->early);
+    for (efac_packet_copy *copy; (copy = find_early(endpoint, peer, peer->receive_sequence));) {
+        efac_op_remove(endpoint, peer, &copy->op);
+        peer->has_early_packets = !efac_list_empty(&peer->work->ops[EFAC_OP_EARLY_PACKET]);
         peer->receive_sequence++;
         efac_header header;
         efac_body body = {copy->bytes, copy->size};
         if (efac_body_take(&body, &header, sizeof header)) {
             efac_dispatch(endpoint, peer, &header, body);
         }
-        free(copy);
+        efac_packet_copy_free(endpoint, copy);
     }
 }
 
@@ -58,21 +61,33 @@ static void put_in_order(efac_endpoint *endpoint, efac_peer *peer, const efac_he
         peer->receive_sequence++;
         efac_dispatch(endpoint, peer, header, body);
         catch_up(endpoint, peer);
-    } else if (ahead < 0 || find_early(peer, header->sequence)) {
+    } else if (ahead < 0 || find_early(endpoint, peer, header->sequence)) {
         endpoint->counters.duplicate_packets++;
     } else {
         keep_early(endpoint, peer, header, body);
     }
 }
 
-/* Over several rails nearly every type is sequenced, and nonsense must not take a packet's turn. */
-static bool suits_paths(const efac_endpoint *endpoint, const efac_peer *peer, efac_packet_type type)
+/* Over several rails every known type is sequenced. An unknown one must not take a packet's turn.
+ */
+static bool arrive_on_multirail(efac_endpoint *endpoint, unsigned rail, efac_peer *peer,
+                                const efac_header *header, efac_body body)
 {
-    return endpoint->arrival_rail < peer->paths->count && type != EFAC_PACKET_HEADERLESS &&
-           (type <= EFAC_PACKET_RESET_REPLY || efac_is_link_control(type));
+    efac_packet_type type = efac_header_type(header);
+    if (type == EFAC_PACKET_HEADERLESS || type > EFAC_PACKET_RESET_REPLY) {
+        return false;
+    }
+    if (peer->multirail->down_by_peer & efac_path_bit(rail)) {
+        endpoint->counters.stale_packets++;
+    } else {
+        put_in_order(endpoint, peer, header, body);
+        efac_multirail_owe_ack(endpoint, peer);
+    }
+    return true;
 }
 
-void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *bytes, size_t size)
+void efac_arrive_from(efac_endpoint *endpoint, unsigned rail, efac_peer *peer, const uint8_t *bytes,
+                      size_t size)
 {
     if (!peer) {
         endpoint->counters.stale_packets++;
@@ -85,56 +100,29 @@ void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *b
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
     efac_packet_type type = efac_header_type(&header);
-    if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !suits_paths(endpoint, peer, type)) {
-        efac_drop_malformed(endpoint);
-    } else if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !efac_is_link_control(type)) {
-        if (!efac_multirail_arrival_is_late(endpoint, peer)) {
-            put_in_order(endpoint, peer, &header, body);
-            efac_multirail_owe_ack(endpoint, peer);
-        }
-    } else if (efac_is_sequenced(type)) {
+    bool multirail = efac_is_multirail(peer);
+    if (EFAC_LIKELY(!multirail && efac_is_sequenced(type))) {
         put_in_order(endpoint, peer, &header, body);
-    } else {
+    } else if (!multirail && !efac_is_link_control(type)) {
         efac_dispatch(endpoint, peer, &header, body);
+    } else if ((multirail && rail >= peer->multirail->count) ||
+               !(efac_is_link_control(type)
+                     ? efac_handle_link_control(endpoint, peer, rail, &header, body)
+                     : arrive_on_multirail(endpoint, rail, peer, &header, body))) {
+        efac_drop_malformed(endpoint);
     }
 }
 
-static bool arrive_with_conn_header(efac_endpoint *endpoint, const efac_packet *packet)
+void efac_arrive_without_handle(efac_endpoint *endpoint, unsigned rail, const efac_packet *packet)
 {
-    efac_conn_header conn_header;
-    memcpy(&conn_header, packet->bytes, sizeof conn_header);
-    efac_whole_address address = {.first = conn_header.address};
-    if (address.first.version != EFAC_WIRE_VERSION || address.first.more_rails >= EFAC_RAILS_MAX ||
-        conn_header.handle == EFAC_NO_HANDLE || conn_header.handle >= EFAC_HANDLE_LIMIT) {
-        return false;
-    }
-    size_t offset = efac_packet_header_offset(packet);
-    memcpy(address.more, packet->bytes + sizeof conn_header, offset - sizeof conn_header);
-    endpoint->counters.peer_lookups++;
-    endpoint->counters.peer_hash_lookups++;
     efac_packet_type type = efac_packet_type_of(packet);
     efac_peer *peer;
-    efac_error unreachable;
-    /* A PATH_DOWN may be all that arrives of a session whose first packets were lost. */
-    if (!efac_is_sequenced(type) && type != EFAC_PACKET_PATH_DOWN) {
-        peer = efac_sender_of_unsequenced(endpoint, &conn_header, type);
-    } else if (efac_peer_for_address(endpoint, &address.first, &peer, &unreachable)) {
-        return false;
-    } else if (!efac_join_connection(endpoint, peer, conn_header.handle)) {
-        peer = NULL;
-    }
-    efac_arrive_from(endpoint, peer, packet->bytes + offset, packet->size - offset);
-    return true;
-}
-
-void efac_arrive_without_handle(efac_endpoint *endpoint, const efac_packet *packet)
-{
-    efac_packet_type type = efac_packet_type_of(packet);
-    bool understood =
-        type == EFAC_PACKET_HEADERLESS
-            ? efac_rendezvous_handle_headerless(endpoint, packet)
-            : type != EFAC_PACKET_INVALID && arrive_with_conn_header(endpoint, packet);
-    if (!understood) {
+    if (type == EFAC_PACKET_HEADERLESS
+            ? !efac_handle_headerless(endpoint, packet)
+            : type == EFAC_PACKET_INVALID || !efac_accept_conn_header(endpoint, packet, &peer)) {
         efac_drop_malformed(endpoint);
+    } else if (type != EFAC_PACKET_HEADERLESS) {
+        size_t offset = efac_packet_header_offset(packet);
+        efac_arrive_from(endpoint, rail, peer, packet->bytes + offset, packet->size - offset);
     }
 }

@@ -3,25 +3,27 @@
 #ifndef EFAC_RDM_EP_ARRIVAL_H
 #define EFAC_RDM_EP_ARRIVAL_H
 
+#include "core/rdm/base/frame.h"
 #include "core/rdm/tag/rx_op.h"
 
-void efac_arrive_without_handle(efac_endpoint *endpoint, const efac_packet *packet);
+void efac_arrive_without_handle(efac_endpoint *endpoint, unsigned rail, const efac_packet *packet);
 /* `bytes` starts with the header. `peer` is NULL if its handle was stale. */
-void efac_arrive_from(efac_endpoint *endpoint, efac_peer *peer, const uint8_t *bytes, size_t size);
+void efac_arrive_from(efac_endpoint *endpoint, unsigned rail, efac_peer *peer, const uint8_t *bytes,
+                      size_t size);
 
 /*
- * Every packet comes in here. Nothing in it is trusted, and it is not needed afterwards. Returns
- * true if it completed the last receive that was posted in its context. Only an endpoint with
- * `several_rails` can have peers whose packets must be acknowledged.
+ * Every packet comes in here. Nothing in it is trusted, and its bytes are not needed afterwards.
+ * Returns true if it completed the last receive that was posted in its context. `several_rails` is
+ * a constant; if false, no peer is multirail.
  */
-EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
-                                uint32_t immediate, bool several_rails)
+EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, unsigned rail, const uint8_t *bytes,
+                                uint32_t size, uint32_t immediate, bool several_rails)
 {
     endpoint->counters.receive_completions++;
     if (EFAC_UNLIKELY(immediate & EFAC_IMMEDIATE_HEADERLESS || immediate == EFAC_IMMEDIATE_LONG ||
                       size < sizeof(efac_header))) {
         efac_packet packet = efac_packet_of(bytes, size, immediate);
-        efac_arrive_without_handle(endpoint, &packet);
+        efac_arrive_without_handle(endpoint, rail, &packet);
         return false;
     }
     endpoint->counters.peer_lookups++;
@@ -38,14 +40,15 @@ EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, const uint8_t *bytes, u
             return efac_list_empty(&queue->posted);
         }
     }
-    efac_arrive_from(endpoint, peer, bytes, size);
+    efac_arrive_from(endpoint, rail, peer, bytes, size);
     return false;
 }
 
+/* For a packet in shared memory. */
 EFAC_INLINE bool efac_arrive(efac_endpoint *endpoint, const uint8_t *bytes, uint32_t size,
                              uint32_t immediate)
 {
-    return efac_arrive_on(endpoint, bytes, size, immediate, false);
+    return efac_arrive_on(endpoint, 0, bytes, size, immediate, false);
 }
 
 #endif

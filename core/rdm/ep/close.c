@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Closing: first let unfinished sends finish, then drain, then destroy. */
+/*
+ * Closing. Each of the first two stages ends when it is done, or at the close timeout after the
+ * peers' last sign of life.
+ *
+ *   finish ----------------> drain ---------------------> count the losses ---> destroy
+ *   runs the protocol until  drops arrivals, and empties
+ *   all sends are complete   the send queues
+ */
 #include "core/rdm/base/fault.h"
-#include "core/rdm/base/queue.h"
 #include "core/rdm/ep/ep.h"
-#include "core/rdm/link/completion.h"
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/srd/receive.h"
 #include "core/util/clock.h"
 
@@ -16,12 +20,12 @@ typedef struct closing {
     bool resource_management;
     bool sign_of_life;
     uint64_t deadline_us;
-    size_t flushes; /* of journals, still to complete */
+    size_t flushes; /* of retransmit queues, still to complete */
 } closing;
 
 /*
- * A peer waits for an acknowledgement. Headerless and sequenced packets either belong to sends
- * that were reported complete, or would leave a gap in front of such packets.
+ * A peer waits for a SYNC_ACK. A headerless or sequenced packet either belongs to a send that was
+ * reported complete, or would leave a gap in front of one that does.
  */
 bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigned status)
 {
@@ -32,7 +36,7 @@ bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigne
 
 /*
  * A peer that refuses a packet is alive and will want it. Nobody waits for a HANDSHAKE or a
- * THROTTLE itself, but whatever was numbered after one is not acted on without it.
+ * THROTTLE itself, but any packet numbered after one waits for it.
  */
 static bool is_worth_waiting_for(const efac_peer *peer, const efac_packet *packet)
 {
@@ -41,7 +45,7 @@ static bool is_worth_waiting_for(const efac_peer *peer, const efac_packet *packe
         return true;
     }
     efac_header header;
-    memcpy(&header, packet->bytes + efac_packet_header_offset(packet), sizeof header);
+    efac_packet_split(packet, &header);
     return header.sequence + 1 != peer->send_sequence;
 }
 
@@ -57,31 +61,24 @@ static bool keep_waiting(closing *state)
     return now < state->deadline_us;
 }
 
-static void ring_doorbell(efac_endpoint *endpoint)
-{
-    if (endpoint->rail) {
-        efac_srd_ring_doorbell(endpoint->rail);
-    }
-}
-
 static void run_protocol_while(closing *state, bool (*unfinished)(const closing *))
 {
     efac_endpoint *endpoint = state->endpoint;
     state->sign_of_life = true;
     while (unfinished(state) && keep_waiting(state)) {
         state->sign_of_life = efac_progress_locked(endpoint) > 0;
-        ring_doorbell(endpoint);
+        efac_ring_doorbell(endpoint);
         efac_take_completed(endpoint);
     }
 }
 
-/* A request that the user freed is still a send, and it needs the whole protocol. */
+/* A request that the user has freed is still a send, and needs the whole protocol. */
 static bool has_unfinished_sends(const closing *state)
 {
     return state->endpoint->unfinished_sends > 0;
 }
 
-/* What was lost has been counted by the purge. */
+/* The status is ignored, since the purge has counted what was lost. */
 static void count_flush(void *context, int status)
 {
     (void)status;
@@ -94,7 +91,7 @@ static bool awaits_or_owes_acknowledgement(const closing *state)
     EFAC_LIST_FOREACH (link, &state->endpoint->working) {
         const efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
         if (efac_is_multirail(peer) && !efac_peer_failed(peer) &&
-            (efac_control_is_due(peer->paths) || peer->in_flight > 0)) {
+            (efac_control_is_due(peer->multirail) || peer->in_flight > 0)) {
             return true;
         }
     }
@@ -108,51 +105,45 @@ static void finish_sends(closing *state)
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
         if (efac_is_multirail(peer)) {
             state->flushes++;
-            efac_rtx_flush(&peer->paths->rtx, count_flush, state);
+            efac_rtx_flush(&peer->multirail->rtx, count_flush, state);
         }
     }
     run_protocol_while(state, awaits_or_owes_acknowledgement);
 }
 
-static void release_sent(closing *state, efac_srd_tx *tx, unsigned status)
+static void release_sent(closing *state, unsigned rail, efac_srd_tx *tx, unsigned status)
 {
     efac_endpoint *endpoint = state->endpoint;
     efac_peer *peer = tx->owner;
     efac_packet packet = efac_packet_in(tx);
-    state->sign_of_life |=
-        status == EFAC_SRD_OK || (status == EFAC_SRD_RNR && is_worth_waiting_for(peer, &packet));
-    if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
-        efac_end_back_off(peer);
-    }
-    if (status == EFAC_SRD_OK || tx->rdma_context) {
-        /* Nothing is owed. */
-    } else if (efac_close_reposts(efac_packet_type_of(&packet), state->resource_management,
-                                  status)) {
-        efac_requeue_refused(endpoint, tx);
-        endpoint->counters.close_reposts++;
+    if (tx->rdma_context || efac_is_multirail(peer)) {
+        state->sign_of_life |= status == EFAC_SRD_OK && !efac_is_multirail(peer);
+    } else if (status != EFAC_SRD_RNR) {
+        state->sign_of_life |= status == EFAC_SRD_OK;
+        efac_handle_unusual_completion(endpoint, rail, tx, status);
     } else {
-        if (status != EFAC_SRD_RNR) {
-            efac_fail_peer_with_status(endpoint, peer, endpoint->rail, status);
+        state->sign_of_life |= is_worth_waiting_for(peer, &packet);
+        if (efac_close_reposts(efac_packet_type_of(&packet), state->resource_management, status)) {
+            efac_handle_unusual_completion(endpoint, rail, tx, status);
+            endpoint->counters.close_reposts++;
+        } else {
+            efac_lose_packet(endpoint, peer, &packet, false);
         }
-        efac_packet_lost(endpoint, peer, &packet);
     }
-    efac_release_tx(endpoint, tx);
+    efac_path_release(endpoint, rail, efac_path_of(peer, rail), tx);
 }
 
-/* Arrivals are thrown away, but their buffers go back: the sender may be closing too. */
+/* Arrivals are thrown away, but their buffers are posted again: the sender may be closing too. */
 static void release_completed(closing *state, efac_srd_rail *rail)
 {
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
-    for (unsigned i = 0; i < count; i++) {
-        efac_srd_tx *tx = completions[i].event == EFAC_SRD_SENT ? completions[i].context : NULL;
-        if (tx && efac_is_multirail(tx->owner)) {
-            efac_path_release(state->endpoint, tx->owner, (unsigned)(rail - state->endpoint->rail),
-                              tx);
-        } else if (tx) {
-            release_sent(state, tx, completions[i].status);
-        } else if (completions[i].status == EFAC_SRD_OK) {
-            efac_srd_release_receive(rail, completions[i].context);
+    for (const efac_srd_completion *each = completions; each < completions + count; each++) {
+        if (each->event == EFAC_SRD_SENT) {
+            release_sent(state, (unsigned)(rail - state->endpoint->rail), each->context,
+                         each->status);
+        } else if (each->status == EFAC_SRD_OK) {
+            efac_srd_release_receive(rail, each->context);
         }
     }
     efac_srd_post_receives(rail);
@@ -161,11 +152,11 @@ static void release_completed(closing *state, efac_srd_rail *rail)
 static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
 {
     EFAC_LIST_FOREACH_SAFE (link, &peer->work->packets) {
-        efac_packet_copy *copy = EFAC_CONTAINER(link, efac_packet_copy, link);
+        efac_packet_copy *copy = efac_op_at(link);
         efac_packet packet = efac_packet_in_copy(copy);
         if (!reachable || !efac_close_reposts(efac_packet_type_of(&packet),
                                               state->resource_management, EFAC_SRD_RNR)) {
-            efac_drop_queued_packet(state->endpoint, peer, copy);
+            efac_lose_queued_packet(state->endpoint, peer, copy);
         }
     }
 }
@@ -173,7 +164,7 @@ static void drop_unless_owed(closing *state, efac_peer *peer, bool reachable)
 static bool has_packet_worth_waiting_for(const efac_peer *peer)
 {
     EFAC_LIST_FOREACH (link, &peer->work->packets) {
-        efac_packet packet = efac_packet_in_copy(EFAC_CONTAINER(link, efac_packet_copy, link));
+        efac_packet packet = efac_packet_in_copy(efac_op_at(link));
         if (is_worth_waiting_for(peer, &packet)) {
             return true;
         }
@@ -187,7 +178,8 @@ static void post_owed_packets(closing *state)
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
         bool attached = peer->link != EFAC_LINK_SRD && peer->shm.writer;
         bool ended = attached && !efac_shm_owner_reads(peer->shm.writer->segment);
-        drop_unless_owed(state, peer, !efac_peer_failed(peer) && !ended);
+        drop_unless_owed(state, peer,
+                         !efac_peer_failed(peer) && !ended && !efac_is_multirail(peer));
         efac_flush_packets(state->endpoint, peer);
         if (efac_list_empty(&peer->work->packets)) {
             efac_list_detach(link);
@@ -195,7 +187,7 @@ static void post_owed_packets(closing *state)
             state->sign_of_life |= has_packet_worth_waiting_for(peer);
         }
     }
-    ring_doorbell(state->endpoint);
+    efac_ring_doorbell(state->endpoint);
 }
 
 static bool is_drained(const efac_endpoint *endpoint)
@@ -211,7 +203,7 @@ static bool is_drained(const efac_endpoint *endpoint)
 static void drain(closing *state)
 {
     efac_endpoint *endpoint = state->endpoint;
-    efac_shm_segment_stop_reading(endpoint->inbox.segment);
+    efac_shm_segment_stop_reading(endpoint->inbox);
     state->sign_of_life = true;
     while (!is_drained(endpoint) && keep_waiting(state)) {
         EFAC_FOREACH_RAIL (rail, endpoint) {
@@ -220,28 +212,6 @@ static void drain(closing *state)
             }
         }
         post_owed_packets(state);
-    }
-}
-
-/* After a timeout: what the device still holds has not been seen to arrive. */
-static void count_undrained(closing *state)
-{
-    efac_endpoint *endpoint = state->endpoint;
-    EFAC_LIST_FOREACH (link, &endpoint->waiting) {
-        drop_unless_owed(state, EFAC_CONTAINER(link, efac_peer_work, waiting)->peer, false);
-    }
-    EFAC_LIST_FOREACH (link, &endpoint->working) {
-        efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
-        if (efac_is_multirail(peer)) {
-            efac_multirail_count_unacknowledged(endpoint, peer);
-        }
-    }
-    for (efac_srd_tx *tx = NULL;
-         endpoint->rail && (tx = efac_srd_next_in_flight(endpoint->rail, tx));) {
-        if (!tx->rdma_context && !efac_is_multirail(tx->owner)) {
-            efac_packet packet = efac_packet_in(tx);
-            efac_packet_lost(endpoint, tx->owner, &packet);
-        }
     }
 }
 
@@ -259,16 +229,15 @@ static void count_if_ours(void *context, const efac_shm_record *record, uint32_t
                     ? size >= sizeof *own && memcmp(packet.bytes, own, sizeof *own) == 0
                     : packet.immediate == search->peer->remote_handle;
     if (ours) {
-        efac_packet_lost(search->endpoint, search->peer, &packet);
+        efac_lose_packet(search->endpoint, search->peer, &packet, false);
     }
 }
 
 /* Writing to the inbox of a rank that has ended succeeds, so only its contents show the loss. */
 static void count_unread(efac_endpoint *endpoint)
 {
-    const efac_peer_map *peers = &endpoint->av.peers;
-    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
-        efac_peer *peer = efac_peer_of(entry);
+    EFAC_FOREACH_PEER(peer, endpoint)
+    {
         if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
             !efac_shm_owner_reads(peer->shm.writer->segment)) {
             efac_shm_visit_unread(peer->shm.writer, count_if_ours,
@@ -277,20 +246,37 @@ static void count_unread(efac_endpoint *endpoint)
     }
 }
 
-size_t efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_counters *counters)
+/* Stops the device, and counts all that has not been seen to arrive. */
+static void count_losses(efac_endpoint *endpoint)
+{
+    count_unread(endpoint);
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        efac_srd_rail_stop(rail);
+        for (efac_srd_tx *tx = NULL; (tx = efac_srd_next_in_flight(rail, tx));) {
+            efac_packet packet = efac_packet_in(tx);
+            if (!tx->rdma_context && !efac_is_multirail(tx->owner)) {
+                efac_lose_packet(endpoint, tx->owner, &packet, true);
+            }
+        }
+    }
+    EFAC_LIST_FOREACH (link, &endpoint->working) {
+        efac_peer_cancel_sends(endpoint, EFAC_CONTAINER(link, efac_peer_work, all)->peer);
+    }
+    /* What is still unfinished is one-sided. */
+    endpoint->losses.count =
+        efac_max(endpoint->losses.count + endpoint->unfinished_sends, endpoint->lost_data);
+}
+
+void efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_close_report *report)
 {
     closing state = {.endpoint = endpoint, .resource_management = mode == EFAC_CLOSE_DELIVER};
     if (state.resource_management) {
         finish_sends(&state);
     }
     drain(&state);
-    count_undrained(&state);
-    count_unread(endpoint);
-    size_t unreceived =
-        efac_max(endpoint->lost_sends + endpoint->unfinished_sends, endpoint->lost_data);
-    if (counters) {
-        *counters = endpoint->counters;
+    count_losses(endpoint);
+    if (report) {
+        *report = (efac_close_report){endpoint->counters, endpoint->losses};
     }
     efac_endpoint_destroy(endpoint);
-    return unreceived;
 }

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Handing each type of packet to the folder that acts on it. */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
-#include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/rdm/rma/rma.h"
 #include "core/rdm/tag/budget.h"
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
 
-static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                   efac_body body)
+/* Returns false for a malformed packet. */
+static bool handle_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                          efac_body body)
 {
     switch (efac_header_type(header)) {
     case EFAC_PACKET_EAGER:
@@ -53,15 +53,14 @@ static bool handle(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
         efac_handle_reset_reply(endpoint, peer, header->yes);
         return true;
     default:
-        return efac_is_link_control(efac_header_type(header)) &&
-               efac_handle_link_control(endpoint, peer, header, body);
+        return false;
     }
 }
 
 void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                    efac_body body)
 {
-    if (!handle(endpoint, peer, header, body)) {
+    if (!handle_packet(endpoint, peer, header, body)) {
         efac_drop_malformed(endpoint);
     }
 }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making and unmaking an endpoint. */
+/* Opening, describing and destroying an endpoint. */
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 #include "core/rdm/tag/rx_op.h"
-#include "core/rdm/tag/tx_op.h"
 #include "core/util/clock.h"
 
 #include <sys/random.h>
@@ -54,30 +53,28 @@ static void init_state(efac_endpoint *endpoint, const efac_config *config)
     pthread_mutex_init(&endpoint->lock, NULL);
     efac_list_init(&endpoint->waiting);
     efac_list_init(&endpoint->working);
-    efac_matcher_init(&endpoint->matcher);
+
     efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
                  &endpoint->counters);
-    efac_unexpected_init(endpoint);
-    efac_pool_init(&endpoint->rx_ops, sizeof(efac_rx_op));
-    efac_pool_init(&endpoint->tx_ops, sizeof(efac_tx_op));
-    efac_pool_init(&endpoint->rma_op, sizeof(efac_rma_op));
-    efac_pool_init(&endpoint->discards, sizeof(efac_discard));
+    efac_tag_init(endpoint);
+    efac_rma_init(endpoint);
+    efac_pool_init(&endpoint->ep.discards, sizeof(efac_discard));
 }
 
 static int open_inbox(efac_endpoint *endpoint, efac_error *error)
 {
     const efac_config *config = &endpoint->config;
-    efac_inbox *inbox = &endpoint->inbox;
+    efac_ep_state *ep = &endpoint->ep;
     int status = efac_shm_segment_create(endpoint->address.incarnation, config->local_ranks,
-                                         config->unexpected_budget, config->shm, &inbox->segment,
+                                         config->unexpected_budget, config->shm, &endpoint->inbox,
                                          &endpoint->address.shm_segment, error);
     if (status) {
         return status;
     }
-    efac_shm_reader_init_queue(&inbox->queue, inbox->segment);
-    inbox->ring_count = inbox->segment->ring_count;
-    for (unsigned ring = 0; ring < inbox->ring_count; ring++) {
-        efac_shm_reader_init_ring(&inbox->rings[ring], inbox->segment, ring);
+    efac_shm_reader_init_queue(&ep->queue, endpoint->inbox);
+    ep->ring_count = endpoint->inbox->ring_count;
+    for (unsigned ring = 0; ring < ep->ring_count; ring++) {
+        efac_shm_reader_init_ring(&ep->rings[ring], endpoint->inbox, ring);
     }
     if (config->shm && config->cma && config->local_ranks > 1) {
         efac_cma_allow_peers();
@@ -100,48 +97,38 @@ int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *err
     return 0;
 }
 
-static void release_peers(efac_endpoint *endpoint)
-{
-    const efac_peer_map *peers = &endpoint->av.peers;
-    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
-        efac_peer *peer = efac_peer_of(entry);
-        efac_peer_abandon(endpoint, peer);
-        efac_peer_release(endpoint, peer);
-    }
-}
-
 void efac_endpoint_destroy(efac_endpoint *endpoint)
 {
-    EFAC_FOREACH_RAIL (rail, endpoint) {
-        efac_srd_rail_stop(rail);
+    EFAC_FOREACH_PEER(peer, endpoint)
+    {
+        if (peer->work) {
+            efac_peer_abandon(endpoint, peer);
+        }
+        efac_peer_release(endpoint, peer);
     }
-    efac_unexpected_clear(endpoint);
-    release_peers(endpoint);
+    assert(endpoint->ops.count == 0);
+    efac_tag_clear(endpoint);
+    efac_rma_clear(endpoint);
     efac_av_close(&endpoint->av);
     efac_rails_close(endpoint);
-    if (endpoint->inbox.segment) {
-        efac_shm_segment_destroy(endpoint->inbox.segment, endpoint->address.shm_segment);
+    if (endpoint->inbox) {
+        efac_shm_segment_destroy(endpoint->inbox, endpoint->address.shm_segment);
     }
-    efac_pool_clear(&endpoint->rx_ops);
-    efac_pool_clear(&endpoint->tx_ops);
-    efac_pool_clear(&endpoint->rma_op);
-    efac_pool_clear(&endpoint->discards);
-    free(endpoint->regions.slots);
+    efac_pool_clear(&endpoint->path.rdmas);
+    efac_pool_clear(&endpoint->ep.discards);
+    efac_id_table_clear(&endpoint->ops);
+    efac_blocks_clear(&endpoint->blocks);
     efac_events_clear(&endpoint->events);
-    free(endpoint->budget.throttled);
-    free(endpoint->watchdog.awaited);
-    free(endpoint->departures.incarnations);
+    free(endpoint->link.departures.incarnations);
     pthread_mutex_destroy(&endpoint->lock);
     free(endpoint);
 }
 
 void efac_query(const efac_endpoint *endpoint, efac_info *info)
 {
-    *info = (efac_info){.why_no_device = endpoint->why_no_device.text,
-                        .why_these_devices = endpoint->why_these_devices.text,
-                        .shm_bytes = efac_shm_segment_size(endpoint->inbox.segment),
-                        .implicit = endpoint->av.implicit_count,
-                        .cq_data_size = EFAC_SRD_CQ_DATA_SIZE,
+    *info = (efac_info){.why_no_device = endpoint->link.why_no_device.text,
+                        .why_these_devices = endpoint->link.why_these_devices.text,
+
                         .packet_payload = EFAC_SHM_PACKET_MAX - sizeof(efac_header)};
     const efac_address *address = &endpoint->address;
     info->rdma_read = address->capabilities & EFAC_SRD_READ;
@@ -152,8 +139,7 @@ void efac_query(const efac_endpoint *endpoint, efac_info *info)
         info->direct_queues = rail->direct;
         info->wide_wqes = rail->inline_size > EFAC_WQE_INLINE;
         info->registers_buffers = !rail->device.hides_pages_from_fork;
-        info->inline_payload =
-            efac_max(rail->inline_size, sizeof(efac_header)) - sizeof(efac_header);
+
         info->packet_payload = address->mtu - sizeof(efac_header);
         info->registered_bytes +=
             (size_t)(rail->send_buffers.count + rail->receive_buffers.count) * rail->device.mtu;

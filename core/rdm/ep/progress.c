@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* The event loop: poll the links, do the periodic work when it is due, flush the waiting peers. */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/arrival.h"
 #include "core/rdm/ep/ep.h"
-#include "core/rdm/link/completion.h"
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/rdm/rma/rma.h"
 #include "core/rdm/tag/budget.h"
 #include "core/srd/receive.h"
@@ -20,8 +19,8 @@ EFAC_COLD _Noreturn static void report_damage(void)
 }
 
 /*
- * Stops after a packet that completed a receive and left that context nothing posted: whatever
- * follows could only become unexpected, and looking at it would cost the waiter a cache miss.
+ * Stops after a packet that completed its context's last posted receive. What follows could only
+ * become unexpected, and reading it would cost the waiting caller a cache miss.
  */
 EFAC_INLINE int poll_reader(efac_endpoint *endpoint, efac_shm_reader *reader, bool is_ring)
 {
@@ -49,26 +48,26 @@ EFAC_NOINLINE static int poll_ring(efac_endpoint *endpoint, efac_shm_reader *rea
 
 EFAC_NOINLINE static int poll_queue(efac_endpoint *endpoint)
 {
-    return poll_reader(endpoint, &endpoint->inbox.queue, false);
+    return poll_reader(endpoint, &endpoint->ep.queue, false);
 }
 
 EFAC_INLINE int poll_inbox(efac_endpoint *endpoint)
 {
-    efac_inbox *inbox = &endpoint->inbox;
+    efac_ep_state *ep = &endpoint->ep;
     efac_shm_record *record;
-    int count = efac_shm_peek(&inbox->queue, &record) ? poll_queue(endpoint) : 0;
+    int count = efac_shm_peek(&ep->queue, &record) ? poll_queue(endpoint) : 0;
     size_t rings =
-        efac_min(atomic_load_explicit(&inbox->segment->rings_claimed, memory_order_relaxed),
-                 inbox->ring_count);
+        efac_min(atomic_load_explicit(&endpoint->inbox->rings_claimed, memory_order_relaxed),
+                 ep->ring_count);
     for (size_t ring = 0; ring < rings; ring++) {
-        if (efac_shm_peek(&inbox->rings[ring], &record)) {
-            count += poll_ring(endpoint, &inbox->rings[ring]);
+        if (efac_shm_peek(&ep->rings[ring], &record)) {
+            count += poll_ring(endpoint, &ep->rings[ring]);
         }
     }
     return count;
 }
 
-EFAC_INLINE void handle_receive(efac_endpoint *endpoint, efac_srd_rail *rail,
+EFAC_INLINE void handle_receive(efac_endpoint *endpoint, efac_srd_rail *rail, unsigned index,
                                 const efac_srd_completion *completion, bool several_rails)
 {
     efac_packet packet = efac_packet_received(completion);
@@ -79,60 +78,55 @@ EFAC_INLINE void handle_receive(efac_endpoint *endpoint, efac_srd_rail *rail,
         return;
     }
     if (EFAC_LIKELY(packet.bytes)) {
-        efac_arrive_on(endpoint, packet.bytes, packet.size, packet.immediate, several_rails);
+        efac_arrive_on(endpoint, index, packet.bytes, packet.size, packet.immediate, several_rails);
     } else {
         efac_writedata_arrived(endpoint, completion);
     }
     efac_srd_release_receive(rail, completion->context);
 }
 
-EFAC_INLINE int poll_rail(efac_endpoint *endpoint, efac_srd_rail *rail, bool several_rails)
+EFAC_INLINE int poll_rail(efac_endpoint *endpoint, unsigned index, bool several_rails)
 {
+    efac_srd_rail *rail = &endpoint->rail[index];
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
     if (count == 0) {
         return 0;
     }
     for (const efac_srd_completion *each = completions; each < completions + count; each++) {
-        if (each->event != EFAC_SRD_SENT) {
-            handle_receive(endpoint, rail, each, several_rails);
-        } else if (several_rails) {
-            efac_handle_any_completion(endpoint, endpoint->arrival_rail, each->context,
-                                       each->status);
+        if (each->event == EFAC_SRD_SENT) {
+            efac_handle_completion(endpoint, index, each->context, each->status, several_rails);
         } else {
-            efac_handle_completion(endpoint, each->context, each->status);
+            handle_receive(endpoint, rail, index, each, several_rails);
         }
     }
     efac_srd_refill(rail, count < EFAC_POLL_BATCH);
     return (int)count;
 }
 
-static int poll_only_rail(efac_endpoint *endpoint)
+EFAC_NOINLINE static int poll_only_rail(efac_endpoint *endpoint)
 {
-    return poll_rail(endpoint, endpoint->rail, false);
+    return poll_rail(endpoint, 0, false);
 }
 
 static int poll_each_rail(efac_endpoint *endpoint)
 {
     int count = 0;
-    for (uint8_t index = 0; index < endpoint->rail_count; index++) {
-        endpoint->arrival_rail = index;
-        count +=
-            endpoint->rail[index].retired ? 0 : poll_rail(endpoint, &endpoint->rail[index], true);
+    for (unsigned index = 0; index < endpoint->rail_count; index++) {
+        count += endpoint->rail[index].retired ? 0 : poll_rail(endpoint, index, true);
     }
     return count;
-}
-
-void efac_start_polling_device(efac_endpoint *endpoint)
-{
-    bool simple = endpoint->rail_count == 1 && !endpoint->rail->retired;
-    endpoint->poll_device = simple ? poll_only_rail : poll_each_rail;
 }
 
 EFAC_INLINE int poll_links(efac_endpoint *endpoint)
 {
     int count = poll_inbox(endpoint);
-    return endpoint->poll_device ? count + endpoint->poll_device(endpoint) : count;
+    efac_polling polling = endpoint->link.polling;
+    if (polling == EFAC_POLL_NO_RAIL) {
+        return count;
+    }
+    return count +
+           (polling == EFAC_POLL_ONE_RAIL ? poll_only_rail(endpoint) : poll_each_rail(endpoint));
 }
 
 int efac_poll_links(efac_endpoint *endpoint)
@@ -140,7 +134,7 @@ int efac_poll_links(efac_endpoint *endpoint)
     return poll_links(endpoint);
 }
 
-/* Frees the work of peers that have gone quiet, and looks whether the others are still there. */
+/* Frees the work of peers that have gone quiet, and checks that the others are still there. */
 static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
 {
     efac_list *working = &endpoint->working;
@@ -151,7 +145,7 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
         done = working->next == last;
         efac_list_move_to_end(working, working->next);
         if (efac_peer_is_quiet(peer) && !efac_peer_holds_cause(peer)) {
-            efac_peer_end_work(peer);
+            efac_peer_end_work(endpoint, peer);
             continue;
         }
         if (efac_is_multirail(peer)) {
@@ -163,15 +157,15 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
     }
 }
 
-/* What need not be done on every call, and must not be done in the middle of a packet. */
+/* The work that need not be done in every call, and must not be done in the middle of a packet. */
 EFAC_NOINLINE static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
 {
     endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
-    if (!endpoint->poll_device) {
+    if (endpoint->link.polling == EFAC_POLL_NO_RAIL) {
         poll_each_rail(endpoint);
     }
     efac_rails_review(endpoint);
-    if (endpoint->rail && ++endpoint->watchdog.periods % PERIODS_PER_CLOCK_READING == 0) {
+    if (endpoint->rail && ++endpoint->ep.periods % PERIODS_PER_CLOCK_READING == 0) {
         efac_watchdog_sweep(endpoint);
     }
     efac_budget_review(endpoint);
@@ -204,9 +198,7 @@ bool efac_progress_quietly(efac_endpoint *endpoint)
     }
     uint64_t received = endpoint->counters.receive_completions;
     progress(endpoint);
-    if (endpoint->rail) {
-        efac_srd_ring_doorbell(endpoint->rail);
-    }
+    efac_ring_doorbell(endpoint);
     bool busy = endpoint->counters.receive_completions != received;
     efac_unlock(endpoint);
     return busy;
@@ -214,7 +206,7 @@ bool efac_progress_quietly(efac_endpoint *endpoint)
 
 int efac_progress(efac_endpoint *endpoint)
 {
-    /* Whoever holds the lock is either making progress or about to leave. */
+    /* A thread that holds the lock is either making progress or about to release it. */
     if (!efac_try_lock(endpoint)) {
         return 0;
     }

@@ -1,22 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A peer that is only waited for gives the device no chance to find it gone, so it is probed. */
+/*
+ * The device finds a peer gone only when it sends to it, so peers that are waited for get
+ * keepalives.
+ */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/rdm/tag/match.h"
 #include "core/util/clock.h"
 
 /* efac_request.awaits_match starts at 1, and each sweep adds one, up to this. */
 #define WAITED_LONG 3
 
-typedef struct search {
+typedef struct receive_search {
     efac_endpoint *endpoint;
     const efac_peer *peer;
     efac_request **found;
     size_t count;
     size_t capacity;
-} search;
+} receive_search;
 
 static uint64_t source_of(const efac_endpoint *endpoint, const efac_request *receive)
 {
@@ -29,39 +31,28 @@ static bool has_waited_long(const efac_request *receive)
     return receive->awaits_match == WAITED_LONG && receive->envelope.rank != EFAC_ANY_RANK;
 }
 
-static void age(void *context, efac_request *receive)
+static void age_receive(void *context, efac_request *receive)
 {
     efac_endpoint *endpoint = context;
-    efac_watchdog *watchdog = &endpoint->watchdog;
     receive->awaits_match += receive->awaits_match < WAITED_LONG;
-    if (!has_waited_long(receive)) {
-        return;
+    uint64_t name = has_waited_long(receive) ? source_of(endpoint, receive) : EFAC_NO_NAME;
+    if (name != EFAC_NO_NAME) {
+        efac_events_push_wait(endpoint, name);
     }
-    uint64_t name = source_of(endpoint, receive);
-    if (name == EFAC_NO_NAME ||
-        (watchdog->count > 0 && watchdog->awaited[watchdog->count - 1] == name)) {
-        return;
-    }
-    if (watchdog->count == watchdog->capacity) {
-        watchdog->awaited =
-            efac_grow(watchdog->awaited, sizeof name, &watchdog->capacity, watchdog->count + 1);
-    }
-    watchdog->awaited[watchdog->count++] = name;
-    endpoint->unannounced |= EFAC_ANNOUNCE_WAITS;
 }
 
 void efac_watchdog_sweep(efac_endpoint *endpoint)
 {
-    efac_watchdog *watchdog = &endpoint->watchdog;
+
     uint64_t now = efac_now_us();
-    if (now < watchdog->sweep_at_us) {
+    if (now < endpoint->ep.sweep_at_us) {
         return;
     }
-    bool first = watchdog->sweep_at_us == 0;
-    watchdog->sweep_at_us = now + UINT64_C(1000) * endpoint->config.keepalive_interval_ms;
+    bool first = endpoint->ep.sweep_at_us == 0;
+    endpoint->ep.sweep_at_us = now + UINT64_C(1000) * endpoint->config.keepalive_interval_ms;
     if (endpoint->config.callbacks.name_of_source) {
-        watchdog->count = 0;
-        efac_matcher_visit_posted(&endpoint->matcher, age, endpoint);
+        endpoint->events.awaited.count = 0;
+        efac_matcher_visit_posted(&endpoint->tag.matcher, age_receive, endpoint);
     }
     EFAC_LIST_FOREACH (link, &endpoint->working) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
@@ -71,27 +62,26 @@ void efac_watchdog_sweep(efac_endpoint *endpoint)
     }
 }
 
-static void collect(void *context, efac_request *receive)
+static void collect_receive(void *context, efac_request *receive)
 {
-    search *state = context;
+    receive_search *state = context;
     if (!has_waited_long(receive) || source_of(state->endpoint, receive) != state->peer->name) {
         return;
     }
-    if (state->count == state->capacity) {
-        state->found = efac_grow(state->found, sizeof(void *), &state->capacity, state->count + 1);
-    }
+    state->found = efac_grow(state->found, sizeof(void *), &state->capacity, state->count + 1);
     state->found[state->count++] = receive;
 }
 
 void efac_watchdog_fail_receives(efac_endpoint *endpoint, efac_peer *peer)
 {
-    search state = {.endpoint = endpoint, .peer = peer};
+    receive_search state = {.endpoint = endpoint, .peer = peer};
     if (endpoint->config.callbacks.name_of_source) {
-        efac_matcher_visit_posted(&endpoint->matcher, collect, &state);
+        efac_matcher_visit_posted(&endpoint->tag.matcher, collect_receive, &state);
     }
     for (size_t i = 0; i < state.count; i++) {
         efac_request *receive = state.found[i];
-        efac_match_remove_posted(efac_match_queue_of(&endpoint->matcher, receive->envelope.context,
+        efac_match_remove_posted(efac_match_queue_of(&endpoint->tag.matcher,
+                                                     receive->envelope.context,
                                                      receive->envelope.tag),
                                  receive);
         receive->received = 0;
@@ -104,7 +94,7 @@ void efac_watchdog_fail_receives(efac_endpoint *endpoint, efac_peer *peer)
 int efac_check_on(efac_endpoint *endpoint, fi_addr_t address)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
+    efac_peer *peer = efac_peer_at(endpoint, address);
     int status = peer ? 0 : -FI_EINVAL;
     if (peer && efac_peer_failed(peer) && !efac_peer_is_awaited(peer)) {
         efac_watchdog_fail_receives(endpoint, peer);

@@ -7,7 +7,8 @@ const efac_address *efac_own_address(const efac_endpoint *endpoint)
     return &endpoint->address;
 }
 
-static int parse(const void *bytes, size_t size, efac_whole_address *whole, efac_error *error)
+static int parse_address(const void *bytes, size_t size, efac_whole_address *whole,
+                         efac_error *error)
 {
     const efac_address *address = &whole->first;
     *whole = (efac_whole_address){0};
@@ -26,7 +27,7 @@ int efac_av_insert(efac_endpoint *endpoint, const void *address, size_t size, fi
                    efac_error *error)
 {
     efac_whole_address parsed;
-    int status = parse(address, size, &parsed, error);
+    int status = parse_address(address, size, &parsed, error);
     if (status) {
         return status;
     }

@@ -1,8 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The handshake and the reset. Data never waits for the handshake. MPI cannot drop a packet, so a
+ * connection ends only when both ends agree that nothing is on its way.
+ *
+ *            we send a                the peer's connection
+ *            connection header        header comes               we send RESET
+ *   none --------------------> sent ----------------------> open <===========> resetting
+ *    ^ '------------------------------------------------------^ |   refused      |
+ *    |      the peer's comes first: we answer with HANDSHAKE    |                |
+ *    '-------------------------- we agree to its RESET ---------'---- agreed ----'
+ */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/link/link.h"
 
-/* Any packet of ours that carries an introduction answers as well as a HANDSHAKE does. */
+/* A HANDSHAKE is needed only if no packet of ours has carried our handle yet. */
 static void accept_handle(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
 {
     if (!peer->handle_sent) {
@@ -12,7 +23,8 @@ static void accept_handle(efac_endpoint *endpoint, efac_peer *peer, uint32_t han
     peer->obstacles &= ~EFAC_OBSTACLE_NO_HANDLE;
 }
 
-bool efac_join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
+/* Returns false if the handle is from a connection that has ended. */
+static bool join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle)
 {
     if (handle == peer->remote_handle) {
         return true;
@@ -31,8 +43,11 @@ bool efac_join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t han
     return true;
 }
 
-efac_peer *efac_sender_of_unsequenced(efac_endpoint *endpoint, const efac_conn_header *conn_header,
-                                      efac_packet_type type)
+/*
+ * A reset does not wait for unsequenced packets, so one may be stale. It never starts a connection.
+ */
+static efac_peer *sender_of_unsequenced(efac_endpoint *endpoint,
+                                        const efac_conn_header *conn_header, efac_packet_type type)
 {
     efac_peer *peer =
         efac_peer_of(efac_peer_map_find(&endpoint->av.peers, conn_header->address.incarnation));
@@ -41,12 +56,30 @@ efac_peer *efac_sender_of_unsequenced(efac_endpoint *endpoint, const efac_conn_h
     return current ? peer : NULL;
 }
 
-bool efac_can_reset(const efac_peer *peer)
+bool efac_accept_conn_header(efac_endpoint *endpoint, const efac_packet *packet, efac_peer **sender)
 {
-    return !efac_is_multirail(peer) && efac_peer_is_idle(peer) &&
-           peer->remote_handle != EFAC_NO_HANDLE && !peer->told_to_throttle &&
-           efac_peer_map_can_renew(peer->entry.handle) &&
-           efac_peer_map_can_renew(peer->remote_handle);
+    efac_conn_header header;
+    memcpy(&header, packet->bytes, sizeof header);
+    efac_whole_address address = {.first = header.address};
+    if (address.first.version != EFAC_WIRE_VERSION || address.first.more_rails >= EFAC_RAILS_MAX ||
+        header.handle == EFAC_NO_HANDLE || header.handle >= EFAC_HANDLE_LIMIT) {
+        return false;
+    }
+    memcpy(address.more, packet->bytes + sizeof header,
+           address.first.more_rails * sizeof address.more[0]);
+    endpoint->counters.peer_lookups++;
+    endpoint->counters.peer_hash_lookups++;
+    efac_packet_type type = efac_packet_type_of(packet);
+    efac_error unreachable;
+    /* A PATH_DOWN may be all that arrives of a connection whose first packets were lost. */
+    if (!efac_is_sequenced(type) && type != EFAC_PACKET_PATH_DOWN) {
+        *sender = sender_of_unsequenced(endpoint, &header, type);
+    } else if (efac_peer_for_address(endpoint, &address.first, sender, &unreachable)) {
+        return false;
+    } else if (!join_connection(endpoint, *sender, header.handle)) {
+        *sender = NULL;
+    }
+    return true;
 }
 
 void efac_start_reset(efac_endpoint *endpoint, efac_peer *peer)
@@ -76,11 +109,11 @@ static void end_connection(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
-/* Equal counts both ways mean that nothing is on its way. */
+/* If the counts agree both ways, no packet is on its way. */
 void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header)
 {
     bool agreed = header->reset.sent == peer->receive_sequence &&
-                  header->reset.received == peer->send_sequence && efac_can_reset(peer);
+                  header->reset.received == peer->send_sequence && efac_peer_can_reset(peer);
     efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_RESET_REPLY, .yes = agreed},
                       NULL, 0);
     if (agreed) {

@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The ranks of disconnected jobs. One may connect again and go on with its session, so it is kept
- * while it lives, and checked on until it has ended.
+ * The ranks of disconnected jobs. Such a rank may connect again and go on where it stopped, so it
+ * is kept while it lives, and checked on until it has ended.
  */
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/util/clock.h"
 
-/* Most end soon. The interval doubles from here to the probe interval. */
+/* Most such ranks end soon. The interval doubles from here to the keepalive interval. */
 #define FIRST_INTERVAL_US 10000
 
-static efac_peer *find(const efac_endpoint *endpoint, uint64_t incarnation)
+static efac_peer *find_peer(const efac_endpoint *endpoint, uint64_t incarnation)
 {
     return efac_peer_of(efac_peer_map_find(&endpoint->av.peers, incarnation));
 }
 
-/* On the device, the answer to this call's probe is seen by a later call. */
+/* On the device this sends a keepalive, whose result a later call sees. */
 static bool has_ended(efac_endpoint *endpoint, efac_peer *peer)
 {
     if (peer->link != EFAC_LINK_SRD) {
@@ -43,12 +42,12 @@ static bool forget_if_ended(efac_endpoint *endpoint, efac_peer *peer)
 
 void efac_departures_review(efac_endpoint *endpoint)
 {
-    efac_departures *departures = &endpoint->departures;
+    efac_departures *departures = &endpoint->link.departures;
     if (departures->count == 0 || efac_now_us() < departures->review_at_us) {
         return;
     }
     for (size_t i = departures->count; i-- > 0;) {
-        efac_peer *peer = find(endpoint, departures->incarnations[i]);
+        efac_peer *peer = find_peer(endpoint, departures->incarnations[i]);
         if (!peer || forget_if_ended(endpoint, peer)) {
             departures->incarnations[i] = departures->incarnations[--departures->count];
         }
@@ -60,9 +59,9 @@ void efac_departures_review(efac_endpoint *endpoint)
 
 static void remove_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)
 {
-    efac_departures *departures = &endpoint->departures;
+    efac_departures *departures = &endpoint->link.departures;
     for (size_t i = departures->count; i-- > 0;) {
-        const efac_peer *peer = find(endpoint, departures->incarnations[i]);
+        const efac_peer *peer = find_peer(endpoint, departures->incarnations[i]);
         if (peer && first <= peer->name && peer->name <= last) {
             departures->incarnations[i] = departures->incarnations[--departures->count];
         }
@@ -71,17 +70,15 @@ static void remove_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)
 
 static void add_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)
 {
-    efac_departures *departures = &endpoint->departures;
-    const efac_peer_map *peers = &endpoint->av.peers;
-    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
-        if (efac_peer_of(entry)->name < first || efac_peer_of(entry)->name > last) {
+    efac_departures *departures = &endpoint->link.departures;
+    EFAC_FOREACH_PEER(peer, endpoint)
+    {
+        if (peer->name < first || peer->name > last) {
             continue;
         }
-        if (departures->count == departures->capacity) {
-            departures->incarnations = efac_grow(departures->incarnations, sizeof(uint64_t),
-                                                 &departures->capacity, departures->count + 1);
-        }
-        departures->incarnations[departures->count++] = entry->incarnation;
+        departures->incarnations = efac_grow(departures->incarnations, sizeof(uint64_t),
+                                             &departures->capacity, departures->count + 1);
+        departures->incarnations[departures->count++] = peer->entry.node.id;
     }
 }
 
@@ -92,11 +89,9 @@ void efac_av_set_needed(efac_endpoint *endpoint, uint64_t first, uint64_t last, 
     if (!needed) {
         add_named(endpoint, first, last);
     }
-    endpoint->departures.review_at_us = 0;
-    endpoint->departures.interval_us = FIRST_INTERVAL_US;
+    endpoint->link.departures.review_at_us = 0;
+    endpoint->link.departures.interval_us = FIRST_INTERVAL_US;
     efac_departures_review(endpoint);
-    if (endpoint->rail) {
-        efac_srd_ring_doorbell(endpoint->rail);
-    }
+    efac_ring_doorbell(endpoint);
     efac_unlock(endpoint);
 }

@@ -1,87 +1,108 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* What link/ offers the folders above it. */
 #ifndef EFAC_RDM_LINK_LINK_H
 #define EFAC_RDM_LINK_LINK_H
 
-#include "core/rdm/base/frame.h"
+#include "core/rdm/path/multirail.h"
 
-/* Fails only for what the user asked for: a job that stays on its node needs no device. */
+/* ---- rails.c ---- */
+
+/* Fails only for a setting that cannot be met: a job that stays on its node needs no device. */
 int efac_rails_open(efac_endpoint *endpoint, efac_error *error);
 void efac_rails_close(efac_endpoint *endpoint);
+/* From now on every progress call polls the device. */
+void efac_start_polling_device(efac_endpoint *endpoint);
+/* Retires failed rails, which must not happen in the middle of a poll. */
 void efac_rails_review(efac_endpoint *endpoint);
-/* Fails a new peer of the device if no rail to it is left. */
-void efac_rails_check_new_peer(efac_endpoint *endpoint, efac_peer *peer);
 
-/*
- * Checks that the address, which its further rails follow, can be reached, and finds or makes its
- * peer. A new one is a stranger.
- */
+/* ---- peers.c ---- */
+
+/* Finds the peer of an address (its further rails follow it), or makes an implicit one. */
 int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, efac_peer **peer,
                           efac_error *error);
-bool efac_peer_is_idle(const efac_peer *peer);
-
-static inline bool efac_peer_is_quiet(const efac_peer *peer)
-{
-    return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
-}
-/* Frees what a peer holds outside its entry. It has no operation under way. */
+/* Frees what an idle peer holds outside its entry. */
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer);
+/* Idle: nothing is queued, under way or unacknowledged. Quiet: nor in flight or awaited. */
+bool efac_peer_is_idle(const efac_peer *peer);
+bool efac_peer_is_quiet(const efac_peer *peer);
+
+/* ---- send.c ---- */
 
 /*
- * These return false when the link has no room now. They never fail the peer under the caller's
- * feet: they mark it, and its queues are emptied by the next efac_flush_peer. The raw
- * calls and efac_begin_rdma are not for a peer that has paths.
+ * These return false when the link has no room now. If the peer fails meanwhile it is only marked,
+ * and the next flush empties its queues. A raw packet has no headers, and needs a single path.
  */
-bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, bool control,
-                    efac_outgoing *outgoing);
-void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
-                     uint32_t immediate);
 bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_size,
                        efac_outgoing *outgoing);
+bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, efac_outgoing *outgoing);
 /* Gives the header its sequence number, and returns that. */
 uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                             efac_header header);
-/* With `bounce` the slot comes with a registered packet buffer. */
-efac_srd_tx *efac_begin_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
-                             bool bounce);
-/* Attaches a peer of this node if need be. Returns false if it has failed. */
-bool efac_attach(efac_endpoint *endpoint, efac_peer *peer);
-
-/* Sends now, or queues a copy. */
+void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
+                     uint32_t immediate);
+/* These send now, or queue a copy. */
 void efac_send_control(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
                        const void *body, size_t body_size);
 void efac_send_reply(efac_endpoint *endpoint, efac_peer *peer, efac_packet_type type,
                      uint32_t message_id, const void *body, size_t body_size);
 void efac_flush_packets(efac_endpoint *endpoint, efac_peer *peer);
+/* Maps the inbox of a peer on this node, if need be. Returns false if the peer has failed. */
+bool efac_attach(efac_endpoint *endpoint, efac_peer *peer);
 
+/* ---- connection.c ---- */
+
+/* Finds or makes a packet's sender, which is NULL if the packet is stale. False if it is malformed.
+ */
+bool efac_accept_conn_header(efac_endpoint *endpoint, const efac_packet *packet,
+                             efac_peer **sender);
+void efac_start_reset(efac_endpoint *endpoint, efac_peer *peer);
 void efac_handle_reset(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header);
 void efac_handle_reset_reply(efac_endpoint *endpoint, efac_peer *peer, bool agreed);
-/* Over several rails a RESET could be lost, and nothing would send it again. */
-bool efac_can_reset(const efac_peer *peer);
-void efac_start_reset(efac_endpoint *endpoint, efac_peer *peer);
-/* A reset does not wait for these, so one may outlive its session. It never starts one. */
-efac_peer *efac_sender_of_unsequenced(efac_endpoint *endpoint, const efac_conn_header *conn_header,
-                                      efac_packet_type type);
-/* Returns false if the introduction is from a session that has ended. */
-bool efac_join_connection(efac_endpoint *endpoint, efac_peer *peer, uint32_t handle);
 
-/* Frees the strangers whose resets are done, and starts more if there are too many. */
+/* ---- eviction.c and departures.c ---- */
+
+/* Frees the implicit peers whose resets are done, and starts the resets that are wanted. */
 void efac_evict_implicit_peers(efac_endpoint *endpoint);
-/* Returns true if one was freed now; otherwise try again after a pause. */
-bool efac_free_an_address_handle(efac_endpoint *endpoint);
-
-/* For one that has no operation under way. */
+/* Frees an idle implicit peer. */
 void efac_evict_peer(efac_endpoint *endpoint, efac_peer *peer);
-
-/* Frees those that have ended, if it is time to look. */
+/* Frees the peers that are no longer needed and have ended, if it is time to look. */
 void efac_departures_review(efac_endpoint *endpoint);
 
-/* Tries the rails in the set `rails`, and returns the keys of those that took it. */
+/* ---- registration.c ---- */
+
+/* One buffer, registered for peers' RDMA on each rail. */
+typedef struct efac_registration {
+    efac_mr *on_rail[EFAC_RAILS_MAX];
+    bool of_window;
+} efac_registration;
+
+/* Tries a set of rails, and returns the keys of those that took the buffer. Set `of_window` first.
+ */
 efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
                                       unsigned rails, const void *base, size_t size,
                                       unsigned access);
-/* The same for a window, on every rail. */
-efac_device_keys efac_register_window(efac_endpoint *endpoint, efac_registration *registration,
-                                      const void *base, size_t size, unsigned access);
-void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registration);
+/* With `revoke` the keys stop working at once, even for the registrations' other users. */
+void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registration, bool revoke);
+
+/* ---- completion.c ---- */
+
+void efac_handle_unusual_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
+                                    unsigned status);
+
+/* Acts on a send-queue completion. `several_rails` is a constant; if false, no peer is multirail.
+ */
+EFAC_INLINE void efac_handle_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
+                                        unsigned status, bool several_rails)
+{
+    efac_peer *peer = tx->owner;
+    if (EFAC_UNLIKELY(status != EFAC_SRD_OK || tx->rdma_context ||
+                      peer->obstacles & EFAC_OBSTACLE_BACKING_OFF)) {
+        efac_handle_unusual_completion(endpoint, rail, tx, status);
+    }
+    efac_path_release(endpoint, rail, several_rails ? efac_path_of(peer, rail) : NULL, tx);
+    if (several_rails && efac_multirail_has_backlog(peer)) {
+        efac_schedule(endpoint, peer);
+    }
+}
 
 #endif

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/rdm/ep/ep.h"
+/* Making and freeing peers, and choosing the link to each. */
+#include "core/rdm/base/fault.h"
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/multirail.h"
 #include "core/shm/cma.h"
 
-/* Leaves room for payload after an introduction, a header and the largest fixed part. */
+/* Leaves room for payload after a connection header, a header and the largest fixed part. */
 #define MTU_MIN 512
 
 static efac_link choose_link(const efac_endpoint *endpoint, const efac_address *address)
@@ -23,7 +23,7 @@ static bool has_device(const efac_address *address)
     return address->capabilities & EFAC_SRD_PRESENT && address->mtu >= MTU_MIN;
 }
 
-/* For a rank of this host that shared memory does not reach. */
+/* Explains why shared memory does not reach a rank of this host. */
 static int explain_separation(const efac_address *own, const efac_address *address,
                               efac_error *error)
 {
@@ -49,7 +49,7 @@ static int check_devices(const efac_endpoint *endpoint, const efac_address *addr
         return explain_separation(&endpoint->address, address, error);
     }
     if (!endpoint->rail) {
-        *error = endpoint->why_no_device;
+        *error = endpoint->link.why_no_device;
         return -FI_EHOSTUNREACH;
     }
     return efac_error_set(error, -FI_EHOSTUNREACH,
@@ -57,44 +57,33 @@ static int check_devices(const efac_endpoint *endpoint, const efac_address *addr
                           "--mca mtl_efa_verbose 1 makes each rank say what it found.");
 }
 
-/* RDMA needs both ends to have it, and the first generation works only with itself. */
+/* RDMA needs both ends to have it, and a first-generation device has it only with its like. */
 static uint16_t common_capabilities(uint16_t ours, uint16_t theirs)
 {
     return (ours ^ theirs) & EFAC_SRD_FIRST_GENERATION ? EFAC_SRD_PRESENT : ours & theirs;
 }
 
-/* What names a peer for as long as it exists; a reset changes the generation. Never 0. */
+/* Names a peer for as long as it exists, whatever resets do to its generation. Never 0. */
 static uint32_t handle_without_generation(const efac_peer *peer)
 {
     return peer->entry.handle | ~EFAC_HANDLE_SLOT_MASK;
-}
-
-static void set_up_one_rail(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
-{
-    peer->srd = (efac_srd_destination){
-        .remote = efac_srd_remote_get(&endpoint->rail->remotes, address->gid),
-        .qkey = efac_address_qkey(address->incarnation),
-        .qpn = address->qpn};
-    if (peer->capabilities & EFAC_SRD_WRITE) {
-        efac_srd_remote_name_peer(peer->srd.remote, address->qpn, handle_without_generation(peer));
-    }
 }
 
 static void set_up_srd(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
 {
     peer->packet_max = (uint16_t)efac_min(endpoint->address.mtu, address->mtu);
     peer->capabilities = common_capabilities(endpoint->address.capabilities, address->capabilities);
-    unsigned paths = (unsigned)efac_min(endpoint->rail_count, address->more_rails + 1);
-    if (paths > 1) {
-        efac_multirail_open(endpoint, peer, address, paths);
-    } else {
-        set_up_one_rail(endpoint, peer, address);
+    efac_paths_open(endpoint, peer, address);
+    if (!efac_is_multirail(peer) && peer->capabilities & EFAC_SRD_WRITE) {
+        efac_srd_remote_name_peer(peer->srd.remote, address->qpn, handle_without_generation(peer));
     }
     efac_start_polling_device(endpoint);
-    efac_rails_check_new_peer(endpoint, peer);
+    if (efac_is_multirail(peer) ? !peer->multirail->live : endpoint->rail->retired) {
+        efac_fail_peer_with_status(endpoint, peer, endpoint->rail, endpoint->rail->failure);
+    }
 }
 
-static efac_peer *create(efac_endpoint *endpoint, const efac_address *address, efac_link link)
+static efac_peer *create_peer(efac_endpoint *endpoint, const efac_address *address, efac_link link)
 {
     efac_peer *peer = efac_peer_of(efac_av_add_implicit(&endpoint->av, address->incarnation));
     peer->link = link;
@@ -124,34 +113,35 @@ int efac_peer_for_address(efac_endpoint *endpoint, const efac_address *address, 
     efac_link link = choose_link(endpoint, address);
     int status = link == EFAC_LINK_SRD ? check_devices(endpoint, address, error) : 0;
     if (status == 0) {
-        *peer = create(endpoint, address, link);
+        *peer = create_peer(endpoint, address, link);
     }
     return status;
 }
 
 bool efac_peer_is_idle(const efac_peer *peer)
 {
-    const efac_peer_work *work = peer->work;
-    return !work || (efac_list_empty(&work->packets) && efac_list_empty(&work->sends) &&
-                     efac_list_empty(&work->transfers) && efac_map_empty(&work->tx_op) &&
-                     efac_map_empty(&work->rx_op) && efac_map_empty(&work->rma) &&
-                     efac_map_empty(&work->early) &&
-                     (!efac_is_multirail(peer) || efac_multirail_are_idle(peer->paths)));
+    const efac_multirail *paths = efac_is_multirail(peer) && peer->work ? peer->multirail : NULL;
+    return efac_peer_has_no_work(peer) &&
+           (!paths || (efac_list_empty(&paths->rtx.entries) && !efac_multirail_has_backlog(peer) &&
+                       !(paths->live && paths->unpurged)));
+}
+
+bool efac_peer_is_quiet(const efac_peer *peer)
+{
+    return peer->in_flight == 0 && efac_peer_is_idle(peer) && !efac_peer_is_awaited(peer);
 }
 
 void efac_peer_release(efac_endpoint *endpoint, efac_peer *peer)
 {
     if (peer->work) {
-        efac_peer_end_work(peer);
-    }
-    if (efac_is_multirail(peer)) {
-        efac_multirail_close(endpoint, peer);
-        return;
+        efac_peer_end_work(endpoint, peer);
     }
     if (peer->link == EFAC_LINK_SRD) {
-        efac_srd_remote_forget_peer(peer->srd.remote, peer->srd.qpn,
-                                    handle_without_generation(peer));
-        efac_srd_remote_put(&endpoint->rail->remotes, peer->srd.remote);
+        if (!efac_is_multirail(peer)) {
+            efac_srd_remote_forget_peer(peer->srd.remote, peer->srd.qpn,
+                                        handle_without_generation(peer));
+        }
+        efac_paths_close(endpoint, peer);
         return;
     }
     if (peer->link == EFAC_LINK_SHM && peer->shm.writer) {

@@ -1,14 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The endpoint's NICs: opening them, polling several, and giving up one that has failed. */
-#include "core/rdm/base/fault.h"
-#include "core/rdm/ep/ep.h"
-#include "core/rdm/link/completion.h"
+/* The endpoint's NICs: opening them, and retiring one that has failed. */
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/path.h"
 #include "core/srd/choice.h"
-
-/* One peer may take this share of a send queue. */
-#define IN_FLIGHT_DIVISOR 4
 
 static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic *nic)
 {
@@ -27,20 +20,19 @@ static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic 
                   .rma = config->rma}};
 }
 
-/* Peers are offered what every rail can do. */
-static void publish(efac_endpoint *endpoint)
+/* Peers are offered only what every rail can do. */
+static void fill_in_address(efac_endpoint *endpoint)
 {
     efac_address *address = &endpoint->address;
     address->capabilities = UINT16_MAX;
     address->mtu = UINT16_MAX;
     address->more_rails = endpoint->rail_count - 1U;
-    endpoint->max_rdma_size = UINT32_MAX;
+
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
         const efac_srd_rail *rail = &endpoint->rail[index];
         address->capabilities &= rail->capabilities;
         address->mtu = (uint16_t)efac_min(address->mtu, rail->device.mtu);
-        endpoint->max_rdma_size =
-            (uint32_t)efac_min(endpoint->max_rdma_size, rail->device.max_rdma_size);
+
         efac_rail_address *more = index ? &endpoint->more_rails[index - 1] : NULL;
         *(more ? &more->qpn : &address->qpn) = (uint16_t)rail->qp->qp_base.qp_num;
         memcpy(more ? more->gid : address->gid, rail->device.gid.raw, sizeof address->gid);
@@ -79,9 +71,9 @@ static int choose_and_open(efac_endpoint *endpoint, efac_error *error)
                               .rails = config->rails,
                               .local_bindings = config->callbacks.local_bindings};
     uint8_t chosen[EFAC_RAILS_MAX];
-    status = efac_srd_choose(&nics, &choice, chosen, &endpoint->why_these_devices);
+    status = efac_srd_choose(&nics, &choice, chosen, &endpoint->link.why_these_devices);
     if (status) {
-        *error = endpoint->why_these_devices;
+        *error = endpoint->link.why_these_devices;
     } else {
         status = open_each(endpoint, &nics, chosen, error);
     }
@@ -91,14 +83,14 @@ static int choose_and_open(efac_endpoint *endpoint, efac_error *error)
 
 int efac_rails_open(efac_endpoint *endpoint, efac_error *error)
 {
-    int status = choose_and_open(endpoint, &endpoint->why_no_device);
+    int status = choose_and_open(endpoint, &endpoint->link.why_no_device);
     if (status) {
         efac_rails_close(endpoint);
-        *error = endpoint->why_no_device;
+        *error = endpoint->link.why_no_device;
         return status == -FI_EINVAL || status == -FI_ENODATA ? status : 0;
     }
-    endpoint->in_flight_max = (uint32_t)efac_divide_up(endpoint->rail->sq_depth, IN_FLIGHT_DIVISOR);
-    publish(endpoint);
+    efac_path_init(endpoint);
+    fill_in_address(endpoint);
     if (endpoint->config.expect_remote_peers) {
         efac_start_polling_device(endpoint);
     }
@@ -115,6 +107,12 @@ void efac_rails_close(efac_endpoint *endpoint)
     endpoint->rail_count = 0;
 }
 
+void efac_start_polling_device(efac_endpoint *endpoint)
+{
+    bool one_rail = endpoint->rail_count == 1 && !endpoint->rail->retired;
+    endpoint->link.polling = one_rail ? EFAC_POLL_ONE_RAIL : EFAC_POLL_EACH_RAIL;
+}
+
 /* ---- Failure ---- */
 
 static bool has_rail_left(const efac_endpoint *endpoint)
@@ -127,7 +125,7 @@ static bool has_rail_left(const efac_endpoint *endpoint)
     return false;
 }
 
-static void announce(efac_endpoint *endpoint, const efac_srd_rail *rail)
+static void report_lost_rail(efac_endpoint *endpoint, const efac_srd_rail *rail)
 {
     efac_error cause;
     int code = efac_srd_status_explain(rail->failure, true, rail->device.name, &cause);
@@ -141,31 +139,17 @@ static void announce(efac_endpoint *endpoint, const efac_srd_rail *rail)
     }
 }
 
-static void cut_off(efac_endpoint *endpoint, efac_peer *peer, unsigned index)
+static void fail_path_on(efac_endpoint *endpoint, efac_peer *peer, unsigned index)
 {
-    const efac_srd_rail *rail = &endpoint->rail[index];
-    if (peer->link != EFAC_LINK_SRD ||
-        index >= (efac_is_multirail(peer) ? peer->paths->count : 1U)) {
-        return;
-    }
-    /* With no rail left, one error has spoken for all peers. */
-    peer->failure_reported |= !has_rail_left(endpoint);
-    if (efac_is_multirail(peer)) {
-        efac_path_fail(endpoint, peer, index, rail->failure);
-    } else {
-        efac_fail_peer_with_status(endpoint, peer, rail, rail->failure);
-    }
-}
-
-void efac_rails_check_new_peer(efac_endpoint *endpoint, efac_peer *peer)
-{
-    if (efac_is_multirail(peer) ? !peer->paths->live : endpoint->rail->retired) {
-        efac_fail_peer_with_status(endpoint, peer, endpoint->rail, endpoint->rail->failure);
+    if (peer->link == EFAC_LINK_SRD && index < efac_path_count(peer)) {
+        /* If no rail is left, report_lost_rail has told the user for all peers. */
+        peer->failure_reported |= !has_rail_left(endpoint);
+        efac_path_fail(endpoint, peer, index, endpoint->rail[index].failure);
     }
 }
 
 /* A failed NIC may never report its work, so the QP is destroyed and the work failed from here. */
-static void retire(efac_endpoint *endpoint, unsigned index)
+static void retire_rail(efac_endpoint *endpoint, unsigned index)
 {
     efac_srd_rail *rail = &endpoint->rail[index];
     efac_srd_ring_doorbell(rail);
@@ -173,14 +157,14 @@ static void retire(efac_endpoint *endpoint, unsigned index)
     efac_mr_cache_revoke(&rail->registrations, IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
     rail->retired = true;
     efac_start_polling_device(endpoint);
-    announce(endpoint, rail);
+    report_lost_rail(endpoint, rail);
 
-    const efac_peer_map *peers = &endpoint->av.peers;
-    for (efac_peer_entry *entry = NULL; (entry = efac_peer_map_next(peers, entry));) {
-        cut_off(endpoint, efac_peer_of(entry), index);
+    EFAC_FOREACH_PEER(peer, endpoint)
+    {
+        fail_path_on(endpoint, peer, index);
     }
     for (efac_srd_tx *tx = NULL; (tx = efac_srd_next_in_flight(rail, tx));) {
-        efac_handle_any_completion(endpoint, index, tx, EFAC_SRD_FLUSHED);
+        efac_handle_completion(endpoint, index, tx, EFAC_SRD_FLUSHED, true);
     }
 }
 
@@ -190,7 +174,7 @@ void efac_rails_review(efac_endpoint *endpoint)
         efac_srd_rail *rail = &endpoint->rail[index];
         efac_mr_cache_apply_releases(&rail->registrations);
         if (rail->failure && !rail->retired) {
-            retire(endpoint, index);
+            retire_rail(endpoint, index);
         }
     }
 }

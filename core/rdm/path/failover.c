@@ -1,81 +1,64 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The end of a path. Once its work requests are back, a PATH_DOWN asks the peer to take nothing
- * more from it. The SACK that answers says what did arrive, and the rest is replayed on the others.
- */
+/* Acting on link control packets, and moving a failed path's work to the others; see path.h. */
 #include "core/rdm/base/fault.h"
-#include "core/rdm/base/queue.h"
 #include "core/rdm/path/multirail.h"
 #include "core/rdm/path/rdma.h"
 #include "core/util/clock.h"
 
-typedef struct purging {
+/* The timeout doubles from here, since each keepalive takes a buffer of a peer that may be busy. */
+#define FIRST_TIMEOUT_US 50000
+
+typedef struct purge_context {
     efac_endpoint *endpoint;
     efac_peer *peer;
-    int code; /* for what is not replayed */
-} purging;
+    int code; /* for RDMAs that are given up */
+} purge_context;
 
-/* ---- The receiver ---- */
-
-bool efac_multirail_arrival_is_late(efac_endpoint *endpoint, const efac_peer *peer)
+/* Dropping late packets does not stop a late write: only revoking the keys does. */
+static void handle_path_down(efac_endpoint *endpoint, efac_peer *peer, uint32_t down,
+                             uint32_t revoke)
 {
-    bool late = peer->paths->down_by_peer & efac_path_bit(endpoint->arrival_rail);
-    endpoint->counters.stale_packets += late;
-    return late;
-}
-
-void efac_multirail_owe_ack(efac_endpoint *endpoint, efac_peer *peer)
-{
-    peer->paths->ack_due = true;
-    efac_schedule(endpoint, peer);
-}
-
-/* A fence stops packets but not DMA: only taking the keys away stops a write that is late. */
-void efac_handle_path_down(efac_endpoint *endpoint, efac_peer *peer, uint32_t down, uint32_t revoke)
-{
-    efac_multirail *paths = peer->paths;
-    for (unsigned path = 0; path < paths->count; path++) {
-        if (!(down & efac_path_bit(path))) {
+    efac_multirail *paths = peer->multirail;
+    for (unsigned rail = 0; rail < paths->count; rail++) {
+        if (!(down & efac_path_bit(rail))) {
             continue;
         }
-        paths->down_by_peer |= efac_path_bit(path);
-        if (revoke & efac_path_bit(path)) {
-            efac_mr_cache_revoke(&endpoint->rail[path].registrations, IBV_ACCESS_REMOTE_WRITE);
+        paths->down_by_peer |= efac_path_bit(rail);
+        if (revoke & efac_path_bit(rail)) {
+            efac_mr_cache_revoke(&endpoint->rail[rail].registrations, IBV_ACCESS_REMOTE_WRITE);
         }
-        if (efac_path_invalidate(endpoint, peer, path, EFAC_SRD_OK)) {
-            efac_peer_has_given_up(endpoint, peer);
-        }
+        efac_path_closed_by_peer(endpoint, peer, rail);
     }
     paths->sack_due = true;
 }
 
-/* ---- The sender ---- */
-
-bool efac_multirail_acknowledge(efac_peer *peer, uint32_t received)
+/* Returns false if the peer claims a packet that was never sent. */
+static bool acknowledge(efac_peer *peer, uint32_t received)
 {
     if ((int32_t)(received - peer->send_sequence) > 0) {
         return false;
     }
-    if (efac_rtx_acknowledge(&peer->paths->rtx, received)) {
-        peer->paths->keepalive_at_us = 0;
+    if (efac_rtx_acknowledge(&peer->multirail->rtx, received)) {
+        peer->multirail->keepalive_at_us = 0;
     }
     return true;
 }
 
 static efac_rtx_entry *replay(void *context, const efac_purged *purged)
 {
-    const purging *state = context;
-    state->endpoint->counters.replayed_operations++;
+    const purge_context *purge = context;
+    purge->endpoint->counters.replayed_operations++;
     return purged->entry->kind == EFAC_RTX_RDMA
-               ? efac_stripe_replay_piece(state->endpoint, state->peer, purged->entry)
-               : efac_rtx_entry_copy(purged->entry);
+               ? efac_piece_replay(purge->endpoint, purge->peer, &purged->entry->piece)
+               : efac_rtx_entry_copy(&purge->peer->multirail->rtx, purged->entry);
 }
 
-/* A rank whose own NIC has died says so itself, and so does the end that noticed first. */
+/* Warns once for each rail, and only at the end that saw the error. A dead NIC has its own warning.
+ */
 static void warn_of_path(efac_endpoint *endpoint, const efac_peer *peer, unsigned path)
 {
     efac_srd_rail *rail = &endpoint->rail[path];
-    unsigned status = peer->paths->path[path].status;
+    unsigned status = peer->multirail->path[path].status;
     if (status == EFAC_SRD_OK || rail->failure || rail->warned ||
         !endpoint->config.callbacks.notice_about) {
         return;
@@ -88,84 +71,47 @@ static void warn_of_path(efac_endpoint *endpoint, const efac_peer *peer, unsigne
     endpoint->config.callbacks.notice_about("lost a rail to", peer->name, warning.text);
 }
 
-bool efac_handle_sack(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                      const efac_sack *sack)
+static bool handle_sack(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                        efac_body body)
 {
-    efac_multirail *paths = peer->paths;
-    if (!efac_multirail_acknowledge(peer, sack->received)) {
+    efac_multirail *paths = peer->multirail;
+    efac_sack sack;
+    if (!efac_body_take(&body, &sack, sizeof sack) || !acknowledge(peer, sack.received)) {
         return false;
     }
-    for (uint8_t path = 0; path < paths->count && !efac_peer_failed(peer); path++) {
-        uint8_t bit = efac_path_bit(path);
-        if (!(header->sack.down & paths->unpurged & bit) || paths->path[path].in_flight > 0) {
+    for (uint8_t rail = 0; rail < paths->count && !efac_peer_failed(peer); rail++) {
+        uint8_t bit = efac_path_bit(rail);
+        if (!(header->sack.paths & paths->unpurged & bit) || paths->path[rail].in_flight > 0) {
             continue;
         }
         paths->unpurged &= ~bit;
-        efac_rtx_purge(&paths->rtx, path, sack, replay, &(purging){endpoint, peer, 0});
+        efac_rtx_purge(&paths->rtx, rail, &sack, replay, &(purge_context){endpoint, peer, 0});
         endpoint->counters.failovers++;
         if (!(header->sack.dead_rails & bit)) {
-            warn_of_path(endpoint, peer, path);
+            warn_of_path(endpoint, peer, rail);
         }
     }
     return true;
 }
 
-static void count_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_rtx_entry *entry)
+static bool handle_on_multirail(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                                efac_body body)
 {
-    efac_packet packet = {(const uint8_t *)&entry->header,
-                          (uint32_t)(sizeof entry->header + entry->size), peer->entry.handle,
-                          false};
-    efac_packet_lost(endpoint, peer, &packet);
-}
-
-void efac_multirail_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer)
-{
-    EFAC_LIST_FOREACH (link, &peer->paths->rtx.entries) {
-        if (efac_rtx_entry_at(link)->kind == EFAC_RTX_PACKETS) {
-            count_lost(endpoint, peer, efac_rtx_entry_at(link));
-        }
-    }
-}
-
-static efac_rtx_entry *let_go(void *context, const efac_purged *purged)
-{
-    const purging *state = context;
-    if (purged->entry->kind == EFAC_RTX_RDMA) {
-        efac_stripe_end_piece(state->endpoint, state->peer, purged->entry, state->code);
-    } else {
-        count_lost(state->endpoint, state->peer, purged->entry);
-    }
-    return NULL;
-}
-
-void efac_multirail_abandon(efac_endpoint *endpoint, efac_peer *peer, int code)
-{
-    efac_rtx_queue *rtx = &peer->paths->rtx;
-    do {
-        efac_rtx_purge(rtx, EFAC_NO_PATH, NULL, let_go, &(purging){endpoint, peer, code});
-        efac_stripes_finish(endpoint, peer);
-    } while (!efac_list_empty(&rtx->entries));
-}
-
-bool efac_handle_multirail_control(efac_endpoint *endpoint, efac_peer *peer,
-                                   const efac_header *header, efac_body body)
-{
-    efac_sack sack;
+    efac_schedule(endpoint, peer);
     switch (efac_header_type(header)) {
     case EFAC_PACKET_ACK:
-        peer->paths->ack_due |= header->ack.wants_answer != 0;
-        return efac_multirail_acknowledge(peer, header->ack.received);
+        peer->multirail->ack_due |= header->ack.wants_answer != 0;
+        return acknowledge(peer, header->ack.received);
     case EFAC_PACKET_PATH_DOWN:
-        efac_handle_path_down(endpoint, peer, header->path_down.paths, header->path_down.revoke);
+        handle_path_down(endpoint, peer, header->path_down.paths, header->path_down.revoke);
         return true;
     default:
-        return efac_body_take(&body, &sack, sizeof sack) &&
-               efac_handle_sack(endpoint, peer, header, &sack);
+        return handle_sack(endpoint, peer, header, body);
     }
 }
 
-bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                              efac_body body)
+bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, unsigned rail,
+                              const efac_header *header, efac_body body)
 {
     efac_packet_type type = efac_header_type(header);
     if (peer->link != EFAC_LINK_SRD) {
@@ -175,25 +121,19 @@ bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, const ef
         efac_peer_has_given_up(endpoint, peer);
         return true;
     }
-    bool understood = type == EFAC_PACKET_ACK;
-    if (efac_is_multirail(peer)) {
-        understood = efac_handle_multirail_control(endpoint, peer, header, body);
-        efac_schedule(endpoint, peer);
-    }
-    bool asks =
+    bool valid = efac_is_multirail(peer) ? handle_on_multirail(endpoint, peer, header, body)
+                                         : type == EFAC_PACKET_ACK;
+    bool wants_answer =
         type == EFAC_PACKET_PATH_DOWN || (type == EFAC_PACKET_ACK && header->ack.wants_answer);
-    if (understood && asks && efac_peer_failed(peer)) {
-        efac_send_given_up(endpoint, peer);
+    if (valid && wants_answer && efac_peer_failed(peer)) {
+        efac_send_given_up(endpoint, peer, efac_is_multirail(peer) ? rail : 0);
     }
-    return understood;
+    return valid;
 }
-
-/* Doubles from here, since each probe takes a receive buffer of a peer that may be computing. */
-#define FIRST_TIMEOUT_US 50000
 
 void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_multirail *paths = peer->paths;
+    efac_multirail *paths = peer->multirail;
     if (efac_peer_failed(peer) ||
         (paths->rtx.acknowledged == peer->send_sequence && !paths->unpurged)) {
         paths->keepalive_at_us = 0;
@@ -205,7 +145,7 @@ void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer)
     } else if (now < paths->keepalive_at_us) {
         return;
     } else {
-        /* A probe's completion is what keeps a closing endpoint waiting for a live peer. */
+        /* Well within the close timeout, which each keepalive's completion restarts. */
         const efac_config *config = &endpoint->config;
         size_t most_ms = efac_min(config->keepalive_interval_ms, config->close_timeout_ms / 2);
         paths->timeout_us = efac_min(2 * paths->timeout_us, 1000 * most_ms);
@@ -213,4 +153,32 @@ void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer)
         efac_send_keepalive(endpoint, peer);
     }
     paths->keepalive_at_us = now + paths->timeout_us;
+}
+
+static efac_rtx_entry *give_up(void *context, const efac_purged *purged)
+{
+    const purge_context *purge = context;
+    efac_rtx_entry *entry = purged->entry;
+    if (entry->kind == EFAC_RTX_RDMA) {
+        if (efac_piece_end(purge->endpoint, &entry->piece, purge->code)) {
+            efac_rdma_finish_later(purge->endpoint, purge->peer, entry->piece.rdma);
+        }
+        return NULL;
+    }
+    efac_lose_payload(purge->endpoint, purge->peer, efac_header_type(&entry->header));
+    if (purged->flags & FI_TAGGED &&
+        efac_begins_completed_send(purge->peer, &entry->header,
+                                   (efac_body){entry->body, entry->size})) {
+        efac_envelope envelope = efac_envelope_of(&entry->header);
+        envelope.tag = purged->id;
+        efac_lose_send(purge->endpoint, purge->peer, envelope, purged->payload.size,
+                       purged->outcome == EFAC_OUTCOME_UNKNOWN);
+    }
+    return NULL;
+}
+
+void efac_multirail_abandon(efac_endpoint *endpoint, efac_peer *peer, int code)
+{
+    efac_rtx_purge(&peer->multirail->rtx, EFAC_NO_PATH, NULL, give_up,
+                   &(purge_context){endpoint, peer, code});
 }

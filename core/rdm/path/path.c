@@ -1,163 +1,253 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* One path may take this share of a send queue, and twice as much with control packets. */
 #include "core/rdm/path/path.h"
 
-#include "core/rdm/base/endpoint.h"
 #include "core/rdm/base/fault.h"
-#include "core/rdm/base/queue.h"
+#include "core/rdm/base/frame.h"
+#include "core/rdm/path/rdma.h"
+#include "core/util/clock.h"
 
-void efac_multirail_open(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address,
-                         unsigned count)
-{
-    efac_multirail *paths = efac_alloc_zeroed(sizeof *paths + count * sizeof paths->path[0]);
-    efac_rtx_init(&paths->rtx);
-    efac_list_init(&paths->finished_stripes);
-    paths->count = (uint8_t)count;
-    for (unsigned path = 0; path < count; path++) {
-        efac_rail_address remote = efac_address_rail(address, path);
-        efac_srd_rail *rail = &endpoint->rail[path];
-        paths->path[path].to =
-            (efac_srd_destination){efac_srd_remote_get(&rail->remotes, remote.gid),
-                                   efac_address_qkey(address->incarnation), remote.qpn};
-        efac_list_init(&paths->path[path].refused);
-        paths->live |= rail->retired ? 0 : efac_path_bit(path);
-    }
-    peer->paths = paths;
-    peer->obstacles |= EFAC_OBSTACLE_MULTIRAIL;
-}
-
-void efac_path_drop_refused(efac_path *path)
-{
-    EFAC_LIST_FOREACH_SAFE (link, &path->refused) {
-        free(EFAC_CONTAINER(link, efac_packet_copy, link));
-    }
-    efac_list_init(&path->refused);
-}
-
-void efac_multirail_close(efac_endpoint *endpoint, efac_peer *peer)
-{
-    efac_multirail *paths = peer->paths;
-    for (unsigned path = 0; path < paths->count; path++) {
-        efac_path_drop_refused(&paths->path[path]);
-        efac_srd_remote_put(&endpoint->rail[path].remotes, paths->path[path].to.remote);
-    }
-    free(paths);
-}
-
-uint8_t efac_multirail_take_turn(efac_multirail *paths, unsigned set)
-{
-    do {
-        paths->turn = (uint8_t)((paths->turn + 1) % paths->count);
-    } while (!(set & efac_path_bit(paths->turn)));
-    return paths->turn;
-}
-
-bool efac_path_invalidate(efac_endpoint *endpoint, efac_peer *peer, unsigned path, unsigned status)
-{
-    efac_multirail *paths = peer->paths;
-    if (!(paths->live & efac_path_bit(path))) {
-        return false;
-    }
-    paths->live &= ~efac_path_bit(path);
-    paths->path[path].status = (uint8_t)status;
-    efac_path_drop_refused(&paths->path[path]);
-    if (efac_peer_has_connection(peer) || !efac_list_empty(&paths->rtx.entries)) {
-        paths->unpurged |= efac_path_bit(path);
-        paths->keepalive_at_us = 0;
-        efac_schedule(endpoint, peer);
-    }
-    return paths->live == 0;
-}
-
-void efac_path_fail(efac_endpoint *endpoint, efac_peer *peer, unsigned path, unsigned status)
-{
-    if (efac_srd_status_blames_own_device(status)) {
-        efac_rail_note_failure(endpoint, &endpoint->rail[path], status);
-    }
-    if (efac_path_invalidate(endpoint, peer, path, status)) {
-        efac_fail_peer_with_status(endpoint, peer, &endpoint->rail[path], status);
-    }
-}
-
-void efac_path_refuse(efac_endpoint *endpoint, efac_peer *peer, unsigned path, int code,
-                      const efac_error *error)
-{
-    if (efac_path_invalidate(endpoint, peer, path, EFAC_SRD_UNREACHABLE)) {
-        efac_peer_fail(endpoint, peer, code, error);
-    }
-}
+#define IN_FLIGHT_DIVISOR 4
+#define BACKOFF_FIRST_US 8
+#define BACKOFF_MAX_US 1024
 
 static const efac_error given_up = {
     "it has lost its path to this rank, and given up. Fix: see what that rank reported."};
 
-void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
+void efac_path_init(efac_endpoint *endpoint)
 {
-    for (unsigned path = 0; efac_is_multirail(peer) && path < peer->paths->count; path++) {
-        efac_path_invalidate(endpoint, peer, path, EFAC_SRD_OK);
-    }
-    efac_peer_fail(endpoint, peer, -FI_ECONNABORTED, &given_up);
-    efac_peer_report_failure(endpoint, peer);
+    endpoint->path.in_flight_max =
+        (uint32_t)efac_divide_up(endpoint->rail->sq_depth, IN_FLIGHT_DIVISOR);
+    efac_pool_init(&endpoint->path.rdmas, sizeof(efac_rdma));
 }
 
-static bool connect(efac_endpoint *endpoint, efac_peer *peer, unsigned path)
+static efac_srd_remote *remote_of(const efac_peer *peer, unsigned rail)
 {
-    efac_srd_remotes *remotes = &endpoint->rail[path].remotes;
+    return efac_path_destination(peer, efac_path_of(peer, rail))->remote;
+}
+
+static efac_srd_destination destination_on(efac_endpoint *endpoint, const efac_address *address,
+                                           unsigned rail)
+{
+    efac_rail_address remote = efac_address_rail(address, rail);
+    return (efac_srd_destination){efac_srd_remote_get(&endpoint->rail[rail].remotes, remote.gid),
+                                  efac_address_qkey(address->incarnation), remote.qpn};
+}
+
+void efac_paths_open(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address)
+{
+    unsigned count = (unsigned)efac_min(endpoint->rail_count, address->more_rails + 1);
+    if (count == 1) {
+        peer->srd = destination_on(endpoint, address, 0);
+        return;
+    }
+    efac_multirail *paths = efac_alloc_zeroed(sizeof *paths + count * sizeof paths->path[0]);
+    efac_rtx_init(&paths->rtx, &endpoint->blocks);
+    paths->count = (uint8_t)count;
+    for (unsigned rail = 0; rail < count; rail++) {
+        paths->path[rail].to = destination_on(endpoint, address, rail);
+        paths->live |= endpoint->rail[rail].retired ? 0 : efac_path_bit(rail);
+    }
+    peer->multirail = paths;
+    peer->obstacles |= EFAC_OBSTACLE_MULTIRAIL;
+}
+
+void efac_paths_close(efac_endpoint *endpoint, efac_peer *peer)
+{
+    for (unsigned rail = 0; rail < efac_path_count(peer); rail++) {
+        efac_srd_remote_put(&endpoint->rail[rail].remotes, remote_of(peer, rail));
+    }
+    if (efac_is_multirail(peer)) {
+        assert(efac_list_empty(&peer->multirail->rtx.entries));
+        free(peer->multirail);
+    }
+}
+
+/* ---- Failure ---- */
+
+/* The retransmit queue still has these packets, and replays them on another path. */
+static void drop_queued_packets(efac_endpoint *endpoint, efac_peer_work *work, unsigned rail)
+{
+    EFAC_LIST_FOREACH_SAFE (link, &work->packets) {
+        efac_packet_copy *copy = efac_op_at(link);
+        if (copy->rail == rail) {
+            efac_dequeue_packet(endpoint, copy);
+        }
+    }
+}
+
+/* Takes a path out of use. Returns true if it was the peer's last. */
+static bool take_down(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, unsigned status)
+{
+    if (!efac_is_multirail(peer)) {
+        return true;
+    }
+    efac_multirail *paths = peer->multirail;
+    if (!(paths->live & efac_path_bit(rail))) {
+        return false;
+    }
+    paths->live &= ~efac_path_bit(rail);
+    paths->path[rail].status = (uint8_t)status;
+    if (efac_peer_has_connection(peer) || !efac_list_empty(&paths->rtx.entries)) {
+        paths->unpurged |= efac_path_bit(rail);
+        paths->keepalive_at_us = 0;
+        efac_schedule(endpoint, peer);
+        drop_queued_packets(endpoint, peer->work, rail);
+    }
+    return paths->live == 0;
+}
+
+void efac_path_fail(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, unsigned status)
+{
+    if (efac_is_multirail(peer) && efac_srd_status_blames_own_device(status)) {
+        efac_rail_note_failure(endpoint, &endpoint->rail[rail], status);
+    }
+    if (take_down(endpoint, peer, rail, status)) {
+        efac_fail_peer_with_status(endpoint, peer, &endpoint->rail[rail], status);
+    }
+}
+
+void efac_path_closed_by_peer(efac_endpoint *endpoint, efac_peer *peer, unsigned rail)
+{
+    if (take_down(endpoint, peer, rail, EFAC_SRD_OK)) {
+        efac_peer_fail(endpoint, peer, -FI_ECONNABORTED, &given_up);
+        efac_peer_report_failure(endpoint, peer);
+    }
+}
+
+void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
+{
+    for (unsigned rail = 0; rail < efac_path_count(peer); rail++) {
+        efac_path_closed_by_peer(endpoint, peer, rail);
+    }
+    efac_peer_report_failure(endpoint, peer); /* even if it had no path left to close */
+}
+
+/* ---- Back-off ---- */
+
+void efac_back_off(efac_endpoint *endpoint, efac_peer *peer)
+{
+    efac_peer_work *work = efac_peer_work_of(endpoint, peer);
+    if (work->resume_at_us == 0) {
+        work->backoff_us =
+            efac_min(efac_max(2 * work->backoff_us, BACKOFF_FIRST_US), BACKOFF_MAX_US);
+        work->resume_at_us = efac_now_us() + work->backoff_us;
+    }
+    peer->obstacles |= EFAC_OBSTACLE_BACKING_OFF;
+}
+
+void efac_end_back_off(efac_peer *peer)
+{
+    if (peer->obstacles & EFAC_OBSTACLE_BACKING_OFF && peer->work->resume_at_us == 0) {
+        peer->work->backoff_us = 0;
+        peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
+    }
+}
+
+/* After a pause one packet goes alone, so that a peer that is still busy costs one retry. */
+static bool pause_is_over(efac_peer *peer)
+{
+    efac_peer_work *work = peer->work;
+    if (work->resume_at_us != 0 && efac_now_us() < work->resume_at_us) {
+        return false;
+    }
+    work->resume_at_us = 0;
+    return peer->in_flight == 0;
+}
+
+/* ---- Address handles ---- */
+
+static bool reset_would_free_an_ah(const efac_peer *peer)
+{
+    return peer->link == EFAC_LINK_SRD && efac_peer_can_reset(peer) && peer->in_flight == 0 &&
+           !efac_peer_is_awaited(peer) && peer->srd.remote->ah && peer->srd.remote->peers == 1;
+}
+
+/* Has the next periodic work reset an implicit peer. Only once: that peer may be computing. */
+static bool ask_for_reset(efac_endpoint *endpoint)
+{
+    EFAC_LIST_FOREACH (link, &endpoint->av.implicit) {
+        const efac_peer *peer = efac_peer_of(EFAC_CONTAINER(link, efac_peer_entry, link));
+        if (reset_would_free_an_ah(peer)) {
+            endpoint->path.peer_to_reset = peer->entry.handle;
+            endpoint->path.reset_tried = true;
+            endpoint->calls_until_periodic_work = 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+efac_peer *efac_path_take_peer_to_reset(efac_endpoint *endpoint)
+{
+    efac_peer *peer =
+        efac_peer_of(efac_peer_map_resolve(&endpoint->av.peers, endpoint->path.peer_to_reset));
+    endpoint->path.peer_to_reset = EFAC_NO_HANDLE;
+    return peer && reset_would_free_an_ah(peer) ? peer : NULL;
+}
+
+/*
+ * Makes a path's AH. If the NIC has none left, first tries to free an implicit peer's, then takes
+ * the one that has been idle longest. That one's peers stay connected, and get another when needed.
+ */
+EFAC_COLD static bool connect_path(efac_endpoint *endpoint, efac_peer *peer, unsigned rail)
+{
+    efac_srd_remotes *remotes = &endpoint->rail[rail].remotes;
     efac_error error;
     int status;
-    while ((status = efac_srd_remote_connect(remotes, peer->paths->path[path].to.remote, &error)) ==
+    while ((status = efac_srd_remote_connect(remotes, remote_of(peer, rail), &error)) ==
                -FI_ENOSPC &&
            !efac_list_empty(&remotes->connected)) {
-        if (!efac_srd_remotes_disconnect_idlest(remotes)) {
+        if ((rail == 0 && !endpoint->path.reset_tried && ask_for_reset(endpoint)) ||
+            !efac_srd_remotes_disconnect_idlest(remotes)) {
             efac_back_off(endpoint, peer);
             return false;
         }
         endpoint->counters.ah_evictions++;
     }
-    if (status) {
-        efac_path_refuse(endpoint, peer, path, status, &error);
+    endpoint->path.reset_tried = false;
+    if (status && take_down(endpoint, peer, rail, EFAC_SRD_UNREACHABLE)) {
+        efac_peer_fail(endpoint, peer, status, &error);
     }
     return status == 0;
 }
 
-unsigned efac_multirail_admit(efac_endpoint *endpoint, efac_peer *peer)
+unsigned efac_paths_admit(efac_endpoint *endpoint, efac_peer *peer)
 {
     unsigned admitted = 0;
-    for (unsigned path = 0; path < peer->paths->count; path++) {
-        if (peer->paths->live & efac_path_bit(path) &&
-            efac_srd_remote_try_connect(&endpoint->rail[path].remotes,
-                                        peer->paths->path[path].to.remote)) {
-            admitted |= efac_path_bit(path);
+    for (unsigned rail = 0; rail < efac_path_count(peer); rail++) {
+        if (efac_live_paths(peer) & efac_path_bit(rail) &&
+            efac_srd_remote_try_connect(&endpoint->rail[rail].remotes, remote_of(peer, rail))) {
+            admitted |= efac_path_bit(rail);
         }
     }
     return admitted;
 }
 
-efac_srd_tx *efac_path_take_slot(efac_endpoint *endpoint, efac_peer *peer, unsigned index,
-                                 size_t size, bool control)
-{
-    const efac_path *path = &peer->paths->path[index];
-    if (efac_peer_failed(peer) || path->in_flight >= (control ? 2 : 1) * endpoint->in_flight_max ||
-        (peer->obstacles & EFAC_OBSTACLE_BACKING_OFF && !efac_pause_is_over(peer)) ||
-        (!path->to.remote->ah && !connect(endpoint, peer, index))) {
-        return NULL;
-    }
-    return efac_srd_tx_get(&endpoint->rail[index], size, control);
-}
+/* ---- Slots ---- */
 
-efac_srd_tx *efac_path_reserve(efac_endpoint *endpoint, efac_peer *peer, unsigned path, size_t size,
+efac_srd_tx *efac_path_reserve(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, size_t size,
                                bool control)
 {
-    efac_srd_tx *tx = efac_path_take_slot(endpoint, peer, path, size, control);
-    if (tx) {
-        efac_note_posted_to(peer, tx, &peer->paths->path[path].to);
-        peer->paths->path[path].in_flight++;
+    assert(size <= peer->packet_max);
+    const efac_path *path = efac_path_of(peer, rail);
+    uint32_t in_flight = path ? path->in_flight : peer->in_flight;
+    if (efac_peer_failed(peer) || in_flight >= (control ? 2 : 1) * endpoint->path.in_flight_max ||
+        (peer->obstacles & EFAC_OBSTACLE_BACKING_OFF && !pause_is_over(peer)) ||
+        (!efac_path_destination(peer, path)->remote->ah && !connect_path(endpoint, peer, rail))) {
+        return NULL;
     }
-    return tx;
+    assert(efac_live_paths(peer) & efac_path_bit(rail));
+    return efac_srd_tx_get(&endpoint->rail[rail], size, control);
 }
 
-void efac_path_release(efac_endpoint *endpoint, efac_peer *peer, unsigned path, efac_srd_tx *tx)
+void efac_path_post_packet(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, efac_srd_tx *tx,
+                           bool has_conn_header, efac_header header, efac_body body)
 {
-    peer->in_flight--;
-    peer->paths->path[path].in_flight--;
-    efac_srd_remote_unuse(&endpoint->rail[path].remotes, peer->paths->path[path].to.remote);
-    efac_srd_tx_put(&endpoint->rail[path], tx);
+    uint8_t *to = efac_srd_tx_bytes(tx) + efac_headers_size(endpoint, has_conn_header);
+    efac_write_headers(endpoint, peer, has_conn_header, &header, to);
+    efac_copy(to, body.bytes, body.size);
+    tx->immediate = has_conn_header ? EFAC_IMMEDIATE_LONG : peer->remote_handle;
+    efac_srd_post_send(&endpoint->rail[rail], tx,
+                       efac_path_use(peer, efac_path_of(peer, rail), tx));
 }

@@ -1,127 +1,185 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "core/rdm/base/endpoint.h"
-#include "core/rdm/base/queue.h"
+/* One path's share of an RDMA: registering it, posting it, and what its completions mean. */
 #include "core/rdm/path/rdma.h"
 
-unsigned efac_usable_paths(const efac_multirail *paths, const efac_stripe_order *order)
+void efac_piece_init(const efac_endpoint *endpoint, efac_piece *piece, efac_rdma *rdma,
+                     unsigned rail, size_t offset, size_t size)
 {
-    return order->keys.rails & paths->live & ~(order->in_window ? paths->keys_revoked : 0U);
+    size_t requests = efac_divide_up(size, endpoint->rail[rail].device.max_rdma_size);
+    *piece = (efac_piece){.rdma = rdma,
+                          .offset = offset,
+                          .size = size,
+                          .unposted = (uint32_t)efac_max(requests, 1),
+                          .rail = (uint8_t)rail};
+    rdma->pieces++;
 }
 
-void efac_stripe_mark_finished(efac_endpoint *endpoint, efac_peer *peer, efac_stripe *stripe)
+efac_rtx_entry *efac_piece_new_entry(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma,
+                                     unsigned rail, size_t offset, size_t size)
 {
-    efac_list_move_to_end(&peer->paths->finished_stripes, &stripe->transfer.link);
+    efac_rtx_entry *entry = efac_rtx_entry_new(&peer->multirail->rtx, EFAC_RTX_RDMA, 0);
+    entry->path = (uint8_t)rail;
+    efac_piece_init(endpoint, &entry->piece, rdma, rail, offset, size);
+    return entry;
+}
+
+bool efac_piece_end(efac_endpoint *endpoint, efac_piece *piece, int code)
+{
+    efac_rdma *rdma = piece->rdma;
+    if (piece->mr) {
+        efac_mr_release(&endpoint->rail[piece->rail].registrations, piece->mr);
+    }
+    if (code == 0 && piece->status != EFAC_SRD_OK) {
+        code = piece->status == EFAC_SRD_RNR ? -FI_EBUSY : -FI_EAGAIN;
+    }
+    if (code && (rdma->status == 0 || rdma->status == -FI_EAGAIN || rdma->status == -FI_EBUSY)) {
+        rdma->status = code;
+    }
+    assert(rdma->pieces > 0);
+    return --rdma->pieces == 0;
+}
+
+efac_rtx_entry *efac_piece_replay(efac_endpoint *endpoint, efac_peer *peer, efac_piece *piece)
+{
+    unsigned usable = efac_rdma_usable_paths(peer, &piece->rdma->order);
+    efac_rtx_entry *replay =
+        usable ? efac_piece_new_entry(endpoint, peer, piece->rdma,
+                                      efac_multirail_take_turn(peer->multirail, usable),
+                                      piece->offset, piece->size)
+               : NULL;
+    piece->status = EFAC_SRD_OK; /* the path failed, and not the operation */
+    if (efac_piece_end(endpoint, piece, replay ? 0 : -FI_EAGAIN)) {
+        efac_rdma_finish_later(endpoint, peer, piece->rdma);
+    }
+    return replay;
+}
+
+void efac_rdma_finish(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma)
+{
+    assert(rdma->pieces == 0);
+    efac_list_detach(&rdma->transfer.link);
+    int status = rdma->status;
+    if (status != 0 && status != -FI_ECANCELED && efac_peer_failed(peer)) {
+        status = peer->failure;
+    } else if (status == -FI_EBUSY) {
+        rdma->status = 0;
+        endpoint->counters.rnr_retries++;
+        efac_back_off(endpoint, peer);
+        efac_queue_transfer(endpoint, peer, &rdma->transfer, rdma->transfer.methods);
+        return;
+    }
+    endpoint->counters.rdma_fallbacks += status == -FI_EAGAIN;
+    rdma->order.done(endpoint, peer, rdma->order.context, status);
+    efac_pool_put(&endpoint->path.rdmas, rdma);
+}
+
+/* At the head of the queue, where no stalled transfer can hold it up. */
+void efac_rdma_finish_later(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma)
+{
+    assert(rdma->status != 0 && efac_list_empty(&rdma->transfer.link));
     efac_schedule(endpoint, peer);
+    efac_list_append(peer->work->transfers.next, &rdma->transfer.link);
 }
 
-void efac_stripes_finish(efac_endpoint *endpoint, efac_peer *peer)
+/* A piece whose path has failed stays in the retransmit queue, for the purge. */
+static bool awaits_purge(const efac_peer *peer, const efac_piece *piece)
 {
-    efac_list *finished = &peer->paths->finished_stripes;
-    while (!efac_list_empty(finished)) {
-        efac_stripe *stripe = EFAC_CONTAINER(efac_list_pop(finished), efac_stripe, transfer.link);
-        endpoint->counters.rdma_fallbacks += stripe->status == -FI_EAGAIN;
-        stripe->order.done(endpoint, peer, stripe->order.context, stripe->status);
-        free(stripe);
+    return efac_is_multirail(peer) && piece->status != EFAC_SRD_OK &&
+           !efac_srd_status_spares_path(piece->status);
+}
+
+static void note_error(efac_peer *peer, efac_piece *piece, unsigned status)
+{
+    const efac_rdma_order *order = &piece->rdma->order;
+    piece->unposted = 0;
+    if (!awaits_purge(peer, piece)) {
+        piece->status = (uint8_t)status;
+    }
+    if (awaits_purge(peer, piece) && order->writes) {
+        peer->multirail->doubtful |= efac_path_bit(piece->rail);
+    } else if (efac_is_multirail(peer) && order->in_window &&
+               status == EFAC_SRD_BAD_REMOTE_ADDRESS) {
+        peer->multirail->keys_revoked |= efac_path_bit(piece->rail);
     }
 }
 
-static void unregister(efac_endpoint *endpoint, const efac_rtx_entry *piece)
+static void piece_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
+                            unsigned status)
 {
-    if (piece->rdma.mr) {
-        efac_mr_release(&endpoint->rail[piece->path].registrations, piece->rdma.mr);
+    efac_piece *piece = tx->rdma_operation;
+    efac_rdma *rdma = piece->rdma;
+    assert(piece->in_flight > 0);
+    piece->in_flight--;
+    if (status != EFAC_SRD_OK) {
+        note_error(peer, piece, status);
+    } else if (!piece->mr && !rdma->order.writes) {
+        efac_copy(rdma->order.local + piece->offset, efac_srd_buffer_bytes(tx->buffer),
+                  piece->size);
+    }
+    if (!efac_piece_is_over(piece) || awaits_purge(peer, piece)) {
+        return;
+    }
+    bool was_last = efac_piece_end(endpoint, piece, 0);
+    if (efac_is_multirail(peer)) {
+        efac_rtx_release(&peer->multirail->rtx, EFAC_CONTAINER(piece, efac_rtx_entry, piece));
+    }
+    if (was_last) {
+        efac_rdma_finish(endpoint, peer, rdma);
     }
 }
 
-void efac_stripe_end_piece(efac_endpoint *endpoint, efac_peer *peer, const efac_rtx_entry *piece,
-                           int status)
+static void post_request(efac_endpoint *endpoint, efac_peer *peer, efac_piece *piece,
+                         efac_srd_tx *tx)
 {
-    efac_stripe *stripe = piece->rdma.stripe;
-    unregister(endpoint, piece);
-    if (status && (stripe->status == 0 || stripe->status == -FI_EAGAIN)) {
-        stripe->status = status;
-    }
-    if (--stripe->pieces == 0) {
-        efac_stripe_mark_finished(endpoint, peer, stripe);
-    }
-}
-
-static void end_and_release(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *piece,
-                            int status)
-{
-    efac_stripe_end_piece(endpoint, peer, piece, status);
-    efac_rtx_release(&peer->paths->rtx, piece);
-}
-
-static uint8_t *data_of(const efac_rtx_entry *piece)
-{
-    return piece->rdma.stripe->order.local + piece->rdma.offset;
-}
-
-bool efac_stripe_post_piece(efac_endpoint *endpoint, efac_peer *peer, efac_rtx_entry *piece)
-{
-    const efac_stripe_order *order = &piece->rdma.stripe->order;
-    efac_srd_rail *rail = &endpoint->rail[piece->path];
-    uint32_t size = piece->rdma.size;
-    bool bounces = size <= peer->packet_max;
-    if (!bounces && !piece->rdma.mr &&
-        !(piece->rdma.mr = efac_mr_acquire(&rail->registrations, data_of(piece), size,
-                                           order->writes ? 0 : IBV_ACCESS_LOCAL_WRITE))) {
-        end_and_release(endpoint, peer, piece, -FI_EAGAIN);
-        return true;
-    }
-    efac_srd_tx *tx =
-        efac_path_reserve(endpoint, peer, piece->path, bounces ? peer->packet_max : 0, false);
-    if (!tx) {
-        return false;
-    }
-    tx->rdma_context = piece;
-    piece->posted = 1;
-    efac_srd_rdma rdma = {efac_srd_rdma_source(tx, piece->rdma.mr, data_of(piece), size),
-                          order->remote + piece->rdma.offset, order->keys.of_rail[piece->path]};
-    const efac_srd_destination *to = &peer->paths->path[piece->path].to;
+    static const efac_rdma_handler handler = {piece_completed};
+    const efac_rdma_order *order = &piece->rdma->order;
+    efac_srd_rail *rail = &endpoint->rail[piece->rail];
+    size_t offset = piece->offset + piece->posted;
+    uint32_t size = (uint32_t)efac_min(piece->size - piece->posted, rail->device.max_rdma_size);
+    const void *data = (const void *)((uintptr_t)order->local + offset);
+    efac_srd_rdma request = {efac_srd_rdma_source(tx, piece->mr, data, size),
+                             order->remote + offset, order->keys.of_rail[piece->rail]};
+    const efac_srd_destination *to = efac_path_use(peer, efac_path_of(peer, piece->rail), tx);
+    tx->rdma_context = &handler;
+    tx->rdma_operation = piece;
+    piece->posted += size;
+    piece->unposted--;
+    piece->in_flight++;
     if (!order->writes) {
-        efac_srd_post_read(rail, tx, to, &rdma);
-        return true;
+        efac_srd_post_read(rail, tx, to, &request);
+        return;
     }
-    if (bounces) {
-        memcpy(efac_srd_buffer_bytes(tx->buffer), data_of(piece), size);
+    if (!piece->mr) {
+        efac_copy(efac_srd_buffer_bytes(tx->buffer), data, size);
     }
-    efac_srd_post_write(rail, tx, to, &rdma, NULL);
-    return true;
+    efac_srd_post_write(rail, tx, to, &request, order->cq_data);
 }
 
-/* A piece whose path has failed stays in the journal, for the purge. */
-void efac_stripe_piece_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
-                                 unsigned status)
+/* A small put or get is copied through a packet buffer, which is cheaper than a cache look-up. */
+static bool needs_registration(const efac_peer *peer, const efac_piece *piece)
 {
-    efac_rtx_entry *piece = tx->rdma_context;
-    const efac_stripe_order *order = &piece->rdma.stripe->order;
-    uint8_t path = efac_path_bit(piece->path);
-    if (status == EFAC_SRD_OK) {
-        if (!order->writes && tx->buffer) {
-            memcpy(data_of(piece), efac_srd_buffer_bytes(tx->buffer), piece->rdma.size);
+    return !piece->mr &&
+           (!piece->rdma->order.in_window || piece->size > peer->packet_max || piece->unposted > 1);
+}
+
+bool efac_piece_post(efac_endpoint *endpoint, efac_peer *peer, efac_piece *piece)
+{
+    const efac_rdma_order *order = &piece->rdma->order;
+    if (piece->unposted > 0 && needs_registration(peer, piece)) {
+        piece->mr = efac_mr_acquire(&endpoint->rail[piece->rail].registrations,
+                                    order->local + piece->offset, piece->size,
+                                    order->writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
+        if (!piece->mr) {
+            note_error(peer, piece, EFAC_SRD_BAD_LOCAL_KEY);
         }
-        end_and_release(endpoint, peer, piece, 0);
-    } else if (efac_srd_status_spares_path(status)) {
-        bool revoked = order->in_window && status == EFAC_SRD_BAD_REMOTE_ADDRESS;
-        peer->paths->keys_revoked |= revoked ? path : 0;
-        end_and_release(endpoint, peer, piece, -FI_EAGAIN);
-    } else if (order->writes) {
-        peer->paths->doubtful |= path;
     }
-}
-
-efac_rtx_entry *efac_stripe_replay_piece(efac_endpoint *endpoint, efac_peer *peer,
-                                         const efac_rtx_entry *piece)
-{
-    unsigned usable = efac_usable_paths(peer->paths, &piece->rdma.stripe->order);
-    if (!usable) {
-        efac_stripe_end_piece(endpoint, peer, piece, -FI_EAGAIN);
-        return NULL;
+    while (piece->unposted > 0) {
+        efac_srd_tx *tx =
+            efac_path_reserve(endpoint, peer, piece->rail, piece->mr ? 0 : peer->packet_max, false);
+        if (!tx) {
+            return false;
+        }
+        post_request(endpoint, peer, piece, tx);
     }
-    unregister(endpoint, piece);
-    efac_rtx_entry *copy = efac_rtx_entry_copy(piece);
-    copy->rdma.mr = NULL;
-    copy->path = efac_multirail_take_turn(peer->paths, usable);
-    return copy;
+    return true;
 }

@@ -1,74 +1,96 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Starting an RDMA, and cutting it into pieces when its turn comes. */
 #include "core/rdm/path/rdma.h"
 
-#include "core/rdm/base/queue.h"
 #include "core/rdm/path/multirail.h"
 
 /* Below this, a second work request and registration cost more than a second NIC saves. */
 #define SPLIT_SIZE_MIN (64 * EFAC_KIB)
 
-static void add_pieces(efac_endpoint *endpoint, efac_peer *peer, efac_stripe *stripe, uint8_t path,
-                       size_t offset, size_t end)
+static void post_whole(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma)
 {
-    while (offset < end) {
-        efac_rtx_entry *piece = efac_rtx_entry_new(EFAC_RTX_RDMA, 0);
-        piece->path = path;
-        piece->rdma.stripe = stripe;
-        piece->rdma.offset = offset;
-        piece->rdma.size = (uint32_t)efac_min(end - offset, endpoint->max_rdma_size);
-        offset += piece->rdma.size;
-        stripe->pieces++;
-        efac_rtx_append(&peer->paths->rtx, piece);
+    if (rdma->pieces == 0) {
+        efac_piece_init(endpoint, &rdma->whole, rdma, 0, 0, rdma->order.size);
+    }
+    if (!efac_piece_post(endpoint, peer, &rdma->whole)) {
+        return;
+    }
+    efac_list_detach(&rdma->transfer.link);
+    if (efac_piece_is_over(&rdma->whole) && efac_piece_end(endpoint, &rdma->whole, 0)) {
+        efac_rdma_finish(endpoint, peer, rdma);
     }
 }
 
-/* A large stripe starts on the same path each time, so that its registrations are found again. */
-static void cut(efac_endpoint *endpoint, efac_peer *peer, efac_stripe *stripe, unsigned usable)
+/* A large operation is cut alike each time, so that its registrations are found again. */
+static void cut_into_pieces(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma,
+                            unsigned paths)
 {
-    size_t size = stripe->order.size;
+    size_t size = rdma->order.size;
     if (size < SPLIT_SIZE_MIN) {
-        add_pieces(endpoint, peer, stripe, efac_multirail_take_turn(peer->paths, usable), 0, size);
-        return;
+        paths = efac_path_bit(efac_multirail_take_turn(peer->multirail, paths));
     }
     size_t share =
-        efac_align_up(efac_divide_up(size, (size_t)__builtin_popcount(usable)), EFAC_CACHE_LINE);
-    for (size_t offset = 0; usable; usable &= usable - 1, offset += share) {
-        add_pieces(endpoint, peer, stripe, (uint8_t)__builtin_ctz(usable), offset,
-                   efac_min(offset + share, size));
+        efac_align_up(efac_divide_up(size, (size_t)__builtin_popcount(paths)), EFAC_CACHE_LINE);
+    for (size_t offset = 0; offset < size; paths &= paths - 1, offset += share) {
+        efac_rtx_append(&peer->multirail->rtx,
+                        efac_piece_new_entry(endpoint, peer, rdma, (unsigned)__builtin_ctz(paths),
+                                             offset, efac_min(share, size - offset)));
     }
 }
 
-static void fail(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code)
+/* Waiting for what is ahead keeps the retransmit queue as short as the send queues. */
+static void post_striped(efac_endpoint *endpoint, efac_peer *peer, efac_rdma *rdma)
 {
-    stripe_of(transfer)->status = code;
-    efac_stripe_mark_finished(endpoint, peer, stripe_of(transfer));
-}
-
-/* Waiting its turn keeps the journal as short as the send queues. */
-static void advance(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
-{
-    efac_stripe *stripe = stripe_of(transfer);
-    if (!efac_rtx_is_posted(&peer->paths->rtx) || efac_peer_failed(peer)) {
+    if (!efac_rtx_is_posted(&peer->multirail->rtx)) {
         return;
     }
-    unsigned usable = efac_usable_paths(peer->paths, &stripe->order);
+    unsigned usable = efac_rdma_usable_paths(peer, &rdma->order);
     if (!usable) {
-        fail(endpoint, peer, transfer, -FI_EAGAIN);
+        rdma->status = -FI_EAGAIN;
+        efac_rdma_finish(endpoint, peer, rdma);
         return;
     }
-    efac_list_detach(&transfer->link);
-    cut(endpoint, peer, stripe, usable);
+    efac_list_detach(&rdma->transfer.link);
+    cut_into_pieces(endpoint, peer, rdma, usable);
     efac_multirail_advance(endpoint, peer);
 }
 
-bool efac_stripe_start(efac_endpoint *endpoint, efac_peer *peer, const efac_stripe_order *order)
+static void advance_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    static const efac_transfer_methods methods = {.advance = advance, .fail = fail};
-    if (!efac_usable_paths(peer->paths, order)) {
+    efac_rdma *rdma = EFAC_CONTAINER(transfer, efac_rdma, transfer);
+    efac_rdma_order *order = &rdma->order;
+    if (rdma->status != 0) {
+        efac_rdma_finish(endpoint, peer, rdma); /* for efac_rdma_finish_later */
+    } else if (!efac_peer_failed(peer) &&
+               (!order->prepare || order->prepare(endpoint, peer, order))) {
+        order->prepare = NULL;
+        (efac_is_multirail(peer) ? post_striped : post_whole)(endpoint, peer, rdma);
+    }
+}
+
+/* While the device has the buffer, the last completion finishes the operation. */
+static void fail_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code)
+{
+    efac_rdma *rdma = EFAC_CONTAINER(transfer, efac_rdma, transfer);
+    efac_list_detach(&transfer->link);
+    rdma->status = code;
+    rdma->whole.unposted = 0;
+    if (rdma->pieces == 0 ||
+        (efac_piece_is_over(&rdma->whole) && efac_piece_end(endpoint, &rdma->whole, code))) {
+        efac_rdma_finish(endpoint, peer, rdma);
+    }
+}
+
+bool efac_rdma_start(efac_endpoint *endpoint, efac_peer *peer, const efac_rdma_order *order)
+{
+    static const efac_transfer_methods methods = {advance_rdma, fail_rdma};
+    if (!efac_rdma_usable_paths(peer, order) || (order->size == 0 && efac_is_multirail(peer))) {
         return false;
     }
-    efac_stripe *stripe = efac_alloc(sizeof *stripe);
-    *stripe = (efac_stripe){.order = *order};
-    efac_start_transfer(endpoint, peer, &stripe->transfer, &methods);
+    efac_rdma *rdma = efac_pool_get(&endpoint->path.rdmas);
+    rdma->order = *order;
+    rdma->pieces = 0;
+    rdma->status = 0;
+    efac_start_transfer(endpoint, peer, &rdma->transfer, &methods);
     return true;
 }

@@ -3,77 +3,67 @@
 
 #include "core/efacore.h"
 
-#include <stdlib.h>
-
-void efac_rtx_init(efac_rtx_queue *rtx)
+void efac_rtx_init(efac_rtx_queue *rtx, efac_blocks *blocks)
 {
-    *rtx = (efac_rtx_queue){.unposted = &rtx->entries};
+    *rtx = (efac_rtx_queue){.unposted = &rtx->entries, .blocks = blocks};
     efac_list_init(&rtx->entries);
 }
 
-efac_rtx_entry *efac_rtx_entry_new(efac_rtx_kind kind, size_t size)
+efac_rtx_entry *efac_rtx_entry_new(efac_rtx_queue *rtx, efac_rtx_kind kind, size_t size)
 {
-    efac_rtx_entry *entry = efac_alloc(sizeof *entry + size);
+    efac_rtx_entry *entry = efac_block_get(rtx->blocks, sizeof *entry + size);
     *entry = (efac_rtx_entry){
         .kind = kind, .path = EFAC_NO_PATH, .requests = kind != EFAC_RTX_FLUSH, .size = size};
     return entry;
 }
 
-efac_rtx_entry *efac_rtx_entry_copy(const efac_rtx_entry *entry)
+efac_rtx_entry *efac_rtx_entry_copy(efac_rtx_queue *rtx, const efac_rtx_entry *entry)
 {
-    efac_rtx_entry *copy = efac_alloc(sizeof *entry + entry->size);
+    efac_rtx_entry *copy = efac_block_get(rtx->blocks, sizeof *entry + entry->size);
     memcpy(copy, entry, sizeof *entry + entry->size);
     copy->path = EFAC_NO_PATH;
     copy->posted = 0;
     return copy;
 }
 
-static void insert_before(efac_rtx_queue *rtx, efac_list *place, efac_rtx_entry *entry)
-{
-    efac_list_append(place, &entry->link);
-    rtx->bytes += entry->size;
-}
-
 void efac_rtx_append(efac_rtx_queue *rtx, efac_rtx_entry *entry)
 {
-    insert_before(rtx, &rtx->entries, entry);
+    efac_list_append(&rtx->entries, &entry->link);
     if (efac_rtx_is_posted(rtx) && entry->requests > 0) {
         rtx->unposted = &entry->link;
     }
 }
 
-static void discard(efac_rtx_queue *rtx, efac_rtx_entry *entry)
+static void free_entry(efac_rtx_queue *rtx, efac_rtx_entry *entry)
 {
     if (rtx->unposted == &entry->link) {
         rtx->unposted = entry->link.next;
     }
     efac_list_remove(&entry->link);
-    rtx->bytes -= entry->size;
-    free(entry);
+    efac_block_put(rtx->blocks, entry, sizeof *entry + entry->size);
 }
 
 static void complete_flushes(efac_rtx_queue *rtx)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a freed entry was unlinked */
     EFAC_LIST_FOREACH_SAFE (link, &rtx->entries) {
         efac_rtx_entry *entry = efac_rtx_entry_at(link);
         if (entry->kind != EFAC_RTX_FLUSH) {
             return;
         }
         entry->flush.callback(entry->flush.context, rtx->lost_some ? -FI_ECANCELED : 0);
-        discard(rtx, entry);
+        free_entry(rtx, entry);
     }
 }
 
 void efac_rtx_release(efac_rtx_queue *rtx, efac_rtx_entry *entry)
 {
-    discard(rtx, entry);
+    free_entry(rtx, entry);
     complete_flushes(rtx);
 }
 
 void efac_rtx_flush(efac_rtx_queue *rtx, efac_flush_callback *callback, void *context)
 {
-    efac_rtx_entry *entry = efac_rtx_entry_new(EFAC_RTX_FLUSH, 0);
+    efac_rtx_entry *entry = efac_rtx_entry_new(rtx, EFAC_RTX_FLUSH, 0);
     entry->flush.callback = callback;
     entry->flush.context = context;
     efac_rtx_append(rtx, entry);
@@ -144,10 +134,11 @@ static void describe_packets(efac_purged *purged)
     purged->payload = (efac_body){entry->body + fixed, entry->size - fixed};
 }
 
-static efac_purged describe(const efac_rtx_entry *entry, const efac_sack *sack)
+static efac_purged describe_entry(efac_rtx_entry *entry, const efac_sack *sack)
 {
     bool is_rdma = entry->kind == EFAC_RTX_RDMA;
-    bool certain = entry->posted < entry->requests || (sack && !is_rdma);
+    bool certain = is_rdma ? entry->posted == 0 && entry->piece.posted == 0
+                           : entry->posted < entry->requests || sack;
     efac_purged purged = {.outcome = certain ? EFAC_UNDELIVERED : EFAC_OUTCOME_UNKNOWN,
                           .flags = is_rdma ? FI_RMA : 0,
                           .entry = entry};
@@ -166,10 +157,10 @@ void efac_rtx_purge(efac_rtx_queue *rtx, uint8_t path, const efac_sack *sack,
             continue;
         }
         if (!is_delivered(entry, sack)) {
-            efac_purged purged = describe(entry, sack);
+            efac_purged purged = describe_entry(entry, sack);
             efac_rtx_entry *replay = callback(context, &purged);
             if (replay) {
-                insert_before(rtx, link, replay);
+                efac_list_append(link, &replay->link);
             }
             rtx->lost_some |= !replay;
         }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Applying an atomic operation to memory of this process. */
 #include "core/rdm/rma/rma.h"
 
 static uint64_t combine(const efac_atomic *atomic, uint64_t old)
@@ -43,7 +44,7 @@ static uint64_t apply_64(const efac_atomic *atomic, _Atomic uint64_t *word)
     return old;
 }
 
-/* No CPU atomic is safe here, so only the endpoint's own order protects it. */
+/* No CPU atomic is safe on such a word, so it is atomic only against this endpoint's operations. */
 static uint64_t apply_unaligned(const efac_atomic *atomic, void *word)
 {
     uint64_t old = 0;

@@ -1,163 +1,103 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Puts and gets as RDMA. */
-#include "core/rdm/base/queue.h"
-#include "core/rdm/link/link.h"
 #include "core/rdm/path/rdma.h"
 #include "core/rdm/rma/rma.h"
 
-static bool fits_one_request(const efac_endpoint *endpoint, const efac_rma *rma)
+/* Decides whether the write carries the CQ data itself. Returns false while a credit is awaited. */
+static bool prepare_writedata(efac_endpoint *endpoint, efac_peer *peer, efac_rdma_order *order)
 {
-    return rma->request.size <= endpoint->rail->device.max_rdma_size;
-}
-
-/*
- * Decides whether a writedata's write brings the CQ data itself. If not, a packet follows the
- * write. Returns false while that cannot be said.
- */
-static bool settle_cq_data(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
-{
-    const efac_rma *rma = rma_op->rma;
-    if (rma->operation != EFAC_WRITEDATA || rma_op->cq_data_settled ||
-        !fits_one_request(endpoint, rma)) {
-        return true;
-    }
-    /* Ends that disagree have neither capability in common. */
-    if (!(peer->capabilities & EFAC_SRD_UNSOLICITED)) {
+    efac_rma_op *rma_op = order->context;
+    if (peer->capabilities & EFAC_SRD_UNSOLICITED) {
+        efac_credit_answer answer = efac_credits_take(endpoint, peer);
+        if (answer == EFAC_CREDIT_COMING) {
+            return false;
+        }
+        rma_op->carries_data = answer == EFAC_CREDIT_TAKEN;
+    } else { /* two ends with different modes share neither capability */
         rma_op->carries_data = peer->capabilities & EFAC_SRD_WRITEDATA_CONSUMES;
-        return true;
     }
-    efac_credit_answer answer = efac_credits_take(endpoint, peer);
-    rma_op->carries_data = answer == EFAC_CREDIT_TAKEN;
-    rma_op->cq_data_settled = answer != EFAC_CREDIT_COMING;
-    return rma_op->cq_data_settled;
+    order->cq_data = rma_op->carries_data ? &rma_op->rma->data : NULL;
+    return true;
 }
 
-static void post(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op, efac_srd_tx *tx)
-{
-    efac_srd_rail *rail = endpoint->rail;
-    const efac_rma *rma = rma_op->rma;
-    size_t offset = rma_op->moved;
-    uint32_t size = (uint32_t)efac_min(rma->request.size - offset, rail->device.max_rdma_size);
-    const void *data = (const void *)((uintptr_t)rma->request.buffer + offset);
-    efac_srd_rdma rdma = {efac_srd_rdma_source(tx, rma_op->mr, data, size), rma->address + offset,
-                          rma->key.device.of_rail[0]};
-    if (rma->operation == EFAC_GET) {
-        efac_srd_post_read(rail, tx, &peer->srd, &rdma);
-    } else {
-        if (!rma_op->mr) {
-            efac_copy(efac_srd_buffer_bytes(tx->buffer), rma->request.buffer, size);
-        }
-        efac_srd_post_write(rail, tx, &peer->srd, &rdma, rma_op->carries_data ? &rma->data : NULL);
-    }
-    rma_op->moved += size;
-    rma_op->in_flight++;
-}
-
-static void advance(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
-{
-    efac_rma_op *rma_op = efac_rma_op_of(transfer);
-    if (!settle_cq_data(endpoint, peer, rma_op)) {
-        return;
-    }
-    do {
-        efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer, !rma_op->mr);
-        if (!tx) {
-            return;
-        }
-        post(endpoint, peer, rma_op, tx);
-    } while (rma_op->moved < rma_op->rma->request.size);
-    efac_list_detach(&transfer->link);
-}
-
-/* RNR means that the target got no completion, so the write may be repeated. */
-static void retry(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
-{
-    rma_op->moved = 0;
-    rma_op->device_status = EFAC_SRD_OK;
-    endpoint->counters.rnr_retries++;
-    efac_back_off(endpoint, peer);
-    efac_queue_transfer(endpoint, peer, &rma_op->transfer, rma_op->transfer.methods);
-}
-
-static void completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
-                      unsigned status)
-{
-    efac_rma_op *rma_op = efac_rma_op_of(tx->rdma_context);
-    const efac_rma *rma = rma_op->rma;
-    if (status != EFAC_SRD_OK && rma_op->device_status == EFAC_SRD_OK) {
-        rma_op->device_status = (uint8_t)status;
-        efac_list_detach(&rma_op->transfer.link);
-    }
-    if (--rma_op->in_flight > 0) {
-        return;
-    }
-    if (rma_op->device_status == EFAC_SRD_OK && rma_op->moved == rma->request.size) {
-        if (rma->operation == EFAC_GET && !rma_op->mr) {
-            efac_copy(rma->request.buffer, efac_srd_buffer_bytes(tx->buffer), rma->request.size);
-        }
-        efac_rma_data_moved(endpoint, peer, rma_op);
-    } else if (efac_peer_failed(peer)) {
-        efac_rma_fail(endpoint, peer, &rma_op->transfer, peer->failure);
-    } else if (rma_op->device_status == EFAC_SRD_RNR) {
-        retry(endpoint, peer, rma_op);
-    } else if (rma_op->device_status != EFAC_SRD_OK) {
-        /* Packets get a missing AH made, and a bad key judged by the target. */
-        endpoint->counters.rdma_fallbacks++;
-        if (rma_op->carries_data && peer->capabilities & EFAC_SRD_UNSOLICITED) {
-            efac_credits_put_back(peer);
-        }
-        efac_rma_start_in_packets(endpoint, peer, rma_op);
-    }
-}
-
-static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
+static void rdma_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
 {
     efac_rma_op *rma_op = context;
     if (status == 0) {
         efac_rma_data_moved(endpoint, peer, rma_op);
     } else if (status == -FI_EAGAIN) {
+        /* Packets make the target create a missing AH, or judge a bad key. */
+        if (rma_op->carries_data && peer->capabilities & EFAC_SRD_UNSOLICITED) {
+            efac_credits_put_back(peer);
+        }
         efac_rma_start_in_packets(endpoint, peer, rma_op);
     } else {
-        efac_rma_fail(endpoint, peer, &rma_op->transfer, status);
+        efac_rma_finish(endpoint, peer, rma_op, status);
     }
-}
-
-/* A write may be repeated, so a writedata's CQ data follows in a packet, which counts only once. */
-static bool start_stripe(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
-{
-    const efac_rma *rma = rma_op->rma;
-    efac_stripe_order order = {.writes = rma->operation != EFAC_GET,
-                               .in_window = true,
-                               .local = rma->request.buffer,
-                               .size = rma->request.size,
-                               .remote = rma->address,
-                               .keys = rma->key.device,
-                               .done = stripe_done,
-                               .context = rma_op};
-    return order.size > 0 && efac_stripe_start(endpoint, peer, &order);
 }
 
 bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
-    static const efac_transfer_methods methods = {advance, completed, efac_rma_fail};
     const efac_rma *rma = rma_op->rma;
-    bool is_get = rma->operation == EFAC_GET;
-    if (!(peer->capabilities & (is_get ? EFAC_SRD_READ : EFAC_SRD_WRITE)) ||
+    bool writes = rma->operation != EFAC_GET;
+    if (!(peer->capabilities & (writes ? EFAC_SRD_WRITE : EFAC_SRD_READ)) ||
         !(rma->key.device_access & efac_access_for(rma->operation))) {
         return false;
     }
-    if (efac_is_multirail(peer)) {
-        return start_stripe(endpoint, peer, rma_op);
+    /* CQ data must arrive once and last, so no write that may be replayed or split carries it. */
+    bool may_carry_data = rma->operation == EFAC_WRITEDATA && !efac_is_multirail(peer) &&
+                          rma->request.size <= endpoint->rail->device.max_rdma_size;
+    efac_rdma_order order = {.local = rma->request.buffer,
+                             .size = rma->request.size,
+                             .remote = rma->address,
+                             .keys = rma->key.device,
+                             .writes = writes,
+                             .in_window = true,
+                             .prepare = may_carry_data ? prepare_writedata : NULL,
+                             .done = rdma_done,
+                             .context = rma_op};
+    return efac_rdma_start(endpoint, peer, &order);
+}
+
+static void small_put_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
+                                unsigned status)
+{
+    efac_rma *rma = tx->rdma_operation;
+    if (EFAC_LIKELY(status == EFAC_SRD_OK)) {
+        efac_complete_send(endpoint, &rma->request, 0);
+        return;
     }
-    /* Copying a packet's worth is cheaper than even finding a registration. */
-    if (rma->request.size > peer->packet_max || !fits_one_request(endpoint, rma)) {
-        rma_op->mr = efac_mr_acquire(&endpoint->rail->registrations, rma->request.buffer,
-                                     rma->request.size, is_get ? IBV_ACCESS_LOCAL_WRITE : 0);
-        if (!rma_op->mr) {
-            endpoint->counters.rdma_fallbacks++;
-            return false;
-        }
+    /* If the peer has failed, the next flush fails the packets. */
+    endpoint->counters.rdma_fallbacks += !efac_peer_failed(peer);
+    efac_rma_start_in_packets(endpoint, peer, efac_rma_op_new(endpoint, rma));
+}
+
+/* The fast path: a put that fits a packet buffer and finds room needs no state but its slot. */
+bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma)
+{
+    static const efac_rdma_handler handler = {small_put_completed};
+    size_t size = rma->request.size;
+    efac_rma_range range = efac_rma_range_of(rma);
+    if (rma->operation != EFAC_PUT || !(peer->capabilities & EFAC_SRD_WRITE) ||
+        peer->obstacles & ~EFAC_OBSTACLE_NO_HANDLE || size == 0 || size > peer->packet_max ||
+        !(rma->key.device_access & EFAC_REMOTE_WRITE) || !efac_key_allows(&rma->key, &range) ||
+        peer->in_flight >= endpoint->path.in_flight_max || !peer->srd.remote->ah) {
+        return false;
     }
-    efac_start_transfer(endpoint, peer, &rma_op->transfer, &methods);
+    efac_srd_tx *tx = efac_srd_tx_get(endpoint->rail, peer->packet_max, false);
+    if (!tx) {
+        return false;
+    }
+    if (!tx->buffer) {
+        __builtin_unreachable(); /* a whole packet is never inline */
+    }
+    tx->rdma_context = &handler;
+    tx->rdma_operation = rma;
+
+    efac_copy(efac_srd_buffer_bytes(tx->buffer), rma->request.buffer, size);
+    efac_srd_rdma write = {{tx->buffer->memory.addr, (uint32_t)size, tx->buffer->memory.lkey},
+                           rma->address,
+                           rma->key.device.of_rail[0]};
+    efac_srd_post_write(endpoint->rail, tx, efac_path_use(peer, NULL, tx), &write, NULL);
     return true;
 }

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* One-sided operations that the target's software carries out. */
-#include "core/rdm/base/queue.h"
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 
-static void await_reply(efac_peer *peer, efac_rma_op *rma_op)
+static efac_rma_op *rma_op_of(efac_transfer *transfer)
+{
+    return EFAC_CONTAINER(transfer, efac_rma_op, transfer);
+}
+
+static void await_reply(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
     efac_list_detach(&rma_op->transfer.link);
     rma_op->awaits_reply = true;
     rma_op->moved = 0;
-    efac_map_add(&peer->work->rma, &rma_op->node, &rma_op->id, sizeof rma_op->id);
+    efac_op_add(endpoint, peer, EFAC_OP_RMA, rma_op->id, &rma_op->op);
+}
+
+static void fail_queued(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code)
+{
+    efac_rma_finish(endpoint, peer, rma_op_of(transfer), code);
 }
 
 static bool send_packet(efac_endpoint *endpoint, efac_peer *peer, efac_header header,
@@ -27,7 +36,7 @@ static bool send_packet(efac_endpoint *endpoint, efac_peer *peer, efac_header he
 
 static void advance_put(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_rma_op *rma_op = efac_rma_op_of(transfer);
+    efac_rma_op *rma_op = rma_op_of(transfer);
     const efac_rma *rma = rma_op->rma;
     efac_header header = {.kind = EFAC_PACKET_PUT, .message.id = rma_op->id};
     do {
@@ -45,33 +54,32 @@ static void advance_put(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
     if (rma_op->data_is_there) {
         efac_rma_finish(endpoint, peer, rma_op, 0);
     } else {
-        await_reply(peer, rma_op);
+        await_reply(endpoint, peer, rma_op);
     }
 }
 
-/* A GET is the first part of an ATOMIC. */
+/* Sends a GET or an ATOMIC. A GET's body is the first part of an ATOMIC's. */
 static void advance_request(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_rma_op *rma_op = efac_rma_op_of(transfer);
+    efac_rma_op *rma_op = rma_op_of(transfer);
     bool is_get = rma_op->rma->operation == EFAC_GET;
     efac_header header = {.kind = is_get ? EFAC_PACKET_GET : EFAC_PACKET_ATOMIC,
                           .message.id = rma_op->id};
     efac_atomic atomic = efac_atomic_of(rma_op->rma);
     efac_body fixed = {(const uint8_t *)&atomic, is_get ? sizeof atomic.range : sizeof atomic};
     if (send_packet(endpoint, peer, header, fixed, (efac_body){0})) {
-        await_reply(peer, rma_op);
+        await_reply(endpoint, peer, rma_op);
     }
 }
 
 void efac_rma_start_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
 {
-    static const efac_transfer_methods put = {.advance = advance_put, .fail = efac_rma_fail};
-    static const efac_transfer_methods request = {.advance = advance_request,
-                                                  .fail = efac_rma_fail};
+    static const efac_transfer_methods put = {.advance = advance_put, .fail = fail_queued};
+    static const efac_transfer_methods request = {.advance = advance_request, .fail = fail_queued};
     const efac_rma *rma = rma_op->rma;
     do { /* ids wrap, and this peer may have left one unanswered since the last time round */
-        rma_op->id = endpoint->next_rma_id++;
-    } while (peer->work && efac_map_find(&peer->work->rma, &rma_op->id, sizeof rma_op->id));
+        rma_op->id = endpoint->rma.next_id++;
+    } while (efac_op_find(endpoint, peer, EFAC_OP_RMA, rma_op->id));
     rma_op->moved = rma_op->data_is_there ? rma->request.size : 0;
     endpoint->counters.rma_in_packets += rma->operation <= EFAC_GET && !rma_op->data_is_there;
     efac_start_transfer(endpoint, peer, &rma_op->transfer,
@@ -97,12 +105,11 @@ static bool handle_get_data(efac_endpoint *endpoint, efac_peer *peer, efac_rma_o
 bool efac_rma_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                            efac_body body)
 {
-    uint32_t id = header->message.id;
-    efac_map_node *node = peer->work ? efac_map_find(&peer->work->rma, &id, sizeof id) : NULL;
-    if (!node) {
+    efac_rma_op *rma_op = efac_op_find(endpoint, peer, EFAC_OP_RMA, header->message.id);
+    if (!rma_op) {
         return efac_peer_failed(peer);
     }
-    efac_rma_op *rma_op = EFAC_CONTAINER(node, efac_rma_op, node);
+
     if (efac_header_type(header) == EFAC_PACKET_GET_DATA) {
         return handle_get_data(endpoint, peer, rma_op, efac_data_offset(header), body);
     }

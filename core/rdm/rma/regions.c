@@ -1,40 +1,41 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The memory that peers may reach, and nothing else. */
+/* The memory that peers may reach. A region's number is not reused soon, so old keys are refused.
+ */
 #include "core/rdm/link/link.h"
-#include "core/rdm/path/path.h"
 #include "core/rdm/rma/rma.h"
 
-/* A region's number is its slot, and above that a generation that makes old keys stale. */
-#define SLOTS (UINT32_C(1) << 20)
+#include <limits.h>
 
-static efac_region *find(const efac_regions *regions, uint32_t number)
+#define REGIONS_MAX ((size_t)1 << 20)
+
+typedef struct efac_region {
+    efac_id_node node;
+    efac_key key;
+    efac_registration registration;
+} efac_region;
+
+void efac_rma_init(efac_endpoint *endpoint)
 {
-    efac_region *region = number % SLOTS < regions->count ? &regions->slots[number % SLOTS] : NULL;
-    return region && region->key.region == number ? region : NULL;
+    efac_pool_init(&endpoint->rma.ops, sizeof(efac_rma_op));
+    efac_pool_init(&endpoint->rma.region_pool, sizeof(efac_region));
 }
 
-bool efac_regions_allow(const efac_regions *regions, const efac_rma_range *range)
+void efac_rma_clear(efac_endpoint *endpoint)
 {
-    const efac_region *region = find(regions, range->region);
+    efac_pool_clear(&endpoint->rma.ops);
+    efac_pool_clear(&endpoint->rma.region_pool);
+    efac_id_table_clear(&endpoint->rma.regions);
+}
+
+static efac_region *find_region(const efac_endpoint *endpoint, uint32_t number)
+{
+    return (efac_region *)efac_id_find(&endpoint->rma.regions, number);
+}
+
+bool efac_regions_allow(const efac_endpoint *endpoint, const efac_rma_range *range)
+{
+    const efac_region *region = find_region(endpoint, range->region);
     return region && efac_key_allows(&region->key, range);
-}
-
-static efac_region *take_slot(efac_regions *regions)
-{
-    if (regions->first_free) {
-        efac_region *region = &regions->slots[regions->first_free - 1];
-        regions->first_free = region->next_free;
-        return region;
-    }
-    if (regions->count == SLOTS) {
-        return NULL;
-    }
-    if (regions->count == regions->capacity) {
-        regions->slots = efac_grow(regions->slots, sizeof regions->slots[0], &regions->capacity,
-                                   regions->count + 1);
-    }
-    regions->slots[regions->count].key.region = (uint32_t)regions->count;
-    return &regions->slots[regions->count++];
 }
 
 static void register_with_device(efac_endpoint *endpoint, efac_region *region)
@@ -43,12 +44,12 @@ static void register_with_device(efac_endpoint *endpoint, efac_region *region)
     unsigned served = (endpoint->address.capabilities & EFAC_SRD_READ ? EFAC_REMOTE_READ : 0) |
                       (endpoint->address.capabilities & EFAC_SRD_WRITE ? EFAC_REMOTE_WRITE : 0);
     served &= key->access;
-    if (served == 0 || key->size == 0) {
+    if (served == 0 || key->size == 0 || endpoint->link.polling == EFAC_POLL_NO_RAIL) {
         return;
     }
     unsigned access = served & EFAC_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
     access |= served & EFAC_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0;
-    key->device = efac_register_window(endpoint, &region->registration,
+    key->device = efac_register_buffer(endpoint, &region->registration, UINT_MAX,
                                        (void *)(uintptr_t)key->base, key->size, access);
     key->device_access = key->device.rails ? served : 0;
 }
@@ -56,15 +57,20 @@ static void register_with_device(efac_endpoint *endpoint, efac_region *region)
 int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access, efac_key *key)
 {
     efac_lock(endpoint);
-    efac_region *region = take_slot(&endpoint->regions);
+    efac_rma_state *state = &endpoint->rma;
+    efac_region *region =
+        state->regions.count < REGIONS_MAX ? efac_pool_get(&state->region_pool) : NULL;
     if (region) {
+        while (find_region(endpoint, state->next_region)) {
+            state->next_region++;
+        }
         *region = (efac_region){.key = {.base = (uintptr_t)base,
                                         .size = size,
-                                        .region = region->key.region,
-                                        .access = access}};
-        if (endpoint->poll_device) {
-            register_with_device(endpoint, region);
-        }
+                                        .region = state->next_region++,
+                                        .access = access},
+                                .registration.of_window = true};
+        efac_id_add(&state->regions, &region->node, region->key.region);
+        register_with_device(endpoint, region);
         *key = region->key;
     }
     efac_unlock(endpoint);
@@ -74,13 +80,11 @@ int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned acc
 void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
 {
     efac_lock(endpoint);
-    efac_regions *regions = &endpoint->regions;
-    efac_region *region = find(regions, key->region);
+    efac_region *region = find_region(endpoint, key->region);
     if (region) {
-        efac_deregister_buffer(endpoint, &region->registration);
-        *region =
-            (efac_region){.key.region = key->region + SLOTS, .next_free = regions->first_free};
-        regions->first_free = key->region % SLOTS + 1;
+        efac_deregister_buffer(endpoint, &region->registration, false);
+        efac_id_remove(&endpoint->rma.regions, &region->node);
+        efac_pool_put(&endpoint->rma.region_pool, region);
     }
     efac_unlock(endpoint);
 }
@@ -88,12 +92,9 @@ void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
 void efac_admit(efac_endpoint *endpoint, fi_addr_t address)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, address));
-    bool has_rdma = peer && peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE);
-    if (has_rdma && efac_is_multirail(peer)) {
-        efac_multirail_admit(endpoint, peer);
-    } else if (has_rdma) {
-        efac_srd_remote_try_connect(&endpoint->rail->remotes, peer->srd.remote);
+    efac_peer *peer = efac_peer_at(endpoint, address);
+    if (peer && peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE)) {
+        efac_paths_admit(endpoint, peer);
     }
     efac_unlock(endpoint);
 }

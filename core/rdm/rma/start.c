@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* efac_rma_start: checking a one-sided operation, and choosing what carries it. */
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 #include "core/shm/cma.h"
 
-static int do_to_self(efac_endpoint *endpoint, efac_peer *self, const efac_rma *rma)
+static int apply_to_self(efac_endpoint *endpoint, efac_peer *self, const efac_rma *rma)
 {
     efac_atomic atomic = efac_atomic_of(rma);
-    if (!efac_regions_allow(&endpoint->regions, &atomic.range)) {
+    if (!efac_regions_allow(endpoint, &atomic.range)) {
         return -FI_EACCES;
     }
     void *target = (void *)(uintptr_t)rma->address;
@@ -24,8 +25,8 @@ static int do_to_self(efac_endpoint *endpoint, efac_peer *self, const efac_rma *
     return 0;
 }
 
-/* The process of a peer that has closed may live on, with other things in that memory. */
-static bool copy_across(efac_endpoint *endpoint, efac_peer *peer, const efac_rma *rma)
+/* Not to a peer that has closed: its process may live on, with other things in that memory. */
+static bool copy_by_cma(efac_endpoint *endpoint, efac_peer *peer, const efac_rma *rma)
 {
     if (!endpoint->config.cma || !efac_attach(endpoint, peer) ||
         efac_shm_segment_is_closed(peer->shm.writer->segment) ||
@@ -37,7 +38,8 @@ static bool copy_across(efac_endpoint *endpoint, efac_peer *peer, const efac_rma
         peer->shm.writer, span, &endpoint->counters.cma_bytes);
 }
 
-EFAC_NOINLINE static void start(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
+EFAC_NOINLINE static void start_rma_op(efac_endpoint *endpoint, efac_peer *peer,
+                                       efac_rma_op *rma_op)
 {
     const efac_rma *rma = rma_op->rma;
     efac_rma_range range = efac_rma_range_of(rma);
@@ -45,17 +47,17 @@ EFAC_NOINLINE static void start(efac_endpoint *endpoint, efac_peer *peer, efac_r
     if (!efac_key_allows(&rma->key, &range)) {
         efac_rma_finish(endpoint, peer, rma_op, -FI_EACCES);
     } else if (peer->link == EFAC_LINK_SELF) {
-        efac_rma_finish(endpoint, peer, rma_op, do_to_self(endpoint, peer, rma));
+        efac_rma_finish(endpoint, peer, rma_op, apply_to_self(endpoint, peer, rma));
     } else if (range.size == 0 && rma->operation != EFAC_WRITEDATA) {
         efac_rma_finish(endpoint, peer, rma_op, 0);
-    } else if (moves_data && peer->link == EFAC_LINK_SHM && copy_across(endpoint, peer, rma)) {
+    } else if (moves_data && peer->link == EFAC_LINK_SHM && copy_by_cma(endpoint, peer, rma)) {
         efac_rma_data_moved(endpoint, peer, rma_op);
     } else if (!moves_data || !efac_rma_start_on_device(endpoint, peer, rma_op)) {
         efac_rma_start_in_packets(endpoint, peer, rma_op);
     }
 }
 
-static void count(efac_counters *counters, efac_rma_operation operation)
+static void count_rma(efac_counters *counters, efac_rma_operation operation)
 {
     if (operation < EFAC_GET) {
         counters->rma_puts++;
@@ -73,12 +75,12 @@ int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma)
         return -FI_EINVAL;
     }
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, target));
+    efac_peer *peer = efac_peer_at(endpoint, target);
     if (peer) {
         endpoint->unfinished_sends++;
-        count(&endpoint->counters, rma->operation);
+        count_rma(&endpoint->counters, rma->operation);
         if (!efac_rma_try_small_put(endpoint, peer, rma)) {
-            start(endpoint, peer, efac_rma_op_new(endpoint, rma));
+            start_rma_op(endpoint, peer, efac_rma_op_new(endpoint, rma));
         }
     }
     efac_leave(endpoint);

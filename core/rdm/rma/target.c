@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The target's side of one-sided operations. */
-#include "core/rdm/base/queue.h"
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 
@@ -39,14 +38,14 @@ void efac_writedata_arrived(efac_endpoint *endpoint, const efac_srd_completion *
     if (completion->context) {
         endpoint->counters.writedata_receives++;
     } else {
-        efac_credits_note_used(endpoint);
+        endpoint->rma.credits_out -= endpoint->rma.credits_out > 0;
     }
     efac_report_writedata(endpoint, find_writer(endpoint, completion), completion->size,
                           completion->immediate);
 }
 
-static void reply(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, bool allowed,
-                  uint64_t old_value)
+static void send_rma_done(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, bool allowed,
+                          uint64_t old_value)
 {
     efac_rma_done done = {.old_value = old_value, .refused = !allowed};
     efac_send_reply(endpoint, peer, EFAC_PACKET_RMA_DONE, id, &done, sizeof done);
@@ -60,7 +59,7 @@ bool efac_serve_put(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_
         put.offset > put.range.size || body.size > put.range.size - put.offset) {
         return false;
     }
-    bool allowed = efac_regions_allow(&endpoint->regions, &put.range);
+    bool allowed = efac_regions_allow(endpoint, &put.range);
     if (allowed) {
         efac_copy((void *)(uintptr_t)(put.range.address + put.offset), body.bytes, body.size);
     }
@@ -71,25 +70,26 @@ bool efac_serve_put(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_
         efac_report_writedata(endpoint, peer, put.range.size, put.data);
     }
     if (put.wants_reply) {
-        reply(endpoint, peer, id, allowed, 0);
+        send_rma_done(endpoint, peer, id, allowed, 0);
     }
     return true;
 }
 
 static void end_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code)
 {
-    (void)endpoint;
+
     (void)peer;
     (void)code;
     efac_list_remove(&transfer->link);
-    free(EFAC_CONTAINER(transfer, served_get, transfer));
+    efac_block_put(&endpoint->blocks, EFAC_CONTAINER(transfer, served_get, transfer),
+                   sizeof(served_get));
 }
 
-/* The region is checked each time, since it may go while the link is full. */
+/* Checks the region each time, since it may be deregistered while the link is full. */
 static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     served_get *get = EFAC_CONTAINER(transfer, served_get, transfer);
-    bool allowed = efac_regions_allow(&endpoint->regions, &get->range);
+    bool allowed = efac_regions_allow(endpoint, &get->range);
     while (allowed && get->sent < get->range.size) {
         size_t size = efac_min(get->range.size - get->sent, efac_body_max(endpoint, peer));
         efac_outgoing outgoing;
@@ -102,7 +102,7 @@ static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
         get->sent += size;
     }
     if (!allowed) {
-        reply(endpoint, peer, get->id, false, 0);
+        send_rma_done(endpoint, peer, get->id, false, 0);
     }
     end_get(endpoint, peer, transfer, 0);
 }
@@ -115,7 +115,7 @@ bool efac_serve_get(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, efac_
         range.size == 0) {
         return false;
     }
-    served_get *get = efac_alloc(sizeof *get);
+    served_get *get = efac_block_get(&endpoint->blocks, sizeof *get);
     *get = (served_get){.range = range, .id = id};
     efac_queue_transfer(endpoint, peer, &get->transfer, &methods);
     return true;
@@ -128,7 +128,7 @@ bool efac_serve_atomic(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, ef
     if (!efac_body_take(&body, &atomic, sizeof atomic) || !efac_atomic_is_valid(&atomic.range)) {
         return false;
     }
-    bool allowed = efac_regions_allow(&endpoint->regions, &atomic.range);
-    reply(endpoint, peer, id, allowed, allowed ? efac_atomic_apply(&atomic) : 0);
+    bool allowed = efac_regions_allow(endpoint, &atomic.range);
+    send_rma_done(endpoint, peer, id, allowed, allowed ? efac_atomic_apply(&atomic) : 0);
     return true;
 }

@@ -6,7 +6,7 @@
 
 #define HELD_LONG_SECONDS 5
 
-static void tell(efac_endpoint *endpoint, efac_peer *peer, bool throttle)
+static void send_throttle(efac_endpoint *endpoint, efac_peer *peer, bool throttle)
 {
     peer->told_to_throttle = throttle;
     efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_THROTTLE, .yes = throttle},
@@ -15,35 +15,33 @@ static void tell(efac_endpoint *endpoint, efac_peer *peer, bool throttle)
 
 void efac_budget_throttle(efac_endpoint *endpoint, efac_peer *peer)
 {
-    /* Throttled, a rank that sends to itself would wait for itself. */
+    /* A rank that throttled itself could deadlock on a send to itself. */
     if (peer->told_to_throttle || peer->link == EFAC_LINK_SELF) {
         return;
     }
-    efac_budget *budget = &endpoint->budget;
-    if (budget->throttled_count == budget->throttled_capacity) {
-        budget->throttled = efac_grow(budget->throttled, sizeof budget->throttled[0],
-                                      &budget->throttled_capacity, budget->throttled_count + 1);
-    }
+    efac_budget *budget = &endpoint->tag.budget;
+    budget->throttled = efac_grow(budget->throttled, sizeof budget->throttled[0],
+                                  &budget->throttled_capacity, budget->throttled_count + 1);
     budget->throttled[budget->throttled_count++] = peer->entry.handle;
     endpoint->counters.throttled_peers++;
-    tell(endpoint, peer, true);
+    send_throttle(endpoint, peer, true);
 }
 
 void efac_budget_resume_all(efac_endpoint *endpoint)
 {
-    efac_budget *budget = &endpoint->budget;
+    efac_budget *budget = &endpoint->tag.budget;
     while (budget->throttled_count > 0) {
         uint32_t handle = budget->throttled[--budget->throttled_count];
         efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, handle);
         if (entry) {
-            tell(endpoint, efac_peer_of(entry), false);
+            send_throttle(endpoint, efac_peer_of(entry), false);
         }
     }
 }
 
 static void notice_if_held_long(efac_endpoint *endpoint)
 {
-    efac_budget *budget = &endpoint->budget;
+    efac_budget *budget = &endpoint->tag.budget;
     if (budget->held_sends == 0 || budget->held_noticed || !endpoint->config.callbacks.notice ||
         efac_now_us() - budget->held_since_us < HELD_LONG_SECONDS * EFAC_US_PER_SECOND) {
         return;
@@ -66,15 +64,15 @@ void efac_budget_review(efac_endpoint *endpoint)
 
 void efac_budget_send_held(efac_endpoint *endpoint)
 {
-    if (endpoint->budget.held_sends++ == 0) {
-        endpoint->budget.held_since_us = efac_now_us();
+    if (endpoint->tag.budget.held_sends++ == 0) {
+        endpoint->tag.budget.held_since_us = efac_now_us();
     }
 }
 
 void efac_budget_send_released(efac_endpoint *endpoint)
 {
-    if (--endpoint->budget.held_sends > 0) {
-        endpoint->budget.held_since_us = efac_now_us();
+    if (--endpoint->tag.budget.held_sends > 0) {
+        endpoint->tag.budget.held_since_us = efac_now_us();
     }
 }
 

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The public calls that send. */
-#include "core/rdm/base/frame.h"
-#include "core/rdm/path/path.h"
+/* efac_try_send: one EAGER packet, written straight to the link, with no request. */
 #include "core/rdm/tag/tx_op.h"
 
 _Static_assert(sizeof(efac_shm_record) + sizeof(efac_header) == EFAC_SHM_DATA_OFFSET,
@@ -35,7 +33,7 @@ EFAC_INLINE bool try_srd(efac_endpoint *endpoint, efac_peer *peer, efac_envelope
     efac_srd_rail *rail = endpoint->rail;
     bool could_hold = envelope.flags & EFAC_SEND_MAY_HOLD && peer->in_flight >= EFAC_HOLD_BEHIND &&
                       size <= EFAC_COALESCED_SIZE_MAX;
-    if (could_hold || peer->in_flight >= endpoint->in_flight_max || !peer->srd.remote->ah) {
+    if (could_hold || peer->in_flight >= endpoint->path.in_flight_max || !peer->srd.remote->ah) {
         return false;
     }
     efac_srd_tx *tx = efac_srd_tx_get(rail, sizeof(efac_header) + size, false);
@@ -44,8 +42,7 @@ EFAC_INLINE bool try_srd(efac_endpoint *endpoint, efac_peer *peer, efac_envelope
     }
     write_eager(endpoint, peer, efac_srd_tx_bytes(tx), envelope, buffer, size);
     tx->immediate = peer->remote_handle;
-    efac_note_posted(peer, tx);
-    efac_srd_post_send(rail, tx, &peer->srd);
+    efac_srd_post_send(rail, tx, efac_path_use(peer, NULL, tx));
     efac_srd_ring_doorbell(rail);
     return true;
 }
@@ -69,20 +66,20 @@ EFAC_NOINLINE static bool try_send_checked(efac_endpoint *endpoint, fi_addr_t de
                                            efac_envelope envelope, const void *buffer, size_t size)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, destination));
+    efac_peer *peer = efac_peer_at(endpoint, destination);
     bool sent = try_send(endpoint, peer, envelope, buffer, size);
     efac_unlock(endpoint);
     return sent;
 }
 
-/* A tiny message for a private ring is sent from here, with no call and no frame. */
+/* A tiny message for a private ring is sent from here, with no call and no stack frame. */
 bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination, efac_envelope envelope,
                    const void *buffer, size_t size)
 {
     if (EFAC_UNLIKELY(*endpoint->threaded || endpoint->av.mode == EFAC_AV_STRICT)) {
         return try_send_checked(endpoint, destination, envelope, buffer, size);
     }
-    efac_peer *peer = efac_peer_of(efac_av_resolve(&endpoint->av, destination));
+    efac_peer *peer = efac_peer_at(endpoint, destination);
     if (peer->obstacles || peer->link == EFAC_LINK_SRD || size > EFAC_COPY_TINY_MAX ||
         !peer->shm.writer->ring) {
         return try_send(endpoint, peer, envelope, buffer, size);

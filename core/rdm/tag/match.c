@@ -237,10 +237,7 @@ void efac_matcher_init(efac_matcher *matcher)
 
 efac_match_queue *efac_matcher_add_queue(efac_matcher *matcher, size_t number)
 {
-    if (number >= matcher->queue_count) {
-        matcher->queues =
-            efac_grow(matcher->queues, sizeof(void *), &matcher->queue_count, number + 1);
-    }
+    matcher->queues = efac_grow(matcher->queues, sizeof(void *), &matcher->queue_count, number + 1);
     efac_match_queue *queue = efac_alloc_zeroed(sizeof *queue);
     efac_list_init(&queue->posted);
     efac_list_init(&queue->unexpected);

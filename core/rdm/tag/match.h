@@ -9,15 +9,15 @@
 #include "core/efacore.h"
 #include "core/rdm/tag/state.h"
 
-/* An unexpected message. Small, because a million of them must fit in 80 MiB. */
+/* An unexpected message. It is kept small, since a rank may hold millions. */
 struct efac_message {
     efac_list link;
     struct efac_index_entry *index_entries;
     int32_t rank;
     int32_t tag;
-    uint32_t implicit; /* the sender's handle, if matching this message should promote it */
-    uint16_t size;     /* of bytes[] */
-    bool whole;        /* bytes[] is the payload; otherwise a pointer to its efac_rx_op */
+    uint32_t implicit_sender; /* its handle, if a match should promote it */
+    uint16_t size;            /* of bytes[] */
+    bool whole;               /* bytes[] is the payload; otherwise a pointer to its efac_rx_op */
     _Alignas(void *) uint8_t bytes[];
 };
 
@@ -33,7 +33,7 @@ efac_request *efac_match_search_posted(efac_matcher *matcher, efac_match_queue *
                                        int32_t tag);
 void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive);
 
-/* In no order. The visitor must not post or remove. */
+/* Visits the posted receives in no order. The visitor must not post or remove any. */
 void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac_request *),
                                void *argument);
 

@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Acting on a packet whose sender is known and whose turn has come. */
+/* Acting on the packets that carry messages: matching them, or queuing them as unexpected. */
+#include "core/rdm/base/frame.h"
 #include "core/rdm/tag/rx_op.h"
 
-static bool is_valid(efac_envelope envelope)
+static bool is_valid_envelope(efac_envelope envelope)
 {
     return envelope.context < EFAC_CONTEXT_LIMIT && efac_envelope_is_valid(envelope);
 }
 
 /* Counts the arrival and returns its receive, or NULL and the queue where it must wait. */
-static efac_request *match(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
-                           efac_match_queue **queue)
+static efac_request *match_envelope(efac_endpoint *endpoint, efac_peer *peer,
+                                    efac_envelope envelope, efac_match_queue **queue)
 {
     efac_count_arrival(endpoint, peer);
-    *queue = efac_match_queue_of(&endpoint->matcher, envelope.context, envelope.tag);
+    *queue = efac_match_queue_of(&endpoint->tag.matcher, envelope.context, envelope.tag);
     efac_request *request =
-        efac_match_search_posted(&endpoint->matcher, *queue, envelope.rank, envelope.tag);
+        efac_match_search_posted(&endpoint->tag.matcher, *queue, envelope.rank, envelope.tag);
     if (request) {
         request->envelope.rank = envelope.rank;
         request->envelope.tag = envelope.tag;
@@ -26,11 +27,11 @@ static efac_request *match(efac_endpoint *endpoint, efac_peer *peer, efac_envelo
 bool efac_handle_eager(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
                        efac_body data)
 {
-    if (!is_valid(envelope)) {
+    if (!is_valid_envelope(envelope)) {
         return false;
     }
     efac_match_queue *queue;
-    efac_request *request = match(endpoint, peer, envelope, &queue);
+    efac_request *request = match_envelope(endpoint, peer, envelope, &queue);
     if (request) {
         efac_deliver_whole(endpoint, request, envelope.rank, envelope.tag, data);
     } else {
@@ -41,18 +42,13 @@ bool efac_handle_eager(efac_endpoint *endpoint, efac_peer *peer, efac_envelope e
 
 bool efac_handle_batch(efac_endpoint *endpoint, efac_peer *peer, efac_body body)
 {
-    efac_batch_entry entry;
-    while (efac_body_take(&body, &entry, sizeof entry)) {
-        efac_body data = {body.bytes, entry.context_and_size % (1U << EFAC_BATCH_SIZE_BITS)};
-        efac_envelope envelope = {.context = entry.context_and_size >> EFAC_BATCH_SIZE_BITS,
-                                  .rank = entry.rank,
-                                  .tag = entry.tag};
-        if (data.size > body.size || (!efac_deliver_to_head(endpoint, peer, envelope, data) &&
-                                      !efac_handle_eager(endpoint, peer, envelope, data))) {
+    efac_envelope envelope;
+    efac_body data;
+    while (efac_batch_take(&body, &envelope, &data)) {
+        if (!efac_deliver_to_head(endpoint, peer, envelope, data) &&
+            !efac_handle_eager(endpoint, peer, envelope, data)) {
             return false;
         }
-        body.bytes += data.size;
-        body.size -= data.size;
     }
     return body.size == 0;
 }
@@ -60,8 +56,9 @@ bool efac_handle_batch(efac_endpoint *endpoint, efac_peer *peer, efac_body body)
 static efac_rx_op *start_rx_op(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                                size_t size)
 {
-    return is_valid(efac_envelope_of(header)) ? efac_rx_new(endpoint, peer, header->sequence, size)
-                                              : NULL;
+    return is_valid_envelope(efac_envelope_of(header))
+               ? efac_rx_new(endpoint, peer, header->sequence, size)
+               : NULL;
 }
 
 /* Returns whether a receive was waiting. */
@@ -69,7 +66,7 @@ static bool match_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, const efac_h
 {
     efac_envelope envelope = efac_envelope_of(header);
     efac_match_queue *queue;
-    efac_request *request = match(endpoint, rx_op->peer, envelope, &queue);
+    efac_request *request = match_envelope(endpoint, rx_op->peer, envelope, &queue);
     if (request) {
         efac_rx_match(endpoint, rx_op, request);
     } else {
@@ -111,10 +108,11 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
     }
     rx_op->phase = EFAC_RX_RTS;
     rx_op->rts = rts;
+    rx_op->keys = (efac_device_keys){.of_rail = {rts.key}, .rails = 1};
     if (efac_is_multirail(peer)) {
         efac_body_take(&body, &rx_op->keys, sizeof rx_op->keys);
     }
-    /* Offers take no room in a ring, so nothing else bounds what a throttled sender has queued. */
+    /* An RTS takes no room in a ring, so fetching a throttled sender's data would have no bound. */
     if (!match_rx_op(endpoint, rx_op, header) && rts.eager && !peer->told_to_throttle) {
         efac_rendezvous_stage(endpoint, rx_op);
     }
@@ -124,16 +122,18 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
 bool efac_handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                       efac_body body)
 {
-    efac_rx_op *rx_op = efac_rx_find(peer, header->message.id);
+    efac_rx_op *rx_op = efac_rx_find(endpoint, peer, header->message.id);
     return rx_op && rx_op->phase == EFAC_RX_DATA &&
            efac_rx_land(endpoint, rx_op, efac_data_offset(header), body);
 }
 
-bool efac_can_land_early(const efac_peer *peer, const efac_header *header)
+/* A DATA packet can land as soon as its message is known, unless a packer takes the data. */
+bool efac_can_land_early(const efac_endpoint *endpoint, const efac_peer *peer,
+                         const efac_header *header)
 {
     if (efac_header_type(header) != EFAC_PACKET_DATA) {
         return false;
     }
-    const efac_rx_op *rx_op = efac_rx_find(peer, header->message.id);
+    const efac_rx_op *rx_op = efac_rx_find(endpoint, peer, header->message.id);
     return rx_op && efac_rx_takes_any_order(rx_op);
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Fetching an offered message: by RDMA read, by CMA, or by asking the sender to stream it. */
+/* Fetching an RTS's data: by RDMA read, by CMA, or by asking for packets with a CTS. */
 #include "core/rdm/base/fault.h"
-#include "core/rdm/base/queue.h"
-#include "core/rdm/link/link.h"
 #include "core/rdm/path/rdma.h"
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
@@ -11,32 +9,6 @@
 #define STREAM_GENERATIONS (UINT32_C(1) << EFAC_STREAM_GENERATION_BITS)
 /* Below this, a second system call costs more than a second core saves. */
 #define SHARED_COPY_SIZE_MIN (32 * EFAC_KIB)
-
-static efac_rx_op *rx_op_of(efac_transfer *transfer)
-{
-    return EFAC_CONTAINER(transfer, efac_rx_op, transfer);
-}
-
-static uint32_t stream_slot(uint32_t immediate)
-{
-    return immediate / (STREAM_CHUNKS * STREAM_GENERATIONS) % EFAC_STREAM_SLOTS;
-}
-
-void efac_rendezvous_release(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
-{
-    if (rx_op->phase == EFAC_RX_STREAMING) {
-        uint32_t slot = stream_slot(rx_op->stream.immediate);
-        endpoint->streams.receives[slot] = NULL;
-        /* A failed stream's chunks may come yet, so its slot is never given out again. */
-        endpoint->streams.taken[slot] = status != 0;
-        free(rx_op->stream.seen);
-    } else if (rx_op->phase == EFAC_RX_READING) {
-        efac_mr_release(&endpoint->rail->registrations, rx_op->read.mr);
-    } else if (rx_op->phase == EFAC_RX_COPYING) {
-        endpoint->inbox.job_in_use[rx_op->copy.shared - endpoint->inbox.segment->jobs] = false;
-    }
-    rx_op->phase = EFAC_RX_DATA;
-}
 
 /* Takes a free slot, searching from `start`. Returns `count` when there is none. */
 static uint32_t take_slot(bool *taken, uint32_t count, uint32_t start)
@@ -56,7 +28,7 @@ static uint32_t take_slot(bool *taken, uint32_t count, uint32_t start)
 /* Returns the stream's immediate, or 0 if the data must come in DATA packets. */
 static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_streams *streams = &endpoint->streams;
+    efac_streams *streams = &endpoint->tag.streams;
     size_t chunks = efac_divide_up(rx_op->expected, rx_op->peer->packet_max);
     if (rx_op->peer->link != EFAC_LINK_SRD || efac_is_multirail(rx_op->peer) ||
         rx_op->request->packer || chunks > STREAM_CHUNKS) {
@@ -69,7 +41,9 @@ static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
     uint32_t generation = streams->opened++ / EFAC_STREAM_SLOTS % STREAM_GENERATIONS;
     streams->receives[slot] = rx_op;
     rx_op->phase = EFAC_RX_STREAMING;
-    rx_op->stream.seen = efac_alloc_zeroed(efac_divide_up(chunks, 8));
+    rx_op->stream.seen_size = (uint32_t)efac_divide_up(chunks, 8);
+    rx_op->stream.seen = efac_block_get(&endpoint->blocks, rx_op->stream.seen_size);
+    memset(rx_op->stream.seen, 0, rx_op->stream.seen_size);
     rx_op->stream.immediate =
         EFAC_IMMEDIATE_HEADERLESS | (slot * STREAM_GENERATIONS + generation) * STREAM_CHUNKS;
     return rx_op->stream.immediate;
@@ -77,16 +51,15 @@ static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
 
 static void send_cts(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_list_detach(&rx_op->transfer.link);
-    efac_rendezvous_release(endpoint, rx_op, 0);
+    efac_rx_leave_phase(endpoint, rx_op, 0);
     efac_cts request = {.size = rx_op->expected, .stream = open_stream(endpoint, rx_op)};
     efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_CTS, rx_op->id, &request, sizeof request);
 }
 
-bool efac_rendezvous_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
+bool efac_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
 {
     uint32_t chunk = packet->immediate % STREAM_CHUNKS;
-    efac_rx_op *rx_op = endpoint->streams.receives[stream_slot(packet->immediate)];
+    efac_rx_op *rx_op = endpoint->tag.streams.receives[efac_stream_slot(packet->immediate)];
     endpoint->counters.headerless_packets++;
     if (!rx_op || rx_op->stream.immediate != packet->immediate - chunk) {
         endpoint->counters.stale_packets++;
@@ -115,51 +88,7 @@ static void finish_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
     efac_rx_finish(endpoint, rx_op, 0);
 }
 
-static void advance_reads(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
-{
-    efac_rx_op *rx_op = rx_op_of(transfer);
-    while (rx_op->read.posted < rx_op->expected) {
-        efac_srd_tx *tx = efac_begin_rdma(endpoint, peer, transfer, false);
-        if (!tx) {
-            return;
-        }
-        size_t offset = rx_op->read.posted;
-        size_t size = efac_min(rx_op->expected - offset, endpoint->rail->device.max_rdma_size);
-        efac_srd_rdma read = {.local = {(uintptr_t)rx_op->request->buffer + offset, (uint32_t)size,
-                                        rx_op->read.mr->local_key},
-                              .remote_address = rx_op->rts.address + offset,
-                              .remote_key = rx_op->rts.key};
-        efac_srd_post_read(endpoint->rail, tx, &peer->srd, &read);
-        rx_op->read.posted += size;
-        rx_op->read.in_flight++;
-    }
-    efac_list_detach(&transfer->link);
-}
-
-static void read_completed(efac_endpoint *endpoint, efac_peer *peer, const efac_srd_tx *tx,
-                           unsigned status)
-{
-    efac_transfer *transfer = tx->rdma_context;
-    efac_rx_op *rx_op = rx_op_of(transfer);
-    if (status != EFAC_SRD_OK && rx_op->read.status == EFAC_SRD_OK) {
-        rx_op->read.status = status;
-        efac_list_detach(&transfer->link);
-    }
-    if (--rx_op->read.in_flight > 0) {
-        return;
-    }
-    if (rx_op->read.status == EFAC_SRD_OK && rx_op->read.posted == rx_op->expected) {
-        finish_fetch(endpoint, rx_op);
-    } else if (efac_peer_failed(peer)) {
-        efac_peer_report_failure(endpoint, peer);
-        efac_rx_finish(endpoint, rx_op, peer->failure);
-    } else if (rx_op->read.status != EFAC_SRD_OK) {
-        endpoint->counters.rdma_fallbacks++;
-        send_cts(endpoint, rx_op);
-    }
-}
-
-static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
+static void read_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
 {
     efac_rx_op *rx_op = context;
     if (status == 0) {
@@ -172,38 +101,17 @@ static void stripe_done(efac_endpoint *endpoint, efac_peer *peer, void *context,
     }
 }
 
-static bool start_stripe(efac_endpoint *endpoint, efac_rx_op *rx_op)
+static bool start_read(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_stripe_order order = {.local = rx_op->request->buffer,
-                               .size = rx_op->expected,
-                               .remote = rx_op->rts.address,
-                               .keys = rx_op->keys,
-                               .done = stripe_done,
-                               .context = rx_op};
-    rx_op->phase = EFAC_RX_STRIPED;
-    return efac_stripe_start(endpoint, rx_op->peer, &order);
-}
-
-static bool start_reads(efac_endpoint *endpoint, efac_rx_op *rx_op)
-{
-    static const efac_transfer_methods methods = {.advance = advance_reads,
-                                                  .rdma_completed = read_completed};
-    if (!(rx_op->peer->capabilities & EFAC_SRD_READ)) {
-        return false;
-    }
-    if (efac_is_multirail(rx_op->peer)) {
-        return start_stripe(endpoint, rx_op);
-    }
-    efac_mr *mr = efac_mr_acquire(&endpoint->rail->registrations, rx_op->request->buffer,
-                                  rx_op->expected, IBV_ACCESS_LOCAL_WRITE);
-    if (!mr) {
-        endpoint->counters.rdma_fallbacks++;
-        return false;
-    }
+    efac_rdma_order order = {.local = rx_op->request->buffer,
+                             .size = rx_op->expected,
+                             .remote = rx_op->rts.address,
+                             .keys = rx_op->keys,
+                             .done = read_done,
+                             .context = rx_op};
     rx_op->phase = EFAC_RX_READING;
-    rx_op->read.mr = mr;
-    efac_queue_transfer(endpoint, rx_op->peer, &rx_op->transfer, &methods);
-    return true;
+    return rx_op->peer->capabilities & EFAC_SRD_READ &&
+           efac_rdma_start(endpoint, rx_op->peer, &order);
 }
 
 static efac_cma_span span_of(const efac_rx_op *rx_op)
@@ -213,7 +121,7 @@ static efac_cma_span span_of(const efac_rx_op *rx_op)
 
 static void advance_copy(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
-    efac_rx_op *rx_op = rx_op_of(transfer);
+    efac_rx_op *rx_op = EFAC_CONTAINER(transfer, efac_rx_op, transfer);
     efac_cma_outcome outcome = efac_cma_job_advance(&rx_op->copy, peer->shm.writer, span_of(rx_op),
                                                     &endpoint->counters.cma_bytes);
     if (outcome == EFAC_CMA_DONE) {
@@ -226,15 +134,16 @@ static void advance_copy(efac_endpoint *endpoint, efac_peer *peer, efac_transfer
 static bool start_shared_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     static const efac_transfer_methods methods = {.advance = advance_copy};
-    efac_inbox *inbox = &endpoint->inbox;
-    uint32_t job = take_slot(inbox->job_in_use, EFAC_SHM_JOBS, inbox->job_serial);
+
+    uint32_t job =
+        take_slot(endpoint->tag.cma_job_taken, EFAC_SHM_JOBS, endpoint->tag.cma_jobs_started);
     if (job == EFAC_SHM_JOBS) {
         return false;
     }
     efac_assist assist = {rx_op->expected, (uintptr_t)rx_op->request->buffer, job,
-                          ++inbox->job_serial};
+                          ++endpoint->tag.cma_jobs_started};
     rx_op->phase = EFAC_RX_COPYING;
-    efac_cma_job_start(&rx_op->copy, &inbox->segment->jobs[job], assist.serial, assist.size);
+    efac_cma_job_start(&rx_op->copy, &endpoint->inbox->jobs[job], assist.serial, assist.size);
     efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_ASSIST, rx_op->id, &assist, sizeof assist);
     efac_queue_transfer(endpoint, rx_op->peer, &rx_op->transfer, &methods);
     return true;
@@ -261,10 +170,10 @@ static bool start_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
     return true;
 }
 
-/* The address comes from our own send, which is checked rather than the packet. */
+/* Takes the address from our own send, and does not trust the packet. */
 static bool copy_from_self(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    const efac_request *send = efac_tx_awaiting_rendezvous(rx_op->peer, rx_op->id);
+    const efac_request *send = efac_tx_awaiting_rendezvous(endpoint, rx_op->peer, rx_op->id);
     if (!send || send->packer || send->size < rx_op->expected) {
         return false;
     }
@@ -273,14 +182,15 @@ static bool copy_from_self(efac_endpoint *endpoint, efac_rx_op *rx_op)
     return true;
 }
 
-static bool fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
+/* Returns false if the data must come in packets. */
+static bool start_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     if (rx_op->rts.address == 0 || rx_op->request->packer) {
         return false;
     }
     switch (rx_op->peer->link) {
     case EFAC_LINK_SRD:
-        return start_reads(endpoint, rx_op);
+        return start_read(endpoint, rx_op);
     case EFAC_LINK_SHM:
         return start_copy(endpoint, rx_op);
     default:
@@ -288,7 +198,7 @@ static bool fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
     }
 }
 
-/* If the copy fails, packets fill the same buffer. */
+/* If the copy fails, DATA packets fill the same buffer. */
 void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_rx_stage(endpoint, rx_op);
@@ -306,14 +216,37 @@ void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
     }
 }
 
-void efac_rendezvous_start(efac_endpoint *endpoint, efac_rx_op *rx_op)
+static void start_rendezvous(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     rx_op->expected = efac_min(rx_op->size, rx_op->request->size);
     if (rx_op->expected == 0) {
         finish_fetch(endpoint, rx_op);
     } else if (rx_op->rts.eager && rx_op->request->packer) {
-        efac_rendezvous_stage(endpoint, rx_op); /* a pull would wait for the sender's next call */
-    } else if (!fetch(endpoint, rx_op)) {
+        efac_rendezvous_stage(endpoint, rx_op); /* a CTS would wait for the sender's next call */
+    } else if (!start_fetch(endpoint, rx_op)) {
         send_cts(endpoint, rx_op);
+    }
+}
+
+void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request)
+{
+    efac_peer *peer = rx_op->peer;
+    assert(!rx_op->request);
+    rx_op->request = request;
+    efac_peer_promote(endpoint, peer);
+    if (rx_op->phase == EFAC_RX_FAILED) {
+        efac_peer_report_failure(endpoint, peer);
+        efac_rx_finish(endpoint, rx_op, peer->failure);
+        return;
+    }
+    if (rx_op->phase == EFAC_RX_RTS) {
+        start_rendezvous(endpoint, rx_op);
+        return;
+    }
+    if (rx_op->wants_ack) {
+        efac_send_reply(endpoint, peer, EFAC_PACKET_SYNC_ACK, rx_op->id, NULL, 0);
+    }
+    if (rx_op->staging && rx_op->arrived == rx_op->expected) {
+        efac_rx_finish(endpoint, rx_op, 0);
     }
 }

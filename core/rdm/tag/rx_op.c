@@ -2,47 +2,45 @@
 #include "core/rdm/tag/rx_op.h"
 
 #include "core/rdm/base/fault.h"
-#include "core/rdm/link/link.h"
 #include "core/rdm/tag/budget.h"
-
-efac_rx_op *efac_rx_find(const efac_peer *peer, uint32_t id)
-{
-    efac_map_node *node = peer->work ? efac_map_find(&peer->work->rx_op, &id, sizeof id) : NULL;
-    return node ? EFAC_CONTAINER(node, efac_rx_op, node) : NULL;
-}
-
-/*
- * Ids wrap, and a sender reuses that of a send which is complete. Such a message may still wait
- * here for its receive. No packet will name it again, so it is filed under its buffer's address.
- */
-static bool vacate_id(efac_rx_op *holder)
-{
-    if (!holder->staging || holder->arrived < holder->expected) {
-        return false;
-    }
-    efac_map *map = &holder->peer->work->rx_op;
-    efac_map_remove(map, &holder->node);
-    efac_map_add(map, &holder->node, &holder->staging, sizeof holder->staging);
-    return true;
-}
 
 efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size)
 {
-    efac_rx_op *holder = efac_rx_find(peer, id);
-    if (holder && !vacate_id(holder)) {
-        return NULL;
+    /* Ids wrap. A message that is all here, but still unmatched, no longer needs its own. */
+    efac_rx_op *holder = efac_rx_find(endpoint, peer, id);
+    if (holder) {
+        if (!holder->staging || holder->arrived < holder->expected) {
+            return NULL;
+        }
+        efac_op_give_up_id(endpoint, &holder->op);
     }
-    efac_rx_op *rx_op = efac_pool_get(&endpoint->rx_ops);
+    efac_rx_op *rx_op = efac_pool_get(&endpoint->tag.rx_ops);
     *rx_op = (efac_rx_op){.id = id, .peer = peer, .size = size, .expected = size};
     efac_list_init(&rx_op->transfer.link);
-    efac_map_add(&efac_peer_work_of(endpoint, peer)->rx_op, &rx_op->node, &rx_op->id, sizeof id);
+    efac_op_add(endpoint, peer, EFAC_OP_RX, id, &rx_op->op);
     return rx_op;
 }
 
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    rx_op->staging = efac_alloc(rx_op->size);
-    efac_budget_charge(endpoint, rx_op->peer, rx_op->size);
+    assert(!rx_op->staging);
+    rx_op->staging = efac_block_get(&endpoint->blocks, rx_op->size);
+    efac_budget_charge(endpoint, rx_op->peer, efac_block_cost(rx_op->size));
+}
+
+void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
+{
+    if (rx_op->phase == EFAC_RX_STREAMING) {
+        uint32_t slot = efac_stream_slot(rx_op->stream.immediate);
+        endpoint->tag.streams.receives[slot] = NULL;
+        /* A failed stream's packets may come yet, so its slot is never given out again. */
+        endpoint->tag.streams.taken[slot] = status != 0;
+        efac_block_put(&endpoint->blocks, rx_op->stream.seen, rx_op->stream.seen_size);
+    } else if (rx_op->phase == EFAC_RX_COPYING) {
+        endpoint->tag.cma_job_taken[rx_op->copy.shared - endpoint->inbox->jobs] = false;
+    }
+    rx_op->phase = EFAC_RX_DATA;
+    efac_list_detach(&rx_op->transfer.link);
 }
 
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
@@ -59,22 +57,14 @@ void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
         efac_complete(endpoint, request, status);
     }
     if (rx_op->staging) {
-        free(rx_op->staging);
-        efac_budget_refund(endpoint, rx_op->size);
+        efac_block_put(&endpoint->blocks, rx_op->staging, rx_op->size);
+        efac_budget_refund(endpoint, efac_block_cost(rx_op->size));
     }
-    efac_rendezvous_release(endpoint, rx_op, status);
-    efac_list_remove(&rx_op->transfer.link);
-    efac_map_remove(&rx_op->peer->work->rx_op, &rx_op->node);
-    efac_pool_put(&endpoint->rx_ops, rx_op);
+    efac_rx_leave_phase(endpoint, rx_op, status);
+    efac_op_remove(endpoint, rx_op->peer, &rx_op->op);
+    efac_pool_put(&endpoint->tag.rx_ops, rx_op);
     if (makes_room) {
         efac_budget_resume_if_room(endpoint);
-    }
-}
-
-static void finish_if_whole(efac_endpoint *endpoint, efac_rx_op *rx_op)
-{
-    if (rx_op->request && rx_op->arrived == rx_op->expected) {
-        efac_rx_finish(endpoint, rx_op, 0);
     }
 }
 
@@ -92,7 +82,7 @@ static efac_body unpack_carried(const efac_endpoint *endpoint, efac_rx_op *rx_op
     return (efac_body){data.bytes + taken, data.size - taken};
 }
 
-/* A packer gets whole elements only, wherever the packets end. */
+/* Gives the packer whole elements only, wherever the packets end. */
 static void unpack_piece(const efac_endpoint *endpoint, efac_rx_op *rx_op, efac_body data,
                          bool last)
 {
@@ -138,28 +128,25 @@ bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, e
         write_piece(endpoint, rx_op, offset, data);
     }
     rx_op->arrived += data.size;
-    finish_if_whole(endpoint, rx_op);
+    if (rx_op->request && rx_op->arrived == rx_op->expected) {
+        efac_rx_finish(endpoint, rx_op, 0);
+    }
     return true;
 }
 
-void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request)
+void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer)
 {
-    efac_peer *peer = rx_op->peer;
-    rx_op->request = request;
-    efac_peer_promote(endpoint, peer);
-    if (rx_op->phase == EFAC_RX_FAILED) {
-        efac_peer_report_failure(endpoint, peer);
-        efac_rx_finish(endpoint, rx_op, peer->failure);
-        return;
-    }
-    if (rx_op->phase == EFAC_RX_RTS) {
-        efac_rendezvous_start(endpoint, rx_op);
-        return;
-    }
-    if (rx_op->wants_ack) {
-        efac_send_reply(endpoint, peer, EFAC_PACKET_SYNC_ACK, rx_op->id, NULL, 0);
-    }
-    if (rx_op->staging) {
-        finish_if_whole(endpoint, rx_op);
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->ops[EFAC_OP_RX]) {
+        efac_rx_op *rx_op = efac_op_at(link);
+        bool is_whole = rx_op->phase == EFAC_RX_DATA && rx_op->arrived == rx_op->expected;
+        if (is_whole || rx_op->phase == EFAC_RX_READING) { /* the RDMA engine ends a read */
+            continue;
+        }
+        if (rx_op->request) {
+            efac_peer_report_failure(endpoint, peer);
+            efac_rx_finish(endpoint, rx_op, peer->failure);
+        } else {
+            rx_op->phase = EFAC_RX_FAILED;
+        }
     }
 }

@@ -1,24 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A message whose envelope has arrived and whose data has not, or whose sender awaits a reply. */
+/*
+ * The receiving side of matched messages. A message whose data has yet to come, or whose sender
+ * awaits a reply, has an efac_rx_op. Its phases:
+ *
+ *   EAGER_FIRST ----------------------------------------> DATA ---------.
+ *                                                          ^            |
+ *           matched,     .--> READING (RDMA) --. refused:  |            v
+ *   RTS --- or eager ----+--> COPYING (CMA) ---+--- CTS ---+        complete
+ *                        |         | done: FIN |           v          ^ ^
+ *                        '---------|-----------'        STREAMING ----' |
+ *                                  '------------------------------------'
+ *
+ * If the sender fails before the message is matched, it waits as FAILED for its receive.
+ */
 #ifndef EFAC_RDM_TAG_RX_OP_H
 #define EFAC_RDM_TAG_RX_OP_H
 
-#include "core/rdm/base/frame.h"
+#include "core/rdm/base/endpoint.h"
+#include "core/rdm/base/queue.h"
 #include "core/rdm/tag/match.h"
 #include "core/shm/cma.h"
 
 typedef enum efac_rx_phase {
-    EFAC_RX_DATA,      /* DATA packets bring the data */
-    EFAC_RX_RTS,       /* nothing moves until it is matched */
-    EFAC_RX_STREAMING, /* headerless packets */
-    EFAC_RX_READING,   /* RDMA */
-    EFAC_RX_STRIPED,   /* RDMA over several rails */
-    EFAC_RX_COPYING,   /* CMA */
-    EFAC_RX_FAILED,    /* before it was matched */
+    EFAC_RX_DATA, /* DATA packets bring the data */
+    EFAC_RX_RTS,  /* nothing moves until it is matched */
+    EFAC_RX_READING,
+    EFAC_RX_COPYING,
+    EFAC_RX_STREAMING, /* headerless packets bring the data */
+    EFAC_RX_FAILED,
 } efac_rx_phase;
 
 typedef struct efac_rx_op {
-    efac_map_node node;
+    efac_op op;
     uint32_t id;
     uint8_t phase; /* efac_rx_phase */
     bool wants_ack;
@@ -32,33 +45,83 @@ typedef struct efac_rx_op {
     efac_rts rts;
     efac_transfer transfer;
     union {
-        struct {
-            efac_mr *mr;
-            size_t posted;
-            uint32_t in_flight;
-            unsigned status; /* the first failure's */
-        } read;
+        efac_device_keys keys; /* of an RTS */
         struct {
             uint32_t immediate;
-            uint8_t *seen; /* a bit for each chunk */
+            uint32_t seen_size;
+            uint8_t *seen; /* a bit for each packet */
         } stream;
         efac_cma_job copy;
-        efac_device_keys keys;                /* of an offer over several rails */
-        uint8_t carry[EFAC_ELEMENT_SIZE_MAX]; /* for a packer: the start of an element */
+        uint8_t carry[EFAC_ELEMENT_SIZE_MAX]; /* for a packer: the start of a cut element */
     };
 } efac_rx_op;
 
-/* NULL if the peer has a message of that id in progress. */
+/* Returns NULL if a message of that id is still arriving from the peer. */
 efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
-efac_rx_op *efac_rx_find(const efac_peer *peer, uint32_t id);
-/* Gives a message a buffer of its own, out of the budget. */
+/* Gives an unexpected message a buffer of its own, out of the budget. */
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
-/* Gives the message its receive, and sets moving whatever waited for that. */
-void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request);
-/* Puts data in its place, and finishes with the last. Returns false if it has no place. */
+/* Copies data to its place, and finishes with the last. Returns false if it has no place. */
 bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, efac_body data);
-/* Completes the receive, if there is one, and frees the inbound. */
+/* Gives back the stream or the CMA job that the present phase holds. */
+void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
+/* Completes the receive, if there is one, and frees the operation. */
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
+/* Ends the messages that still need something from a peer that has failed. */
+void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer);
+
+/* ---- rendezvous.c ---- */
+
+/* Gives the message its receive, and starts whatever waited for that. */
+void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request);
+/* Fetches the data of an eager RTS into a staging buffer. */
+void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
+
+/* ---- unexpected.c ---- */
+
+void efac_tag_init(efac_endpoint *endpoint);
+/* Call when no peer is left. */
+void efac_tag_clear(efac_endpoint *endpoint);
+void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                               efac_envelope envelope, efac_body data);
+void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
+                               efac_envelope envelope);
+size_t efac_unexpected_size(const efac_message *message);
+/* Gives a dequeued message to a receive, and frees it. Returns a peer to flush, or NULL. */
+efac_peer *efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message,
+                                   efac_request *request);
+
+/* ---- Handlers of packets; each returns false for a malformed one ---- */
+
+bool efac_handle_eager(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
+                       efac_body data);
+bool efac_handle_batch(efac_endpoint *endpoint, efac_peer *peer, efac_body body);
+bool efac_handle_eager_first(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                             efac_body body);
+bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                     efac_body body);
+bool efac_handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
+                      efac_body body);
+bool efac_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet);
+/* May this packet be acted on ahead of its turn? */
+bool efac_can_land_early(const efac_endpoint *endpoint, const efac_peer *peer,
+                         const efac_header *header);
+
+static inline efac_rx_op *efac_rx_find(const efac_endpoint *endpoint, const efac_peer *peer,
+                                       uint32_t id)
+{
+    return efac_op_find(endpoint, peer, EFAC_OP_RX, id);
+}
+
+static inline uint32_t efac_stream_slot(uint32_t immediate)
+{
+    return (immediate >> (EFAC_STREAM_CHUNK_BITS + EFAC_STREAM_GENERATION_BITS)) %
+           EFAC_STREAM_SLOTS;
+}
+
+EFAC_INLINE bool efac_envelope_is_valid(efac_envelope envelope)
+{
+    return envelope.rank >= 0 && envelope.tag != EFAC_ANY_TAG;
+}
 
 /* A packer takes its data in order only. */
 static inline bool efac_rx_takes_any_order(const efac_rx_op *rx_op)
@@ -89,7 +152,7 @@ EFAC_INLINE void efac_complete_receive(efac_endpoint *endpoint, efac_request *re
     efac_complete(endpoint, request, message_size > request->size ? -FI_ETRUNC : 0);
 }
 
-/* For a message that is all there. */
+/* Completes a receive with a message that is all there. */
 EFAC_INLINE void efac_deliver_whole(efac_endpoint *endpoint, efac_request *request, int32_t rank,
                                     int32_t tag, efac_body data)
 {
@@ -99,38 +162,13 @@ EFAC_INLINE void efac_deliver_whole(efac_endpoint *endpoint, efac_request *reque
     efac_write_whole(endpoint, request, data.bytes, data.size);
 }
 
-void efac_rendezvous_start(efac_endpoint *endpoint, efac_rx_op *rx_op);
-/* Gives back what the present phase holds. */
-void efac_rendezvous_release(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
-/* Returns false for a malformed packet. */
-bool efac_rendezvous_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet);
-/* Fetches an eager offer into a buffer of its own, like a message that began as unexpected. */
-void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
-
-/* A receive with no room, which frees itself. */
-typedef struct efac_discard {
-    efac_request request;
-    efac_endpoint *endpoint;
-} efac_discard;
-
-void efac_unexpected_init(efac_endpoint *endpoint);
-void efac_unexpected_clear(efac_endpoint *endpoint);
-
-void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
-                               efac_envelope envelope, efac_body data);
-void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
-                               efac_envelope envelope);
-size_t efac_unexpected_size(const efac_message *message);
-/* Gives a message that has left its queue to a receive, and frees it. */
-void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efac_request *request);
-
-/* The common case: the oldest receive wants this whole message. Returns its queue, or NULL. */
+/* The common case: the oldest receive wants this whole message. Returns its queue, or else NULL. */
 EFAC_INLINE const efac_match_queue *efac_deliver_to_head(efac_endpoint *endpoint,
                                                          const efac_peer *peer,
                                                          efac_envelope envelope, efac_body data)
 {
     size_t number = efac_match_queue_number(envelope.context, envelope.tag);
-    efac_match_queue *queue = efac_match_existing_queue(&endpoint->matcher, number);
+    efac_match_queue *queue = efac_match_existing_queue(&endpoint->tag.matcher, number);
     if (EFAC_UNLIKELY(!queue || !efac_envelope_is_valid(envelope) ||
                       efac_av_is_implicit(&peer->entry))) {
         return NULL;
@@ -143,20 +181,5 @@ EFAC_INLINE const efac_match_queue *efac_deliver_to_head(efac_endpoint *endpoint
     efac_deliver_whole(endpoint, request, envelope.rank, envelope.tag, data);
     return queue;
 }
-/* A chunk needs no turn once its message is known, unless a packer takes the data. */
-bool efac_can_land_early(const efac_peer *peer, const efac_header *header);
-bool efac_handle_eager(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
-                       efac_body data);
-bool efac_handle_batch(efac_endpoint *endpoint, efac_peer *peer, efac_body body);
-bool efac_handle_eager_first(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                             efac_body body);
-bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                     efac_body body);
-bool efac_handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
-                      efac_body body);
-
-size_t efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
-size_t efac_fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
-void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer);
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What waits for a peer's link: parcels first, then sends in their order, then transfers. */
-#include "core/rdm/link/link.h"
+/* The peer's queue of sends: choosing each one's protocol, and sharing packets between them. */
+#include "core/rdm/base/fault.h"
 #include "core/rdm/tag/tx_op.h"
 #include "core/shm/cma.h"
 #include "core/util/clock.h"
@@ -16,13 +16,23 @@ static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
     efac_list_pop(&peer->work->sends);
 }
 
+EFAC_INLINE void copy_whole(const efac_endpoint *endpoint, const efac_request *request, void *to)
+{
+    if (request->packer) {
+        efac_claim_lines(to, request->size);
+        endpoint->config.callbacks.pack(request->packer, to, request->size);
+    } else {
+        efac_copy(to, request->buffer, request->size);
+    }
+}
+
 static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, request->size, &outgoing)) {
         return false;
     }
-    efac_read_whole(endpoint, request, outgoing.bytes);
+    copy_whole(endpoint, request, outgoing.bytes);
     efac_commit_packet(endpoint, peer, &outgoing,
                        efac_envelope_header(EFAC_PACKET_EAGER, request->envelope));
     dequeue_sent(endpoint, peer);
@@ -30,7 +40,7 @@ static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
     return true;
 }
 
-/* How many sends from the head of the queue fit one packet, and their size there. */
+/* Counts the sends at the head of the queue that fit one packet, and the bytes that they take. */
 static uint32_t measure_batch(const efac_endpoint *endpoint, const efac_peer *peer, size_t *size)
 {
     size_t room = efac_body_max(endpoint, peer);
@@ -62,7 +72,7 @@ static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
                                       (uint32_t)request->size,
                                   envelope->rank, envelope->tag};
         memcpy(next, &entry, sizeof entry);
-        efac_read_whole(endpoint, request, next + sizeof entry);
+        copy_whole(endpoint, request, next + sizeof entry);
         next += sizeof entry + request->size;
         dequeue_sent(endpoint, peer);
         efac_complete_send(endpoint, request, 0);
@@ -76,7 +86,7 @@ static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
 static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     /* A full queue is common under load: learn of it before walking the list. */
-    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->in_flight_max &&
+    if (peer->link == EFAC_LINK_SRD && peer->in_flight >= endpoint->path.in_flight_max &&
         !efac_is_multirail(peer)) {
         return false;
     }
@@ -88,7 +98,9 @@ static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
 
 static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
-    if (!efac_tx_send_chunks(endpoint, peer, tx_op)) {
+    peer->work->partial_send = tx_op->id;
+    peer->work->has_partial_send = !efac_tx_send_chunks(endpoint, peer, tx_op);
+    if (peer->work->has_partial_send) {
         return false;
     }
     dequeue_sent(endpoint, peer);
@@ -122,6 +134,7 @@ static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *pee
            !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 
+/* Sends through the ring and times that, or by CMA while the ring is slow; see shm/route.h. */
 static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     efac_shm_route *route = &peer->shm.writer->route;
@@ -138,7 +151,7 @@ static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_
     return sent;
 }
 
-/* Size picks the protocol. Returns false when the link is out of room. */
+/* Sends the head of the queue by the protocol for its size. Returns false when out of room. */
 static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_request *request = request_at(peer->work->sends.next);
@@ -171,14 +184,26 @@ void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer)
     peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
 }
 
-bool efac_hold_send(const efac_endpoint *endpoint, efac_peer *peer, const efac_request *request)
+void efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
 {
-    efac_peer_work *work = peer->work;
-    size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
-    if (!(request->envelope.flags & EFAC_SEND_MAY_HOLD) || peer->in_flight < EFAC_HOLD_BEHIND ||
-        !efac_can_coalesce(peer, request) || held > efac_body_max(endpoint, peer)) {
-        return false;
+    while (!efac_list_empty(&peer->work->sends)) {
+        efac_request *request = request_at(efac_list_pop(&peer->work->sends));
+        efac_lose_send(endpoint, peer, request->envelope, request->size, false);
+        if (request->tx_op) {
+            efac_tx_finish(endpoint, peer, request->tx_op, code);
+        } else {
+            efac_complete_send(endpoint, request, code);
+        }
     }
-    work->held_bytes = held;
-    return true;
+    peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
+}
+
+void efac_fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
+{
+    EFAC_LIST_FOREACH_SAFE (link, &peer->work->ops[EFAC_OP_TX]) {
+        efac_tx_op *tx_op = efac_op_at(link);
+        const efac_request *request = tx_op->request;
+        efac_lose_send(endpoint, peer, request->envelope, request->size, tx_op->awaits_reply);
+        efac_tx_finish(endpoint, peer, tx_op, code);
+    }
 }

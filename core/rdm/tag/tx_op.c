@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/rdm/tag/tx_op.h"
 
-#include "core/rdm/base/queue.h"
-#include "core/rdm/link/link.h"
-#include "core/rdm/path/path.h"
 #include "core/rdm/tag/budget.h"
 #include "core/shm/cma.h"
 
-static efac_tx_op *create(efac_endpoint *endpoint, efac_request *request)
+static efac_tx_op *new_tx_op(efac_endpoint *endpoint, efac_request *request)
 {
-    efac_tx_op *tx_op = efac_pool_get(&endpoint->tx_ops);
+    efac_tx_op *tx_op = efac_pool_get(&endpoint->tag.tx_ops);
     *tx_op = (efac_tx_op){.request = request};
     efac_list_init(&tx_op->transfer.link);
     request->tx_op = tx_op;
@@ -30,7 +27,7 @@ static size_t take_carried(efac_tx_op *tx_op, uint8_t *to, size_t size)
     return size;
 }
 
-/* Chunks have exact sizes, wherever the packer's elements end. */
+/* Packs exactly `size` bytes, wherever the packer's elements end. */
 static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8_t *to, size_t size)
 {
     size_t (*pack)(void *, void *, size_t) = endpoint->config.callbacks.pack;
@@ -58,67 +55,44 @@ static void read_next(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8_t 
     }
 }
 
-static void await_reply(efac_peer *peer, efac_tx_op *tx_op)
+static void await_reply(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
-    tx_op->mapped = true;
+    tx_op->listed = true;
     tx_op->awaits_reply = true;
-    efac_map_add(&peer->work->tx_op, &tx_op->node, &tx_op->id, sizeof tx_op->id);
+    efac_op_add(endpoint, peer, EFAC_OP_TX, tx_op->id, &tx_op->op);
 }
 
-static void release_registration(efac_endpoint *endpoint, efac_tx_op *tx_op)
+static void release_registration(efac_endpoint *endpoint, efac_tx_op *tx_op, bool revoke)
 {
-    if (tx_op->mr) {
-        efac_mr_release(&endpoint->rail->registrations, tx_op->mr);
-        tx_op->mr = NULL;
-    } else if (tx_op->registration) {
-        efac_deregister_buffer(endpoint, tx_op->registration);
-        free(tx_op->registration);
+    if (tx_op->registration) {
+        efac_deregister_buffer(endpoint, tx_op->registration, revoke);
+        efac_block_put(&endpoint->blocks, tx_op->registration, sizeof *tx_op->registration);
         tx_op->registration = NULL;
-    }
-}
-
-/* The buffer goes back to the user, and a peer that we have given up on may still try to read it.
- */
-EFAC_COLD static void revoke_keys(efac_endpoint *endpoint, const efac_tx_op *tx_op)
-{
-    if (tx_op->mr) {
-        efac_mr_revoke(&endpoint->rail->registrations, tx_op->mr);
-    }
-    for (unsigned rail = 0; tx_op->registration && rail < endpoint->rail_count; rail++) {
-        if (tx_op->registration->on_rail[rail]) {
-            efac_mr_revoke(&endpoint->rail[rail].registrations, tx_op->registration->on_rail[rail]);
-        }
     }
 }
 
 void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status)
 {
-    if (tx_op->mapped) {
-        efac_map_remove(&peer->work->tx_op, &tx_op->node);
+    if (tx_op->listed) {
+        efac_op_remove(endpoint, peer, &tx_op->op);
     }
     if (tx_op->reason == EFAC_RTS_THROTTLED) {
         efac_budget_send_released(endpoint);
     }
-    if (EFAC_UNLIKELY(status != 0)) {
-        revoke_keys(endpoint, tx_op);
-    }
     efac_list_remove(&tx_op->transfer.link);
-    release_registration(endpoint, tx_op);
+    /* The user gets the buffer back, and a peer that we have given up on may still try to read it.
+     */
+    release_registration(endpoint, tx_op, status != 0);
     efac_complete_send(endpoint, tx_op->request, status);
-    efac_pool_put(&endpoint->tx_ops, tx_op);
-}
-
-static efac_tx_op *find(const efac_peer *peer, uint32_t id)
-{
-    efac_map_node *node = peer->work ? efac_map_find(&peer->work->tx_op, &id, sizeof id) : NULL;
-    return node ? EFAC_CONTAINER(node, efac_tx_op, node) : NULL;
+    efac_pool_put(&endpoint->tag.tx_ops, tx_op);
 }
 
 /* A message's id is its sequence number, which wraps. A HANDSHAKE uses up one that is still taken.
  */
 static void skip_ids_in_use(efac_endpoint *endpoint, efac_peer *peer)
 {
-    while (EFAC_UNLIKELY(find(peer, peer->send_sequence))) {
+    while (!efac_list_empty(&peer->work->ops[EFAC_OP_TX]) &&
+           EFAC_UNLIKELY(efac_op_find(endpoint, peer, EFAC_OP_TX, peer->send_sequence))) {
         efac_send_control(endpoint, peer, (efac_header){.kind = EFAC_PACKET_HANDSHAKE}, NULL, 0);
     }
 }
@@ -130,69 +104,44 @@ bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request 
                               (request->envelope.flags & EFAC_SEND_SYNC) != 0};
     size_t room = peer->link == EFAC_LINK_SHM ? EFAC_SHM_SHORT_CHUNK
                                               : efac_body_max(endpoint, peer) - sizeof first;
-    /* A journal takes the whole message, and cuts it into packets itself. */
+    /* The retransmit queue takes the whole message, and cuts it into packets itself. */
     size_t size = efac_is_multirail(peer) ? request->size : efac_min(request->size, room);
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, sizeof first + size, &outgoing)) {
         return false;
     }
     memcpy(outgoing.bytes, &first, sizeof first);
-    efac_tx_op *tx_op = create(endpoint, request);
+    efac_tx_op *tx_op = new_tx_op(endpoint, request);
     read_next(endpoint, tx_op, outgoing.bytes + sizeof first, size);
     efac_header header = efac_envelope_header(EFAC_PACKET_EAGER_FIRST, request->envelope);
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     tx_op->sent = efac_is_multirail(peer) ? 0 : size;
     tx_op->size = request->size;
     if (first.wants_ack) {
-        await_reply(peer, tx_op);
+        await_reply(endpoint, peer, tx_op);
     }
     return true;
 }
 
-static bool can_be_read(const efac_endpoint *endpoint, const efac_peer *peer,
-                        const efac_request *request)
-{
-    return !request->packer && peer->capabilities & EFAC_SRD_READ &&
-           request->size >= endpoint->config.rendezvous_size;
-}
-
-static void expose_on_paths(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
-                            efac_rts *rts, uint8_t *after_rts)
-{
-    const efac_request *request = tx_op->request;
-    efac_device_keys keys = {0};
-    if (can_be_read(endpoint, peer, request)) {
-        tx_op->registration = efac_alloc(sizeof *tx_op->registration);
-        keys = efac_register_buffer(endpoint, tx_op->registration,
-                                    efac_multirail_admit(endpoint, peer), request->buffer,
-                                    request->size, IBV_ACCESS_REMOTE_READ);
-    }
-    rts->address = keys.rails ? (uintptr_t)request->buffer : 0;
-    memcpy(after_rts, &keys, sizeof keys);
-}
-
 /*
- * Lets the receiver fetch the data itself, if it can. Its reads need our AH for it, but that is not
- * pinned: ranks short of AHs would deadlock on each other's offers. A refused read is pulled.
+ * Lets the receiver fetch the data itself, if it can. Its reads need our AH for it, which we do not
+ * pin: ranks short of AHs would deadlock on each other. A read that is refused ends in a CTS.
  */
-static void expose(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, efac_rts *rts)
+static bool offer_buffer(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
+                         efac_device_keys *keys)
 {
     const efac_request *request = tx_op->request;
-    if (peer->link != EFAC_LINK_SRD) {
-        rts->address = request->packer || request->size == 0 ? 0 : (uintptr_t)request->buffer;
-        return;
+    if (request->packer || peer->link != EFAC_LINK_SRD) {
+        return !request->packer && request->size > 0;
     }
-    if (!can_be_read(endpoint, peer, request)) {
-        return;
+    if (peer->capabilities & EFAC_SRD_READ && request->size >= endpoint->config.rendezvous_size) {
+        tx_op->registration = efac_block_get(&endpoint->blocks, sizeof *tx_op->registration);
+        tx_op->registration->of_window = false;
+        *keys =
+            efac_register_buffer(endpoint, tx_op->registration, efac_paths_admit(endpoint, peer),
+                                 request->buffer, request->size, IBV_ACCESS_REMOTE_READ);
     }
-    tx_op->mr = efac_mr_acquire(&endpoint->rail->registrations, request->buffer, request->size,
-                                IBV_ACCESS_REMOTE_READ);
-    if (!tx_op->mr) {
-        endpoint->counters.rdma_fallbacks++;
-        return;
-    }
-    rts->address = (uintptr_t)request->buffer;
-    rts->key = tx_op->mr->remote_key;
+    return keys->rails;
 }
 
 bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
@@ -205,17 +154,19 @@ bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_req
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return false;
     }
-    efac_tx_op *tx_op = create(endpoint, request);
+    efac_tx_op *tx_op = new_tx_op(endpoint, request);
+    efac_device_keys keys = {0};
+    rts.address = offer_buffer(endpoint, peer, tx_op, &keys) ? (uintptr_t)request->buffer : 0;
     if (efac_is_multirail(peer)) {
-        expose_on_paths(endpoint, peer, tx_op, &rts, outgoing.bytes + sizeof rts);
+        memcpy(outgoing.bytes + sizeof rts, &keys, sizeof keys);
     } else {
-        expose(endpoint, peer, tx_op, &rts);
+        rts.key = keys.of_rail[0];
     }
     memcpy(outgoing.bytes, &rts, sizeof rts);
     efac_header header = efac_envelope_header(EFAC_PACKET_RTS, request->envelope);
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     tx_op->reason = reason;
-    await_reply(peer, tx_op);
+    await_reply(endpoint, peer, tx_op);
     if (tx_op->reason == EFAC_RTS_THROTTLED) {
         efac_budget_send_held(endpoint);
     }
@@ -227,7 +178,7 @@ static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer, ef
 {
     size_t size = efac_min(tx_op->size - tx_op->sent, peer->packet_max);
     efac_outgoing outgoing;
-    if (!efac_begin_raw(endpoint, peer, size, false, &outgoing)) {
+    if (!efac_begin_raw(endpoint, peer, size, &outgoing)) {
         return 0;
     }
     read_next(endpoint, tx_op, outgoing.bytes, size);
@@ -236,7 +187,7 @@ static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer, ef
     return size;
 }
 
-/* In shared memory whole cache lines, which are copied faster. */
+/* Chunks in shared memory are whole cache lines, which are copied faster. */
 static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
                          const efac_request *request)
 {
@@ -263,10 +214,11 @@ static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer, efa
 bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
     if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !is_rendezvous(tx_op)) {
-        bool posted = tx_op->size == 0 || efac_rtx_is_posted(&peer->paths->rtx);
+        bool posted = tx_op->size == 0 || efac_rtx_is_posted(&peer->multirail->rtx);
         tx_op->sent = posted ? tx_op->size : 0;
         return posted;
     }
+    assert(tx_op->sent <= tx_op->size);
     while (tx_op->sent < tx_op->size) {
         size_t size = tx_op->stream ? send_headerless_chunk(endpoint, peer, tx_op)
                                     : send_sequenced_chunk(endpoint, peer, tx_op);
@@ -303,7 +255,7 @@ static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_
         (cts.stream && !is_valid_stream(peer, &cts))) {
         return false;
     }
-    release_registration(endpoint, tx_op);
+    release_registration(endpoint, tx_op, false);
     if (tx_op->reason == EFAC_RTS_SLOW_RING) {
         peer->shm.writer->route.lacks_cma = true;
     }
@@ -331,22 +283,23 @@ static bool handle_assist(efac_endpoint *endpoint, efac_peer *peer, const efac_r
     return true;
 }
 
-static efac_tx_op *find_awaiting(const efac_peer *peer, uint32_t id)
+static efac_tx_op *find_awaiting(const efac_endpoint *endpoint, const efac_peer *peer, uint32_t id)
 {
-    efac_tx_op *tx_op = find(peer, id);
+    efac_tx_op *tx_op = efac_op_find(endpoint, peer, EFAC_OP_TX, id);
     return tx_op && tx_op->awaits_reply ? tx_op : NULL;
 }
 
-const efac_request *efac_tx_awaiting_rendezvous(const efac_peer *peer, uint32_t id)
+const efac_request *efac_tx_awaiting_rendezvous(const efac_endpoint *endpoint,
+                                                const efac_peer *peer, uint32_t id)
 {
-    const efac_tx_op *tx_op = find_awaiting(peer, id);
+    const efac_tx_op *tx_op = find_awaiting(endpoint, peer, id);
     return tx_op && is_rendezvous(tx_op) ? tx_op->request : NULL;
 }
 
 bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                           efac_body body)
 {
-    efac_tx_op *tx_op = find_awaiting(peer, header->message.id);
+    efac_tx_op *tx_op = find_awaiting(endpoint, peer, header->message.id);
     efac_packet_type type = efac_header_type(header);
     if (!tx_op) {
         /* An ASSIST may be overtaken by its own FIN. */

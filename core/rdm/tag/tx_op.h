@@ -1,78 +1,97 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A send that takes more than one packet, or that waits for a reply. */
+/*
+ * The sending side of matched messages. A send that takes several packets, or awaits a reply, has
+ * an efac_tx_op:
+ *
+ *            EAGER_FIRST                  the last DATA is out, and any SYNC_ACK is in
+ *   queued --------------> sending DATA ------------------------------------------------> complete
+ *     |                         ^ CTS                                                       ^
+ *     '----- RTS ---------> awaiting a reply ----------------------- FIN -------------------'
+ */
 #ifndef EFAC_RDM_TAG_TX_OP_H
 #define EFAC_RDM_TAG_TX_OP_H
 
-#include "core/rdm/base/endpoint.h"
+#include "core/rdm/link/link.h"
 
-/* Why a message is offered rather than sent. */
+/* A nonblocking send may be held to share a packet only behind this many packets in flight. */
+#define EFAC_HOLD_BEHIND 8
+#define EFAC_COALESCED_SIZE_MAX EFAC_KIB
+/* In shared memory the reader copies one packet while the next is written, so packets are short. */
+#define EFAC_SHM_SHORT_CHUNK (4 * EFAC_KIB)
+
 typedef enum efac_rts_reason {
     EFAC_NO_RTS,
     EFAC_RTS_LARGE,
     EFAC_RTS_THROTTLED, /* by the receiver's budget */
-    EFAC_RTS_SLOW_RING, /* it stays eager: the receiver takes it without waiting for a match */
+    EFAC_RTS_SLOW_RING, /* it stays eager: the receiver fetches it without waiting for a match */
 } efac_rts_reason;
 
 typedef struct efac_tx_op {
-    efac_map_node node;
+    efac_op op;
     uint32_t id;
-    uint32_t stream; /* the immediate of its first headerless chunk, or 0 */
+    uint32_t stream; /* the immediate of its first headerless packet, or 0 */
     efac_request *request;
     size_t sent;
-    size_t size; /* what is to go in packets */
-    efac_mr *mr;
-    efac_registration *registration; /* in its place, over several rails */
+    size_t size;                     /* how much is to go in packets */
+    efac_registration *registration; /* while the receiver may read the buffer */
     efac_transfer transfer;
     efac_rts_reason reason;
-    bool mapped; /* in the peer's `outbound` */
+    bool listed; /* among the peer's `ops` */
     bool awaits_reply;
-    uint8_t carried; /* bytes packed ahead, because a chunk ended inside an element */
+    uint8_t carried; /* bytes packed ahead, because a packet ended inside an element */
     uint8_t carry[EFAC_ELEMENT_SIZE_MAX];
 } efac_tx_op;
 
-/* Both return false while the link has no room for the envelope. */
+/* Both return false while the link has no room for the first packet. */
 bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
 bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                               efac_rts_reason reason);
-/* Returns true once the last chunk is out. */
+/* Returns true once the last packet is out. */
 bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
-/* For a send that is in no queue. */
+/* Completes the send, which has left the peer's `sends`, and frees the operation. */
 void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status);
-
-/* The send behind an RTS that has had no reply, or NULL. */
-const efac_request *efac_tx_awaiting_rendezvous(const efac_peer *peer, uint32_t id);
-
-/* SYNC_ACK, FIN, CTS and ASSIST. Returns false for a malformed packet. */
+/* Returns the send behind an RTS that has had no reply, or NULL. */
+const efac_request *efac_tx_awaiting_rendezvous(const efac_endpoint *endpoint,
+                                                const efac_peer *peer, uint32_t id);
+/* Acts on SYNC_ACK, FIN, CTS or ASSIST. Returns false for a malformed packet. */
 bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                           efac_body body);
 
-/* In shared memory the reader works on one packet while the next is written, so they are short. */
-#define EFAC_SHM_SHORT_CHUNK (4 * EFAC_KIB)
+/* ---- send.c ---- */
 
-/* Copies all of a send's data. */
-EFAC_INLINE void efac_read_whole(const efac_endpoint *endpoint, const efac_request *request,
-                                 void *to)
-{
-    if (request->packer) {
-        efac_claim_lines(to, request->size);
-        endpoint->config.callbacks.pack(request->packer, to, request->size);
-    } else {
-        efac_copy(to, request->buffer, request->size);
-    }
-}
+/* Sends what the link has room for, from the peer's `sends`. */
+void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer);
+/* Both complete the sends with `code`, and count them as lost. */
+void efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
+void efac_fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
 
-/* A nonblocking send may be held for coalescing only behind this many packets in flight. */
-#define EFAC_HOLD_BEHIND 8
-#define EFAC_COALESCED_SIZE_MAX EFAC_KIB
-
-/* Not over several rails, where a purge hands each operation back on its own. */
+/* Not over several rails, where a purge describes each send on its own. */
 static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *request)
 {
     return peer->link == EFAC_LINK_SRD && !efac_is_multirail(peer) &&
            request->size <= EFAC_COALESCED_SIZE_MAX && !(request->envelope.flags & EFAC_SEND_SYNC);
 }
-void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer);
-/* Holding pays only while the device is busy, and only until a packet's worth has gathered. */
-bool efac_hold_send(const efac_endpoint *endpoint, efac_peer *peer, const efac_request *request);
+
+/*
+ * Queues a send. Returns true if it is held to share a packet, which pays only while the device is
+ * busy and until a packet's worth has gathered. Otherwise the caller flushes the peer.
+ */
+EFAC_INLINE bool efac_queue_send(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
+{
+    efac_peer_work *work = efac_peer_work_of(endpoint, peer);
+    request->awaits_match = false;
+    request->tx_op = NULL;
+    endpoint->unfinished_sends++;
+    peer->obstacles |= EFAC_OBSTACLE_BACKLOG;
+    efac_list_append(&work->sends, &request->link);
+    size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
+    if (!(request->envelope.flags & EFAC_SEND_MAY_HOLD) || peer->in_flight < EFAC_HOLD_BEHIND ||
+        !efac_can_coalesce(peer, request) || held > efac_body_max(endpoint, peer)) {
+        return false;
+    }
+    work->held_bytes = held;
+    efac_schedule(endpoint, peer);
+    return true;
+}
 
 #endif

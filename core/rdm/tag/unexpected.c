@@ -1,21 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Messages that came before their receives. */
-#include "core/rdm/ep/ep.h"
+/* Messages that came before their receives, and setting up and clearing the folder's state. */
 #include "core/rdm/tag/budget.h"
 #include "core/rdm/tag/rx_op.h"
+#include "core/rdm/tag/tx_op.h"
 
 static const size_t pooled_sizes[EFAC_MESSAGE_POOLS] = {48, 128};
 
 _Static_assert(sizeof(efac_message) + 8 == 48, "an 8-byte message fits the smallest pool");
 
-void efac_unexpected_init(efac_endpoint *endpoint)
+void efac_tag_init(efac_endpoint *endpoint)
 {
+    efac_matcher_init(&endpoint->tag.matcher);
+    efac_pool_init(&endpoint->tag.rx_ops, sizeof(efac_rx_op));
+    efac_pool_init(&endpoint->tag.tx_ops, sizeof(efac_tx_op));
     for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
-        efac_pool_init(&endpoint->message_pools[i], pooled_sizes[i]);
+        efac_pool_init(&endpoint->tag.message_pools[i], pooled_sizes[i]);
     }
 }
 
-/* EFAC_MESSAGE_POOLS for a message that is left to malloc. */
+/* Returns EFAC_MESSAGE_POOLS for a message that is too large for any pool. */
 static size_t pool_for(size_t data_size)
 {
     size_t pool = 0;
@@ -32,20 +35,21 @@ static size_t cost_of(const efac_message *message)
     return size + (message->whole ? 0 : sizeof(efac_rx_op));
 }
 
-static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
-                efac_envelope envelope, efac_body data, bool whole)
+static void add_message(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
+                        efac_envelope envelope, efac_body data, bool whole)
 {
     size_t pool = pool_for(data.size);
     efac_message *message = pool < EFAC_MESSAGE_POOLS
-                                ? efac_pool_get(&endpoint->message_pools[pool])
+                                ? efac_pool_get(&endpoint->tag.message_pools[pool])
                                 : efac_alloc(sizeof *message + data.size);
     message->rank = envelope.rank;
     message->tag = envelope.tag;
-    message->implicit = efac_av_is_implicit(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
+    message->implicit_sender =
+        efac_av_is_implicit(&peer->entry) ? peer->entry.handle : EFAC_NO_HANDLE;
     message->size = (uint16_t)data.size;
     message->whole = whole;
     efac_copy(message->bytes, data.bytes, data.size);
-    efac_match_add_unexpected(&endpoint->matcher, queue, message);
+    efac_match_add_unexpected(&endpoint->tag.matcher, queue, message);
     endpoint->counters.unexpected_messages++;
     efac_budget_charge(endpoint, peer, cost_of(message));
 }
@@ -53,7 +57,7 @@ static void add(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queu
 void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
                                efac_envelope envelope, efac_body data)
 {
-    add(endpoint, peer, queue, envelope, data, true);
+    add_message(endpoint, peer, queue, envelope, data, true);
 }
 
 void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
@@ -61,7 +65,7 @@ void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_
 {
     void *pointer = rx_op;
     efac_body body = {(const uint8_t *)&pointer, sizeof pointer};
-    add(endpoint, rx_op->peer, queue, envelope, body, false);
+    add_message(endpoint, rx_op->peer, queue, envelope, body, false);
 }
 
 static efac_rx_op *rx_op_of(const efac_message *message)
@@ -76,51 +80,56 @@ size_t efac_unexpected_size(const efac_message *message)
     return message->whole ? message->size : rx_op_of(message)->size;
 }
 
-static void discard(void *argument, efac_message *message)
+static void free_message(void *argument, efac_message *message)
 {
     efac_endpoint *endpoint = argument;
     size_t pool = pool_for(message->size);
     efac_budget_refund(endpoint, cost_of(message));
     if (pool < EFAC_MESSAGE_POOLS) {
-        efac_pool_put(&endpoint->message_pools[pool], message);
+        efac_pool_put(&endpoint->tag.message_pools[pool], message);
     } else {
         free(message);
     }
 }
 
-/* A sender that has been evicted since is simply a stranger again when it next sends. */
+/* A sender that has been evicted since is simply implicit again when it next sends. */
 static void promote_sender(efac_endpoint *endpoint, const efac_message *message)
 {
-    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->implicit);
+    efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, message->implicit_sender);
     if (entry) {
         efac_peer_promote(endpoint, efac_peer_of(entry));
     }
 }
 
-void efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message, efac_request *request)
+efac_peer *efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message,
+                                   efac_request *request)
 {
+    efac_peer *peer = NULL;
     if (message->whole) {
         efac_body data = {message->bytes, message->size};
         efac_deliver_whole(endpoint, request, message->rank, message->tag, data);
-        if (EFAC_UNLIKELY(message->implicit != EFAC_NO_HANDLE)) {
+        if (EFAC_UNLIKELY(message->implicit_sender != EFAC_NO_HANDLE)) {
             promote_sender(endpoint, message);
         }
     } else {
         efac_rx_op *rx_op = rx_op_of(message);
-        efac_peer *peer = rx_op->peer;
+        peer = rx_op->peer;
         request->envelope.rank = message->rank;
         request->envelope.tag = message->tag;
         efac_rx_match(endpoint, rx_op, request);
-        efac_flush_peer(endpoint, peer);
     }
-    discard(endpoint, message);
+    free_message(endpoint, message);
     efac_budget_resume_if_room(endpoint);
+    return peer;
 }
 
-void efac_unexpected_clear(efac_endpoint *endpoint)
+void efac_tag_clear(efac_endpoint *endpoint)
 {
-    efac_matcher_clear(&endpoint->matcher, discard, endpoint);
+    efac_matcher_clear(&endpoint->tag.matcher, free_message, endpoint);
+    efac_pool_clear(&endpoint->tag.rx_ops);
+    efac_pool_clear(&endpoint->tag.tx_ops);
+    free(endpoint->tag.budget.throttled);
     for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
-        efac_pool_clear(&endpoint->message_pools[i]);
+        efac_pool_clear(&endpoint->tag.message_pools[i]);
     }
 }

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "core/util/id_table.h"
+
+#include "core/util/error.h"
+
+#include <stdlib.h>
+
+#define BUCKETS_MIN 64
+/* A table that a burst has grown past this gives its memory back when it empties. */
+#define BUCKETS_KEPT 16384
+
+static efac_id_node **bucket_of(const efac_id_table *table, uint64_t id)
+{
+    int bits = __builtin_ctzll(table->bucket_count);
+    return &table->buckets[id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits)];
+}
+
+static void push(efac_id_table *table, efac_id_node *node)
+{
+    efac_id_node **bucket = bucket_of(table, node->id);
+    node->next = *bucket;
+    *bucket = node;
+}
+
+static void grow(efac_id_table *table)
+{
+    efac_id_table old = *table;
+    table->bucket_count = efac_max(2 * old.bucket_count, BUCKETS_MIN);
+    table->buckets = efac_alloc_zeroed(table->bucket_count * sizeof(void *));
+    for (size_t i = 0; i < old.bucket_count; i++) {
+        for (efac_id_node *node = old.buckets[i], *next; node; node = next) {
+            next = node->next;
+            push(table, node);
+        }
+    }
+    free(old.buckets);
+}
+
+efac_id_node *efac_id_find(const efac_id_table *table, uint64_t id)
+{
+    efac_id_node *node = table->count ? *bucket_of(table, id) : NULL;
+    while (node && node->id != id) {
+        node = node->next;
+    }
+    return node;
+}
+
+void efac_id_add(efac_id_table *table, efac_id_node *node, uint64_t id)
+{
+    if (table->count++ == table->bucket_count) {
+        grow(table);
+    }
+    node->id = id;
+    push(table, node);
+}
+
+void efac_id_remove(efac_id_table *table, efac_id_node *node)
+{
+    efac_id_node **link = bucket_of(table, node->id);
+    while (*link != node) {
+        link = &(*link)->next;
+    }
+    *link = node->next;
+    if (--table->count == 0 && table->bucket_count > BUCKETS_KEPT) {
+        efac_id_table_clear(table);
+    }
+}
+
+void efac_id_table_clear(efac_id_table *table)
+{
+    free(table->buckets);
+    *table = (efac_id_table){0};
+}
