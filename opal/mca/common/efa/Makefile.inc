@@ -13,11 +13,10 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa.c opal/mca/common/efa/common_efa.h \
     opal/mca/common/efa/common_efa_allocator.c \
     opal/mca/common/efa/common_efa_bindings.c \
-    opal/mca/common/efa/common_efa_han.c \
     opal/mca/common/efa/common_efa_communicators.c \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
-    opal/mca/common/efa/common_efa_datatypes.c \
+    opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
     opal/mca/common/efa/common_efa_hooks.c \
     opal/mca/common/efa/common_efa_imports.c \
@@ -32,11 +31,12 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_progress_thread.c \
     opal/mca/common/efa/common_efa_remap.c \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
-    opal/mca/common/efa/common_efa_runtime.c \
     opal/mca/common/efa/common_efa_selection.c \
-    opal/mca/common/efa/common_efa_sessions.c \
-    opal/mca/common/efa/common_efa_symbols.c \
     opal/mca/common/efa/common_efa_syscall.h \
     opal/mca/common/efa/common_efa_thread.c \
     opal/mca/common/efa/common_efa_userfaultfd.c \
-    opal/mca/common/efa/common_efa_verbose.c
+    opal/mca/common/efa/common_efa_verbose.c \
+    opal/mca/common/efa/workarounds/coll_han.c \
+    opal/mca/common/efa/workarounds/convertor.c \
+    opal/mca/common/efa/workarounds/pmix_socket.c \
+    opal/mca/common/efa/workarounds/pmix_waits.c
