@@ -28,7 +28,6 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_parameters.c \
     opal/mca/common/efa/common_efa_patch.c opal/mca/common/efa/common_efa_patch.h \
     opal/mca/common/efa/common_efa_peers.c \
-    opal/mca/common/efa/common_efa_progress_thread.c \
     opal/mca/common/efa/common_efa_remap.c \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_selection.c \

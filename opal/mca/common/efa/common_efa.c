@@ -90,7 +90,7 @@ void opal_common_efa_open(bool threaded)
     }
     opal_common_efa_publish_address();
     opal_progress_register(progress);
-    opal_common_efa_wrap_runtime();
+    opal_common_efa_wrap_pmix_waits(true);
     opal_common_efa_keep_launcher_connection();
     if (btl.progress_thread) {
         opal_common_efa_start_progress_thread();
@@ -126,7 +126,7 @@ void opal_common_efa_close(void)
         return;
     }
     opal_common_efa_stop_progress_thread();
-    opal_common_efa_unwrap_runtime();
+    opal_common_efa_wrap_pmix_waits(false);
     opal_progress_unregister(progress);
     opal_common_efa_unwatch_memory();
     efac_counters counters;

@@ -5,6 +5,7 @@
 #include "opal/mca/common/efa/common_efa.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 typedef struct opal_common_efa_settings {
     efac_config endpoint;
@@ -51,16 +52,16 @@ _Noreturn void opal_common_efa_abort_node(const char *text);
 /* A thread that takes none of the program's signals. Returns 0 or an errno. */
 int opal_common_efa_start_thread(pthread_t *thread, const char *name, void *(*body)(void *),
                                  void *argument);
-
+/* Calls `progress` until `done` is set. While it returns false, sleeps ever longer in between. */
+void opal_common_efa_serve_until(const atomic_bool *done, bool (*progress)(efac_endpoint *),
+                                 size_t longest_nap_ns);
+/* The optional thread that serves peers' locks and atomics while the program computes. */
 void opal_common_efa_start_progress_thread(void);
 void opal_common_efa_stop_progress_thread(void);
 
-/* Returns what `wait` returned. */
-int opal_common_efa_serve_during(int (*wait)(const void *arguments), const void *arguments);
 /* Makes the library that holds the address `member` call `function` in place of `name`. */
 bool opal_common_efa_redirect(const void *member, const char *name, void *function);
-void opal_common_efa_wrap_runtime(void);
-void opal_common_efa_unwrap_runtime(void);
+void opal_common_efa_wrap_pmix_waits(bool wraps);
 void opal_common_efa_keep_launcher_connection(void);
 
 /* Returns whether registrations can be cached. */

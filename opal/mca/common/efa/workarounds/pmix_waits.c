@@ -1,45 +1,175 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Connecting, disconnecting and making a communicator from a group wait inside the launcher's
- * library, which makes no progress. A packet that was refused just before would never be sent
- * again, and its receiver would never join. So those waits move to a thread of their own while the
- * caller serves the endpoint. common_efa_compat.c says which calls they are.
+ * Runs each blocking PMIx call on a short-lived thread, while the calling thread serves the
+ * endpoint. It is this way round so that completion callbacks and copies to GPU memory stay on the
+ * thread that called MPI.
  */
+#include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <time.h>
+#define LONGEST_NAP_NS 200000
 
-#define NAP_NS 200000
-
-typedef struct runtime_call {
-    int (*wait)(const void *arguments);
-    const void *arguments;
+/* A PMIx call with its arguments, and then its result. */
+typedef struct pmix_wait {
+    enum {
+        CONNECT,
+        FENCE,
+        LOOKUP,
+        GROUP_CONSTRUCT
+    } call;
+#if OMPI_MAJOR_VERSION == 4
+    opal_list_t *list; /* of processes, or of the keys to look up */
+    opal_list_t *info;
+    int collects;
+#else
+    const pmix_proc_t *procs;
+    pmix_pdata_t *data;
+    size_t count; /* of `procs` or `data` */
+    const pmix_info_t *info;
+    size_t info_count;
+    const char *group;
+    pmix_info_t **results;
+    size_t *result_count;
+#endif
     int status;
     atomic_bool done;
-} runtime_call;
+} pmix_wait;
 
-static void *run(void *argument)
+static int call_pmix(const pmix_wait *wait);
+
+static void *wait_in_pmix(void *argument)
 {
-    runtime_call *call = argument;
-    call->status = call->wait(call->arguments);
-    atomic_store(&call->done, true);
+    pmix_wait *wait = argument;
+    wait->status = call_pmix(wait);
+    atomic_store(&wait->done, true);
     return NULL;
 }
 
-int opal_common_efa_serve_during(int (*wait)(const void *arguments), const void *arguments)
+static bool progress_with_callbacks(efac_endpoint *endpoint)
 {
-    runtime_call call = {.wait = wait, .arguments = arguments};
+    return efac_progress(endpoint) != 0;
+}
+
+static int serve_during(pmix_wait *wait)
+{
     pthread_t thread;
-    if (pthread_create(&thread, NULL, run, &call) != 0) {
-        return wait(arguments);
+    if (opal_common_efa_start_thread(&thread, "efa-pmix", wait_in_pmix, wait) != 0) {
+        return call_pmix(wait);
     }
-    while (!atomic_load(&call.done)) {
-        if (efac_progress(opal_common_efa_endpoint) == 0) {
-            nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    opal_common_efa_serve_until(&wait->done, progress_with_callbacks, LONGEST_NAP_NS);
+    pthread_join(thread, NULL);
+    return wait->status;
+}
+
+#if OMPI_MAJOR_VERSION == 4
+
+static opal_pmix_base_module_t original;
+
+static int call_pmix(const pmix_wait *wait)
+{
+    return wait->call == CONNECT ? original.connect(wait->list)
+           : wait->call == FENCE ? original.fence(wait->list, wait->collects)
+                                 : original.lookup(wait->list, wait->info);
+}
+
+static int serving_connect(opal_list_t *procs)
+{
+    return serve_during(&(pmix_wait){CONNECT, .list = procs});
+}
+
+/* A fence without a list is MPI_Init's, before which nothing has been sent. */
+static int serving_fence(opal_list_t *procs, int collects)
+{
+    pmix_wait wait = {FENCE, .list = procs, .collects = collects};
+    return procs ? serve_during(&wait) : call_pmix(&wait);
+}
+
+static int serving_lookup(opal_list_t *data, opal_list_t *info)
+{
+    return serve_during(&(pmix_wait){LOOKUP, .list = data, .info = info});
+}
+
+/* Open MPI 4.1 calls PMIx through the table opal_pmix, so we replace its entries. */
+void opal_common_efa_wrap_pmix_waits(bool wraps)
+{
+    if (wraps) {
+        original = opal_pmix;
+    }
+    opal_pmix.connect = wraps && original.connect ? serving_connect : original.connect;
+    opal_pmix.fence = wraps && original.fence ? serving_fence : original.fence;
+    opal_pmix.lookup = wraps && original.lookup ? serving_lookup : original.lookup;
+}
+
+#else
+
+static int call_pmix(const pmix_wait *wait)
+{
+    switch (wait->call) {
+    case CONNECT:
+        return PMIx_Connect(wait->procs, wait->count, wait->info, wait->info_count);
+    case FENCE:
+        return PMIx_Fence(wait->procs, wait->count, wait->info, wait->info_count);
+    case LOOKUP:
+        return PMIx_Lookup(wait->data, wait->count, wait->info, wait->info_count);
+    default:
+        return PMIx_Group_construct(wait->group, wait->procs, wait->count, wait->info,
+                                    wait->info_count, wait->results, wait->result_count);
+    }
+}
+
+static pmix_status_t serving_connect(const pmix_proc_t *procs, size_t count,
+                                     const pmix_info_t *info, size_t info_count)
+{
+    return serve_during(&(pmix_wait){CONNECT, .procs = procs, .count = count, info, info_count});
+}
+
+static pmix_status_t serving_fence(const pmix_proc_t *procs, size_t count, const pmix_info_t *info,
+                                   size_t info_count)
+{
+    return serve_during(&(pmix_wait){FENCE, .procs = procs, .count = count, info, info_count});
+}
+
+static pmix_status_t serving_lookup(pmix_pdata_t *data, size_t count, const pmix_info_t *info,
+                                    size_t info_count)
+{
+    return serve_during(&(pmix_wait){LOOKUP, .data = data, .count = count, info, info_count});
+}
+
+static pmix_status_t serving_construct(const char *group, const pmix_proc_t *procs, size_t count,
+                                       const pmix_info_t *info, size_t info_count,
+                                       pmix_info_t **results, size_t *result_count)
+{
+    return serve_during(&(pmix_wait){GROUP_CONSTRUCT, .procs = procs, .count = count, info,
+                                     info_count, group, results, result_count});
+}
+
+/* Open MPI 5 calls PMIx directly, so we patch the import tables of the libraries that do so. */
+void opal_common_efa_wrap_pmix_waits(bool wraps)
+{
+    /* A class's name lies in its library, even if the program has a copy of the class. */
+    const void *libmpi = ompi_communicator_t_class.cls_name;
+    const void *libopen_pal = opal_convertor_t_class.cls_name;
+    const struct {
+        const void *caller;
+        const char *name;
+        void *original;
+        void *wrapper;
+    } waits[] = {
+        {libmpi, "PMIx_Connect", (void *)PMIx_Connect, (void *)serving_connect},
+        {libmpi, "PMIx_Fence", (void *)PMIx_Fence, (void *)serving_fence},
+        {libmpi, "PMIx_Group_construct", (void *)PMIx_Group_construct, (void *)serving_construct},
+        {libopen_pal, "PMIx_Lookup", (void *)PMIx_Lookup, (void *)serving_lookup},
+    };
+    for (size_t i = 0; i < EFAC_COUNT_OF(waits); i++) {
+        void *function = wraps ? waits[i].wrapper : waits[i].original;
+        if (!opal_common_efa_redirect(waits[i].caller, waits[i].name, function) && wraps &&
+            OPAL_PROC_MY_NAME.vpid == 0) {
+            opal_common_efa_say("cannot make progress while Open MPI is in %s, so connecting jobs "
+                                "or making a communicator from a group may hang. Fix: use an Open "
+                                "MPI that links PMIx as a shared library.",
+                                waits[i].name);
         }
     }
-    pthread_join(thread, NULL);
-    return call.status;
 }
+
+#endif
