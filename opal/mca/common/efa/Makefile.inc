@@ -19,7 +19,6 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
     opal/mca/common/efa/common_efa_hooks.c \
-    opal/mca/common/efa/common_efa_imports.c \
     opal/mca/common/efa/common_efa_internal.h \
     opal/mca/common/efa/common_efa_list.h \
     opal/mca/common/efa/common_efa_log.c \

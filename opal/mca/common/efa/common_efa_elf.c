@@ -1,48 +1,76 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Reads a loaded object's symbol table. dlsym would wait for the loader's lock, whose holder may be
- * a constructor that is waiting for the endpoint.
+ * Reads the symbols of a loaded ELF object, and patches its imports. dlsym is no substitute: it
+ * waits for the loader's lock, whose holder may be a constructor that is waiting for the endpoint.
  */
+#include "opal/mca/common/efa/common_efa_internal.h"
 #include "opal/mca/common/efa/common_efa_memory.h"
 
-#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-typedef struct tables {
+typedef struct elf_object {
+    uintptr_t base;
+    const Elf64_Dyn *dynamic;
     const Elf64_Sym *symbols;
     const char *names;
-    const uint32_t *gnu_hash;
-    const uint32_t *sysv_hash;
-} tables;
+    uintptr_t relro_start; /* the pages that the loader made read-only after relocating them */
+    uintptr_t relro_end;
+} elf_object;
 
-static void read_dynamic_section(const Elf64_Dyn *entry, uintptr_t base, tables *found)
+static uintptr_t page_of(uintptr_t address)
 {
-    for (; entry->d_tag != DT_NULL; entry++) {
-        /* The loader relocates these, unless the section is read-only. */
-        const void *table = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0));
-        if (entry->d_tag == DT_SYMTAB) {
-            found->symbols = table;
-        } else if (entry->d_tag == DT_STRTAB) {
-            found->names = table;
-        } else if (entry->d_tag == DT_GNU_HASH) {
-            found->gnu_hash = table;
-        } else if (entry->d_tag == DT_HASH) {
-            found->sysv_hash = table;
-        }
-    }
+    return address & ~((uintptr_t)getpagesize() - 1);
 }
 
-static bool defines(const tables *object, uint32_t index, const char *name)
+/* The value of an entry in the dynamic section, or 0 if there is none. */
+static uintptr_t dynamic_value(const elf_object *object, Elf64_Sxword tag)
+{
+    for (const Elf64_Dyn *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == tag) {
+            return entry->d_un.d_val;
+        }
+    }
+    return 0;
+}
+
+/* The loader has already added the base to the address, unless the section is read-only. */
+static const void *dynamic_table(const elf_object *object, Elf64_Sxword tag)
+{
+    uintptr_t address = dynamic_value(object, tag);
+    return (const void *)(address && address < object->base ? object->base + address : address);
+}
+
+static elf_object read_object(const struct dl_phdr_info *loaded)
+{
+    elf_object object = {.base = loaded->dlpi_addr};
+    for (unsigned i = 0; i < loaded->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &loaded->dlpi_phdr[i];
+        uintptr_t start = object.base + segment->p_vaddr;
+        if (segment->p_type == PT_DYNAMIC) {
+            object.dynamic = (const Elf64_Dyn *)start;
+        } else if (segment->p_type == PT_GNU_RELRO) {
+            object.relro_start = page_of(start);
+            object.relro_end = page_of(start + segment->p_memsz);
+        }
+    }
+    object.symbols = dynamic_table(&object, DT_SYMTAB);
+    object.names = dynamic_table(&object, DT_STRTAB);
+    return object;
+}
+
+static bool defines(const elf_object *object, uint32_t index, const char *name)
 {
     const Elf64_Sym *symbol = &object->symbols[index];
     return symbol->st_shndx != SHN_UNDEF && strcmp(object->names + symbol->st_name, name) == 0;
 }
 
-/* Four words and a Bloom filter lead the buckets. An odd word ends a chain. */
-static uint32_t find_by_gnu_hash(const tables *object, const char *name)
+/* The table has four header words, a Bloom filter, buckets and chains. An odd word ends a chain. */
+static uint32_t find_by_gnu_hash(const elf_object *object, const uint32_t *table, const char *name)
 {
-    uint32_t bucket_count = object->gnu_hash[0];
-    uint32_t first_hashed = object->gnu_hash[1];
-    const uint32_t *buckets = object->gnu_hash + 4 + 2 * (size_t)object->gnu_hash[2];
+    uint32_t bucket_count = table[0];
+    uint32_t first_hashed = table[1];
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2];
     uint32_t hash = 5381;
     for (const char *letter = name; *letter; letter++) {
         hash = 33 * hash + (uint8_t)*letter;
@@ -54,10 +82,11 @@ static uint32_t find_by_gnu_hash(const tables *object, const char *name)
     return index;
 }
 
-/* The older table's second word is the number of symbols. */
-static uint32_t find_in_turn(const tables *object, const char *name)
+/* Tries each symbol in turn. The second word of the System V hash table is their number. */
+static uint32_t find_by_scan(const elf_object *object, const char *name)
 {
-    for (uint32_t index = 1; object->sysv_hash && index < object->sysv_hash[1]; index++) {
+    const uint32_t *table = dynamic_table(object, DT_HASH);
+    for (uint32_t index = 1; table && index < table[1]; index++) {
         if (defines(object, index, name)) {
             return index;
         }
@@ -65,18 +94,61 @@ static uint32_t find_in_turn(const tables *object, const char *name)
     return 0;
 }
 
-void *opal_common_efa_definition_in(const struct dl_phdr_info *object, const char *name)
+void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const char *name)
 {
-    tables found = {0};
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC) {
-            read_dynamic_section((void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr),
-                                 object->dlpi_addr, &found);
-        }
-    }
-    if (!found.symbols || !found.names) {
+    elf_object object = read_object(loaded);
+    if (!object.symbols || !object.names) {
         return NULL;
     }
-    uint32_t index = found.gnu_hash ? find_by_gnu_hash(&found, name) : find_in_turn(&found, name);
-    return index ? (void *)(object->dlpi_addr + found.symbols[index].st_value) : NULL;
+    const uint32_t *table = dynamic_table(&object, DT_GNU_HASH);
+    uint32_t index = table ? find_by_gnu_hash(&object, table, name) : find_by_scan(&object, name);
+    return index ? (void *)(object.base + object.symbols[index].st_value) : NULL;
+}
+
+/* For dl_iterate_phdr: replaces `*wanted`, whose base is any address in it, with the object. */
+static int read_if_holder(struct dl_phdr_info *loaded, size_t size, void *wanted)
+{
+    (void)size;
+    elf_object *object = wanted;
+    for (unsigned i = 0; i < loaded->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &loaded->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            object->base - (loaded->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+            *object = read_object(loaded);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* Where the object keeps the address of `name`, by one of its relocation tables, or NULL. */
+static void **find_import(const elf_object *object, Elf64_Sxword table_tag, Elf64_Sxword size_tag,
+                          const char *name)
+{
+    const Elf64_Rela *imports = dynamic_table(object, table_tag);
+    size_t count = dynamic_value(object, size_tag) / sizeof *imports;
+    for (size_t i = 0; i < count; i++) {
+        const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(imports[i].r_info)];
+        if (strcmp(object->names + symbol->st_name, name) == 0) {
+            return (void **)(object->base + imports[i].r_offset);
+        }
+    }
+    return NULL;
+}
+
+bool opal_common_efa_redirect(const void *member, const char *name, void *function)
+{
+    elf_object caller = {.base = (uintptr_t)member};
+    dl_iterate_phdr(read_if_holder, &caller);
+    void **slot = find_import(&caller, DT_JMPREL, DT_PLTRELSZ, name);
+    /* A library built with -fno-plt imports functions as it does data. */
+    slot = slot ? slot : find_import(&caller, DT_RELA, DT_RELASZ, name);
+    uintptr_t page = page_of((uintptr_t)slot);
+    bool read_only = page >= caller.relro_start && page < caller.relro_end;
+    if (!slot ||
+        (read_only && mprotect((void *)page, (size_t)getpagesize(), PROT_READ | PROT_WRITE) != 0)) {
+        return false;
+    }
+    __atomic_store_n(slot, function, __ATOMIC_RELEASE);
+    return !read_only || mprotect((void *)page, (size_t)getpagesize(), PROT_READ) == 0;
 }

@@ -54,6 +54,6 @@ const char *opal_common_efa_find_lost_hook(void);
 bool opal_common_efa_allocators_are_known(opal_common_efa_listener *listener, efac_error *doubt);
 
 /* The object's own definition, or NULL. Takes no lock. */
-void *opal_common_efa_definition_in(const struct dl_phdr_info *object, const char *name);
+void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const char *name);
 
 #endif
