@@ -23,7 +23,6 @@ typedef size_t size_query(const void *block);
  * Atomic, since threads that were running before MPI_Init call the hooks too. Call each through
  * atomic_load: GCC makes a plain read of an atomic pointer that is called directly.
  */
-static opal_common_efa_listener *_Atomic listener;
 static ownership_query *_Atomic sanitizer_owns;
 static size_query *_Atomic sanitizer_size_of;
 
@@ -36,7 +35,7 @@ static void on_sanitizer_malloc(const void *block, size_t size)
 static void on_sanitizer_free(const void *block)
 {
     if (block && (*atomic_load(&sanitizer_owns))(block)) {
-        (*atomic_load(&listener))((uintptr_t)block, (*atomic_load(&sanitizer_size_of))(block));
+        opal_common_efa_pages_changed((uintptr_t)block, (*atomic_load(&sanitizer_size_of))(block));
     }
 }
 
@@ -70,19 +69,16 @@ static bool defines_any(const struct dl_phdr_info *object, const char *const *na
 
 typedef struct search {
     efac_error *doubt;
-    long long unlisted; /* objects that are loaded, and have not been examined */
-    bool started;
+    long long loaded; /* objects in all of the loader's namespaces */
+    long long listed; /* objects in ours */
 } search;
 
 static int examine(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size;
     search *state = context;
-    if (!state->started) {
-        state->started = true;
-        state->unlisted = (long long)(object->dlpi_adds - object->dlpi_subs);
-    }
-    state->unlisted--;
+    state->loaded = (long long)(object->dlpi_adds - object->dlpi_subs);
+    state->listed++;
     if (!defines_any(object, allocator_calls, EFAC_COUNT_OF(allocator_calls)) ||
         defines_any(object, marks_of_known_allocators, EFAC_COUNT_OF(marks_of_known_allocators)) ||
         is_hooked_sanitizer(object)) {
@@ -95,16 +91,11 @@ static int examine(struct dl_phdr_info *object, size_t size, void *context)
 }
 
 /* The loader counts the objects of every namespace, and lists those of ours. */
-bool opal_common_efa_allocators_are_known(opal_common_efa_listener *hears, efac_error *doubt)
+void opal_common_efa_check_allocators(efac_error *doubt)
 {
     search state = {.doubt = doubt};
-    listener = hears;
-    if (dl_iterate_phdr(examine, &state) != 0) {
-        return false;
-    }
-    if (state.unlisted > 0) {
+    if (dl_iterate_phdr(examine, &state) == 0 && state.loaded > state.listed) {
         *doubt = (efac_error){"the process has a second libc, from dlmopen or LD_AUDIT. Fix: load "
                               "that library with dlopen, or run without it."};
     }
-    return state.unlisted <= 0;
 }

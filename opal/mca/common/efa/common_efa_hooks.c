@@ -37,11 +37,10 @@ extern void *__curbrk;
 typedef void ucx_listener(void *start, size_t size);
 
 /*
- * Atomic, since threads that were running before MPI_Init call the hooks too. Call each through
- * atomic_load: GCC makes a plain read of an atomic pointer that is called directly.
+ * UCX's entry for releases that it cannot see, as our hooks replace its own. Threads that ran
+ * before MPI_Init read it too, so call it through atomic_load: GCC makes a direct call a plain
+ * read.
  */
-static opal_common_efa_listener *_Atomic listener;
-/* UCX's own entry for releases that it does not see, as it no longer sees these. */
 static ucx_listener *_Atomic tell_ucx;
 /* Set by the first release of `probed_page`. */
 static _Atomic uintptr_t probed_page;
@@ -52,7 +51,7 @@ static void report_release(long start, long size)
     if ((uintptr_t)start == atomic_load_explicit(&probed_page, memory_order_relaxed)) {
         atomic_store_explicit(&probe_heard, true, memory_order_relaxed);
     }
-    (*atomic_load(&listener))((uintptr_t)start, (size_t)size);
+    opal_common_efa_pages_changed((uintptr_t)start, (size_t)size);
     opal_mem_hooks_release_hook((void *)start, (size_t)size, true);
     if (tell_ucx) {
         (*atomic_load(&tell_ucx))((void *)start, (size_t)size);
@@ -91,7 +90,7 @@ static void report_before(long number, const long argument[ARGUMENTS])
     } else if (number == SYS_shmat) {
         report_attach((int)argument[0], argument[1], (int)argument[2]);
     } else if (number == CALL_PROCESS_MADVISE && discards_pages((int)argument[3])) {
-        (*atomic_load(&listener))(0, SIZE_MAX);
+        opal_common_efa_pages_changed(0, SIZE_MAX);
     } else if (number == SYS_brk && argument[0] != 0) {
         long shrinks_by = current_break() - argument[0];
         if (shrinks_by > 0) {
@@ -115,7 +114,8 @@ static long hook_syscall(long number, long first, long second, long third, long 
         return -1;
     }
     if (number == SYS_mmap || number == SYS_mremap) {
-        (*atomic_load(&listener))((uintptr_t)result, (size_t)(number == SYS_mmap ? second : third));
+        opal_common_efa_pages_changed((uintptr_t)result,
+                                      (size_t)(number == SYS_mmap ? second : third));
     }
     return result;
 }
@@ -204,11 +204,10 @@ static struct hook {
 #define FOREACH_HOOK(each) \
     for (struct hook * (each) = hooks; (each) < hooks + EFAC_COUNT_OF(hooks); (each)++)
 
-bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *hears)
+bool opal_common_efa_install_hooks(void *libc)
 {
     void *ucx = dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD);
     tell_ucx = ucx ? (ucx_listener *)dlsym(ucx, "ucm_vm_munmap") : NULL;
-    listener = hears;
     FOREACH_HOOK (hook) {
         hook->entry = dlsym(libc, hook->name);
         if (!hook->entry && hook->optional) {

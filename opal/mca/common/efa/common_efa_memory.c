@@ -40,7 +40,7 @@ static efac_error doubt; /* why a release could go unseen; empty if none can */
 static bool doubt_said;
 static loader_counts reviewed;
 
-static void on_release(uintptr_t start, size_t size)
+void opal_common_efa_pages_changed(uintptr_t start, size_t size)
 {
     threads_in_hook++;
     if (watching) {
@@ -95,8 +95,8 @@ static void review_libraries(void)
     dl_iterate_phdr(read_loader_counts, &now);
     if (now.loads != reviewed.loads || now.unloads != reviewed.unloads) {
         reviewed = now;
-        on_release(0, SIZE_MAX);
-        opal_common_efa_allocators_are_known(on_release, &doubt);
+        opal_common_efa_pages_changed(0, SIZE_MAX);
+        opal_common_efa_check_allocators(&doubt);
     }
 }
 
@@ -104,7 +104,7 @@ static void start_hooks(void)
 {
     libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     pthread_atfork(NULL, NULL, stop_watching_in_child);
-    if (!libc || !install_open_mpis_hooks() || !opal_common_efa_install_hooks(libc, on_release)) {
+    if (!libc || !install_open_mpis_hooks() || !opal_common_efa_install_hooks(libc)) {
         DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the components memory/patcher "
               "and patcher/overwrite, and let the process change its own code.");
         return;
@@ -120,7 +120,7 @@ static void start_hooks(void)
 
 static void start_kernel_reports(void)
 {
-    int error = opal_common_efa_open_userfaultfd(on_release);
+    int error = opal_common_efa_open_userfaultfd();
     if (error) {
         DOUBT("userfaultfd is not available (%s). Fix: allow it in the container's seccomp "
               "profile; on ARM, use Linux 6.10 or newer. A program that releases memory only "

@@ -10,8 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Hears that these pages are about to change, or are new. It runs inside malloc, on any thread. */
-typedef void opal_common_efa_listener(uintptr_t start, size_t size);
+/* Tells the core that pages are about to change, or are new. Safe inside malloc, on any thread. */
+void opal_common_efa_pages_changed(uintptr_t start, size_t size);
 
 typedef struct opal_common_efa_mapping {
     uintptr_t start;
@@ -29,7 +29,7 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
                                            opal_common_efa_visitor *visit, void *context);
 
 /* Starts a thread that passes on the kernel's reports. Returns 0 or an errno. */
-int opal_common_efa_open_userfaultfd(opal_common_efa_listener *hears);
+int opal_common_efa_open_userfaultfd(void);
 void opal_common_efa_close_userfaultfd(void);
 /* Has the kernel report a mapping's changes, at least up to `end`. Returns NULL, or why not. */
 const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end);
@@ -41,17 +41,17 @@ long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, lon
                            uintptr_t to);
 
 /* Diverts libc's calls that change mappings, for good. Returns false if it cannot. */
-bool opal_common_efa_install_hooks(void *libc, opal_common_efa_listener *listener);
+bool opal_common_efa_install_hooks(void *libc);
 /* The name of a call that gets past the hooks when it is tried now, or NULL. */
 const char *opal_common_efa_find_unhooked_call(void);
 /* The name of a function of libc that something has patched since, or NULL. Quick. */
 const char *opal_common_efa_find_lost_hook(void);
 
 /*
- * Returns false, and why, if something that is loaded may release memory past the hooks. An
- * allocator that can report its releases itself is made to.
+ * Fills in `doubt` if a loaded object may release memory without passing the hooks. A sanitizer's
+ * allocator is made to report its releases instead.
  */
-bool opal_common_efa_allocators_are_known(opal_common_efa_listener *listener, efac_error *doubt);
+void opal_common_efa_check_allocators(efac_error *doubt);
 
 /* The object's own definition, or NULL. Takes no lock. */
 void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const char *name);

@@ -36,7 +36,6 @@
 #define SUBSCRIPTIONS_PER_REFUSAL 8
 #define REQUESTS_PER_COUNT 256
 
-static opal_common_efa_listener *listener;
 static int reports = -1;
 static int stop = -1; /* an eventfd that ends the reader */
 static pthread_t reader;
@@ -50,9 +49,10 @@ static void pass_on_report(void)
         return;
     }
     if (report.event == UFFD_EVENT_REMAP) {
-        listener(report.arg.remap.from, report.arg.remap.len);
+        opal_common_efa_pages_changed(report.arg.remap.from, report.arg.remap.len);
     } else {
-        listener(report.arg.remove.start, report.arg.remove.end - report.arg.remove.start);
+        opal_common_efa_pages_changed(report.arg.remove.start,
+                                      report.arg.remove.end - report.arg.remove.start);
     }
 }
 
@@ -120,7 +120,7 @@ static bool is_subscribed(uintptr_t start, uintptr_t end)
 void opal_common_efa_confirm(uintptr_t start, uintptr_t end)
 {
     if (!is_subscribed(start, end)) {
-        listener(start, end - start);
+        opal_common_efa_pages_changed(start, end - start);
     }
     await_reader();
 }
@@ -172,7 +172,8 @@ const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t
             return "the process keeps them in more than 1,000 separate mappings. Fix: allocate "
                    "them together, or reuse them.";
         }
-        listener(mapping.start, mapping.end - mapping.start); /* it may once have been subscribed */
+        /* It may have been subscribed before, and changed unseen since. */
+        opal_common_efa_pages_changed(mapping.start, mapping.end - mapping.start);
     }
     await_reader();
     int error = add_subscription(mapping.start, mapping.end);
@@ -248,10 +249,11 @@ static int try_a_page(void)
     return works ? 0 : EOPNOTSUPP;
 }
 
-int opal_common_efa_open_userfaultfd(opal_common_efa_listener *hears)
+int opal_common_efa_open_userfaultfd(void)
 {
-    if (!listener) {
-        listener = hears;
+    static bool has_fork_handler;
+    if (!has_fork_handler) {
+        has_fork_handler = true;
         pthread_atfork(NULL, NULL, close_descriptors);
     }
     int error = open_descriptors();
