@@ -2,35 +2,33 @@
 /* The module: processes, communicators and finalizing. */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
-#include "ompi/mca/pml/pml.h"
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/proc/proc.h"
 
-#define REQUESTS_PER_GROWTH 64
+#include <dlfcn.h>
 
-bool ompi_mtl_efa_make_free_list(opal_free_list_t *list, opal_class_t *class)
-{
-    OBJ_CONSTRUCT(list, opal_free_list_t);
-    if (opal_free_list_init(list, class->cls_sizeof, EFAC_CACHE_LINE, class, 0, 0, 0, -1,
-                            REQUESTS_PER_GROWTH, NULL, 0, NULL, NULL, NULL) != OPAL_SUCCESS) {
-        OBJ_DESTRUCT(list);
-        return false;
-    }
-    return true;
-}
+mca_pml_base_module_t ompi_mtl_efa_cm;
+static bool entries_replaced;
 
-/* False once we have replaced them, too. */
+/*
+ * Are the entries of mca_pml that we replace all pml/cm's own? Monitoring and tools wrap them too,
+ * and must keep seeing every call. False once we have replaced them.
+ */
 static bool entries_are_cms(void)
 {
+    const mca_pml_base_component_t *pml = &mca_pml_base_selected_component;
     const void *entries[] = {(void *)mca_pml.pml_send,      (void *)mca_pml.pml_isend,
                              (void *)mca_pml.pml_recv,      (void *)mca_pml.pml_irecv,
                              (void *)mca_pml.pml_probe,     (void *)mca_pml.pml_mprobe,
                              (void *)mca_pml.pml_isend_init};
-    for (size_t i = 0; i < EFAC_COUNT_OF(entries); i++) {
-        if (!opal_common_efa_may_replace(entries[i])) {
-            return false;
-        }
+    Dl_info cm;
+    Dl_info entry;
+    bool all = strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 &&
+               dladdr((void *)pml->pmlm_init, &cm);
+    for (size_t i = 0; all && i < EFAC_COUNT_OF(entries); i++) {
+        all = dladdr(entries[i], &entry) && entry.dli_fbase == cm.dli_fbase;
     }
-    return true;
+    return all;
 }
 
 /* Peers are looked up at their first send. This is just our first call after the PML is chosen. */
@@ -41,6 +39,8 @@ static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **pro
     (void)procs;
     opal_common_efa_start();
     if (entries_are_cms()) {
+        entries_replaced = true;
+        ompi_mtl_efa_cm = mca_pml;
         ompi_mtl_efa_probes_install();
         ompi_mtl_efa_own_sends_install();
         ompi_mtl_efa_fast_path_install();
@@ -77,11 +77,8 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
         sizeof(ompi_mtl_efa_rank_entry) +
         (opal_common_efa_contexts_differ(comm) ? sizeof(ompi_mtl_efa_route_entry) : 0);
     ompi_mtl_efa_rank_entry *table = comm == MPI_COMM_WORLD ? opal_common_efa_job_addresses()
-                                                            : calloc(efac_max(ranks, 1), per_rank);
+                                                            : efac_alloc_zeroed(ranks * per_rank);
     comm->c_pml_comm = (void *)table;
-    if (!table) {
-        return OMPI_ERR_OUT_OF_RESOURCE;
-    }
     int status =
         opal_common_efa_contexts_differ(comm) ? ompi_mtl_efa_gather_contexts(comm) : OMPI_SUCCESS;
     if (status != OMPI_SUCCESS) {
@@ -109,8 +106,11 @@ static int finalize(mca_mtl_base_module_t *mtl)
 {
     (void)mtl;
     opal_common_efa_close();
-    ompi_mtl_efa_fast_path_remove();
-    ompi_mtl_efa_own_sends_remove();
+    if (entries_replaced) {
+        entries_replaced = false;
+        ompi_mtl_efa_fast_path_remove();
+        ompi_mtl_efa_own_sends_remove();
+    }
     return OMPI_SUCCESS;
 }
 

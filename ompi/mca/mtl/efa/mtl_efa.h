@@ -7,8 +7,8 @@
 
 #include "ompi/mca/mtl/efa/mtl_efa_threads.h"
 #include "ompi/mca/mtl/mtl.h"
+#include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
-#include "opal/class/opal_free_list.h"
 #include "opal/runtime/opal_progress.h"
 
 #include <stdatomic.h>
@@ -46,6 +46,10 @@ typedef struct ompi_mtl_efa_route {
 
 extern mca_mtl_base_module_t ompi_mtl_efa_module;
 extern bool ompi_mtl_efa_wants_fast_path;
+/* pml/cm's entries, as they were in mca_pml before we replaced some. */
+extern mca_pml_base_module_t ompi_mtl_efa_cm;
+
+#define OMPI_MTL_EFA_REQUESTS_PER_GROWTH 64
 
 int ompi_mtl_efa_send(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int destination,
                       int tag, opal_convertor_t *convertor, mca_pml_base_send_mode_t mode);
@@ -71,8 +75,6 @@ void ompi_mtl_efa_own_sends_install(void);
 void ompi_mtl_efa_own_sends_remove(void);
 void ompi_mtl_efa_fast_path_install(void);
 void ompi_mtl_efa_fast_path_remove(void);
-/* For requests of our own. Returns false when memory is short. */
-bool ompi_mtl_efa_make_free_list(opal_free_list_t *list, opal_class_t *class);
 
 /* Fills in the contexts of the route table. Waits for every rank of the communicator. */
 int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);

@@ -79,10 +79,8 @@ static int run_round(const roster *all, int32_t tag, uint32_t *contexts, int kno
 int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm)
 {
     roster all = roster_of(comm);
-    uint32_t *contexts = calloc((size_t)all.size, sizeof *contexts); /* from our own place on */
-    if (!contexts) {
-        return OMPI_ERR_OUT_OF_RESOURCE;
-    }
+    /* contexts[i] belongs to the rank that is i places after this one. */
+    uint32_t *contexts = efac_alloc_zeroed((size_t)all.size * sizeof *contexts);
     contexts[0] = opal_common_efa_context_of(comm);
     int status = OMPI_SUCCESS;
     for (uint32_t round = 0; status == OMPI_SUCCESS && 1 << round < all.size; round++) {

@@ -7,8 +7,6 @@
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
 #include "ompi/datatype/ompi_datatype.h"
-#include "ompi/mca/pml/pml.h"
-#include "opal/class/opal_free_list.h"
 
 typedef struct ompi_mtl_efa_fast_t {
     ompi_request_t super;
@@ -17,7 +15,7 @@ typedef struct ompi_mtl_efa_fast_t {
     struct ompi_mtl_efa_fast_t *next_spare;
 } ompi_mtl_efa_fast_t;
 
-static mca_pml_base_module_t cm;
+static mca_pml_base_module_t slow_path; /* pml/cm's entries, behind mtl_efa_own_send.c's */
 static opal_free_list_t requests;
 /* Without threads, requests are reused from here, which costs a third of the free list. */
 static ompi_mtl_efa_fast_t *spares;
@@ -171,7 +169,7 @@ static int fast_isend(const void *buffer, size_t count, ompi_datatype_t *datatyp
 {
     ompi_mtl_efa_route route = route_if_ours(comm, destination, datatype, count, mode);
     if (EFAC_UNLIKELY(route.address == FI_ADDR_NOTAVAIL)) {
-        return cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
+        return slow_path.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
     }
     efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, EFAC_SEND_MAY_HOLD);
     void *data = first_byte(buffer, datatype);
@@ -188,7 +186,7 @@ static int fast_send(const void *buffer, size_t count, ompi_datatype_t *datatype
 {
     ompi_mtl_efa_route route = route_if_ours(comm, destination, datatype, count, mode);
     if (EFAC_UNLIKELY(route.address == FI_ADDR_NOTAVAIL)) {
-        return cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
+        return slow_path.pml_send(buffer, count, datatype, destination, tag, mode, comm);
     }
     efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, 0);
     void *data = first_byte(buffer, datatype);
@@ -205,7 +203,7 @@ static int fast_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int
                       ompi_communicator_t *comm, ompi_request_t **handle)
 {
     if (EFAC_UNLIKELY(!is_contiguous(datatype, count))) {
-        return cm.pml_irecv(buffer, count, datatype, source, tag, comm, handle);
+        return slow_path.pml_irecv(buffer, count, datatype, source, tag, comm, handle);
     }
     ompi_mtl_efa_fast_t *request =
         new_request(comm, ompi_mtl_efa_pattern(comm, source, tag), first_byte(buffer, datatype),
@@ -222,7 +220,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
                      ompi_communicator_t *comm, ompi_status_public_t *status)
 {
     if (EFAC_UNLIKELY(!is_contiguous(datatype, count))) {
-        return cm.pml_recv(buffer, count, datatype, source, tag, comm, status);
+        return slow_path.pml_recv(buffer, count, datatype, source, tag, comm, status);
     }
     ompi_mtl_efa_blocking request;
     ompi_mtl_efa_blocking_init(&request);
@@ -241,12 +239,13 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
 /* Only the convertor knows device memory, so a CUDA build always goes through cm. */
 void ompi_mtl_efa_fast_path_install(void)
 {
-    if (!ompi_mtl_efa_wants_fast_path || opal_common_efa_has_accelerator() ||
-        !ompi_mtl_efa_make_free_list(&requests, OBJ_CLASS(ompi_mtl_efa_fast_t))) {
+    if (!ompi_mtl_efa_wants_fast_path || opal_common_efa_has_accelerator()) {
         return;
     }
+    opal_common_efa_free_list_init(&requests, OBJ_CLASS(ompi_mtl_efa_fast_t), 0,
+                                   OMPI_MTL_EFA_REQUESTS_PER_GROWTH);
     installed = true;
-    cm = mca_pml;
+    slow_path = mca_pml;
     mca_pml.pml_send = fast_send;
     mca_pml.pml_isend = fast_isend;
     mca_pml.pml_recv = fast_recv;
@@ -257,10 +256,10 @@ void ompi_mtl_efa_fast_path_remove(void)
 {
     if (installed) {
         installed = false;
-        mca_pml.pml_send = cm.pml_send;
-        mca_pml.pml_isend = cm.pml_isend;
-        mca_pml.pml_recv = cm.pml_recv;
-        mca_pml.pml_irecv = cm.pml_irecv;
+        mca_pml.pml_send = slow_path.pml_send;
+        mca_pml.pml_isend = slow_path.pml_isend;
+        mca_pml.pml_recv = slow_path.pml_recv;
+        mca_pml.pml_irecv = slow_path.pml_irecv;
         for (; spares; spares = spares->next_spare) {
             opal_free_list_return(&requests, &spares->super.super);
         }

@@ -11,8 +11,6 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
-#include "ompi/mca/pml/pml.h"
-#include "opal/class/opal_free_list.h"
 
 /* How long a buffered send waits for earlier ones to leave the attached buffer. */
 #define PATIENCE_US EFAC_US_PER_SECOND
@@ -35,10 +33,8 @@ typedef struct ompi_mtl_efa_send_t {
     atomic_int holders; /* the user and the core; either may let go first */
 } ompi_mtl_efa_send_t;
 
-static mca_pml_base_module_t cm;
 static opal_free_list_t requests;
 static atomic_int buffered_under_way;
-static bool installed;
 
 static void let_go(ompi_mtl_efa_send_t *send)
 {
@@ -202,7 +198,7 @@ static int own_send(const void *buffer, size_t count, ompi_datatype_t *datatype,
                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     if (mode != MCA_PML_BASE_SEND_BUFFERED) {
-        return cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
+        return ompi_mtl_efa_cm.pml_send(buffer, count, datatype, destination, tag, mode, comm);
     }
     return send_buffered(&(send_arguments){buffer, count, datatype, destination, tag, mode, comm});
 }
@@ -217,7 +213,8 @@ static int own_isend(const void *buffer, size_t count, ompi_datatype_t *datatype
         return send_buffered(&with);
     }
     if (ompi_datatype_is_predefined(datatype)) {
-        return cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
+        return ompi_mtl_efa_cm.pml_isend(buffer, count, datatype, destination, tag, mode, comm,
+                                         handle);
     }
     ompi_mtl_efa_send_t *send = new_send(&with, false);
     *handle = (ompi_request_t *)send;
@@ -229,7 +226,8 @@ static int own_isend_init(const void *buffer, size_t count, ompi_datatype_t *dat
                           ompi_communicator_t *comm, ompi_request_t **handle)
 {
     if (mode != MCA_PML_BASE_SEND_BUFFERED && ompi_datatype_is_predefined(datatype)) {
-        return cm.pml_isend_init(buffer, count, datatype, destination, tag, mode, comm, handle);
+        return ompi_mtl_efa_cm.pml_isend_init(buffer, count, datatype, destination, tag, mode, comm,
+                                              handle);
     }
     send_arguments with = {buffer, count, datatype, destination, tag, mode, comm};
     *handle = (ompi_request_t *)new_send(&with, true);
@@ -238,23 +236,18 @@ static int own_isend_init(const void *buffer, size_t count, ompi_datatype_t *dat
 
 void ompi_mtl_efa_own_sends_install(void)
 {
-    installed = ompi_mtl_efa_make_free_list(&requests, OBJ_CLASS(ompi_mtl_efa_send_t));
-    if (installed) {
-        cm = mca_pml;
-        mca_pml.pml_send = own_send;
-        mca_pml.pml_isend = own_isend;
-        mca_pml.pml_isend_init = own_isend_init;
-    }
+    opal_common_efa_free_list_init(&requests, OBJ_CLASS(ompi_mtl_efa_send_t), 0,
+                                   OMPI_MTL_EFA_REQUESTS_PER_GROWTH);
+    mca_pml.pml_send = own_send;
+    mca_pml.pml_isend = own_isend;
+    mca_pml.pml_isend_init = own_isend_init;
 }
 
 void ompi_mtl_efa_own_sends_remove(void)
 {
-    if (installed) {
-        installed = false;
-        buffered_under_way = 0;
-        mca_pml.pml_send = cm.pml_send;
-        mca_pml.pml_isend = cm.pml_isend;
-        mca_pml.pml_isend_init = cm.pml_isend_init;
-        OBJ_DESTRUCT(&requests);
-    }
+    buffered_under_way = 0;
+    mca_pml.pml_send = ompi_mtl_efa_cm.pml_send;
+    mca_pml.pml_isend = ompi_mtl_efa_cm.pml_isend;
+    mca_pml.pml_isend_init = ompi_mtl_efa_cm.pml_isend_init;
+    OBJ_DESTRUCT(&requests);
 }

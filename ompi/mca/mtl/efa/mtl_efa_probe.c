@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
-#include "ompi/mca/pml/pml.h"
-#include "opal/runtime/opal_progress.h"
-
 /* A prime, so that a loop over several sources does not always stop at the same one. */
 #define MISSES_BETWEEN_CLOCK_READINGS 251
 
-static mca_pml_base_module_t cm;
 /* pml/cm makes MPI_Probe from the same call as MPI_Iprobe, and does not say which it is. */
 static _Thread_local bool waits;
 
@@ -15,7 +11,7 @@ static int waiting_probe(int source, int tag, ompi_communicator_t *comm,
                          ompi_status_public_t *status)
 {
     waits = true;
-    int result = cm.pml_probe(source, tag, comm, status);
+    int result = ompi_mtl_efa_cm.pml_probe(source, tag, comm, status);
     waits = false;
     return result;
 }
@@ -24,14 +20,13 @@ static int waiting_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_m
                           ompi_status_public_t *status)
 {
     waits = true;
-    int result = cm.pml_mprobe(source, tag, comm, message, status);
+    int result = ompi_mtl_efa_cm.pml_mprobe(source, tag, comm, message, status);
     waits = false;
     return result;
 }
 
 void ompi_mtl_efa_probes_install(void)
 {
-    cm = mca_pml;
     mca_pml.pml_probe = waiting_probe;
     mca_pml.pml_mprobe = waiting_mprobe;
 }

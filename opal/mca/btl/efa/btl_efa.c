@@ -11,26 +11,12 @@ opal_mutex_t opal_btl_efa_lock = OPAL_MUTEX_STATIC_INIT;
 
 static opal_pointer_array_t peers;
 
-void opal_btl_efa_out_of_memory(void)
-{
-    opal_common_efa_abort("out of memory. Fix: run fewer ranks per node, or keep fewer one-sided "
-                          "operations outstanding.");
-}
-
-void opal_btl_efa_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra, int growth)
-{
-    OBJ_CONSTRUCT(list, opal_free_list_t);
-    if (opal_free_list_init(list, class->cls_sizeof + extra, EFAC_CACHE_LINE, class, 0, 0, 0, -1,
-                            growth, NULL, 0, NULL, NULL, NULL) != OPAL_SUCCESS) {
-        opal_btl_efa_out_of_memory();
-    }
-}
-
 void *opal_btl_efa_list_get(opal_free_list_t *list)
 {
     opal_free_list_item_t *item = opal_free_list_get(list);
     if (!item) {
-        opal_btl_efa_out_of_memory();
+        opal_common_efa_abort("out of memory. Fix: run fewer ranks per node, or keep fewer "
+                              "one-sided operations outstanding.");
     }
     return item;
 }
@@ -42,10 +28,7 @@ opal_btl_efa_peer *opal_btl_efa_peer_numbered(int32_t number)
 
 static opal_btl_efa_peer *new_peer(const opal_proc_t *proc)
 {
-    opal_btl_efa_peer *peer = calloc(1, sizeof *peer);
-    if (!peer) {
-        opal_btl_efa_out_of_memory();
-    }
+    opal_btl_efa_peer *peer = efac_alloc_zeroed(sizeof *peer);
     efac_list_init(&peer->awaiting_permits);
     peer->name = proc->proc_name;
     peer->address = opal_common_efa_address_of(peer->name);

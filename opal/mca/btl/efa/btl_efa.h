@@ -5,7 +5,6 @@
 
 #include "opal/mca/common/efa/common_efa_compat.h"
 
-#include "opal/class/opal_free_list.h"
 #include "opal/mca/btl/btl.h"
 
 #include <stdatomic.h>
@@ -72,9 +71,7 @@ void opal_btl_efa_register_notify_counters(const mca_base_component_t *component
 /* btl_efa.c */
 opal_btl_efa_peer *opal_btl_efa_peer_numbered(int32_t number);
 void opal_btl_efa_module_open(bool sends, bool threaded);
-_Noreturn void opal_btl_efa_out_of_memory(void);
-/* Items of a class, each followed by `extra` bytes. Stops the job when memory runs out. */
-void opal_btl_efa_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra, int growth);
+/* As opal_free_list_get, but stops the job when memory runs out. */
 void *opal_btl_efa_list_get(opal_free_list_t *list);
 
 /* btl_efa_rdma.c */

@@ -60,13 +60,10 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
     if (role == OPAL_COMMON_EFA_NOT_NAMED) {
         return NULL;
     }
-    mca_btl_base_module_t **modules = malloc(sizeof(void *));
-    if (!modules) {
-        opal_btl_efa_out_of_memory();
-    }
     opal_common_efa_open(mpi_threads);
     opal_btl_efa_module.btl_component = &mca_btl_efa_real_component;
     opal_btl_efa_module_open(role == OPAL_COMMON_EFA_AS_BTL, mpi_threads);
+    mca_btl_base_module_t **modules = efac_alloc_zeroed(sizeof(void *));
     modules[(*count)++] = &opal_btl_efa_module;
     return modules;
 }

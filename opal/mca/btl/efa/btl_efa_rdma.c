@@ -299,8 +299,8 @@ static int deregister_memory(IGNORED mca_btl_base_module_t *btl, handle_t *handl
 
 void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
 {
-    opal_btl_efa_list_init(&operations, OBJ_CLASS(opal_btl_efa_operation_t), 0,
-                           OPERATIONS_PER_GROWTH);
+    opal_common_efa_free_list_init(&operations, OBJ_CLASS(opal_btl_efa_operation_t), 0,
+                                   OPERATIONS_PER_GROWTH);
     module->btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
                                MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
                                MCA_BTL_ATOMIC_SUPPORTS_LAND | MCA_BTL_ATOMIC_SUPPORTS_LOR |

@@ -54,10 +54,7 @@ static void complete(efac_request *request)
 
 void opal_btl_efa_receive_open(void)
 {
-    receives = calloc(RECEIVES, sizeof *receives);
-    if (!receives) {
-        opal_btl_efa_out_of_memory();
-    }
+    receives = efac_alloc_zeroed(RECEIVES * sizeof *receives);
     for (receive *each = receives; each < receives + RECEIVES; each++) {
         each->request =
             (efac_request){.buffer = each->bytes, .size = sizeof each->bytes, .complete = complete};

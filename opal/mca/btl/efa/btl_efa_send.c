@@ -148,8 +148,9 @@ void opal_btl_efa_send_open(mca_btl_base_module_t *module)
     efac_query(opal_common_efa_endpoint, &info);
     packet_payload = info.packet_payload;
     opal_class_t *class = OBJ_CLASS(opal_btl_efa_fragment_t);
-    opal_btl_efa_list_init(&small_fragments, class, SMALL_FRAGMENT_MAX, SMALL_PER_GROWTH);
-    opal_btl_efa_list_init(&large_fragments, class, OPAL_BTL_EFA_FRAGMENT_MAX, LARGE_PER_GROWTH);
+    opal_common_efa_free_list_init(&small_fragments, class, SMALL_FRAGMENT_MAX, SMALL_PER_GROWTH);
+    opal_common_efa_free_list_init(&large_fragments, class, OPAL_BTL_EFA_FRAGMENT_MAX,
+                                   LARGE_PER_GROWTH);
     module->btl_flags |= MCA_BTL_FLAGS_SEND;
     module->btl_eager_limit = OPAL_BTL_EFA_FRAGMENT_MAX;
     module->btl_rndv_eager_limit = OPAL_BTL_EFA_FRAGMENT_MAX;

@@ -145,3 +145,12 @@ void opal_common_efa_close(void)
         opal_common_efa_print_stats(&counters);
     }
 }
+
+void opal_common_efa_free_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra,
+                                    int growth)
+{
+    OBJ_CONSTRUCT(list, opal_free_list_t);
+    /* This cannot fail, since the alignment is valid and no item is allocated yet. */
+    (void)opal_free_list_init(list, class->cls_sizeof + extra, EFAC_CACHE_LINE, class, 0, 0, 0, -1,
+                              growth, NULL, 0, NULL, NULL, NULL);
+}

@@ -8,6 +8,7 @@
 #include "core/efacore.h"
 #include "opal/mca/common/efa/common_efa_role.h"
 
+#include "opal/class/opal_free_list.h"
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/mca.h"
 #include "opal/util/proc.h"
@@ -43,8 +44,6 @@ opal_common_efa_role opal_common_efa_select(void);
 opal_common_efa_role opal_common_efa_selected_role(void);
 /* Stops the job if efa is named but cannot carry it. */
 void opal_common_efa_check_selection(void);
-/* Is this entry of mca_pml still pml/cm's own? */
-bool opal_common_efa_may_replace(const void *pml_entry);
 
 typedef struct opal_common_efa_one_sided {
     efac_rx_cq_data rx_cq_data;
@@ -76,6 +75,11 @@ void opal_common_efa_forget(opal_process_name_t name);
  * failure. `waits` is true in MPI_Probe and false in MPI_Iprobe.
  */
 int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits);
+
+/* Makes a list of `class`'s objects, each followed by `extra` bytes. It grows `growth` at a time.
+ */
+void opal_common_efa_free_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra,
+                                    int growth);
 
 /* Packs whole elements from a convertor. Returns how many bytes. */
 size_t opal_common_efa_pack(void *packer, void *to, size_t size);

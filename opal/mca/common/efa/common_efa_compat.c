@@ -1,16 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "opal/mca/common/efa/common_efa_compat.h"
-#include "opal/mca/common/efa/common_efa_internal.h"
-
-#include "ompi/mca/pml/base/base.h"
 
 #if OMPI_MAJOR_VERSION > 4
 #include "ompi/mca/bml/base/base.h"
 #include "opal/mca/accelerator/base/base.h"
 #endif
-
-#include <dlfcn.h>
-#include <string.h>
 
 bool opal_common_efa_has_accelerator(void)
 {
@@ -36,14 +30,4 @@ char *opal_common_efa_host_of(const opal_proc_t *proc)
 {
     char *host = proc ? opal_get_proc_hostname(proc) : NULL;
     return OMPI_MAJOR_VERSION == 4 && host ? strdup(host) : host;
-}
-
-/* Monitoring and tools wrap the entries too; they must keep seeing every call. */
-bool opal_common_efa_may_replace(const void *pml_entry)
-{
-    const mca_pml_base_component_t *pml = &mca_pml_base_selected_component;
-    Dl_info entry;
-    Dl_info cm;
-    return strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 && dladdr(pml_entry, &entry) &&
-           dladdr((void *)pml->pmlm_init, &cm) && entry.dli_fbase == cm.dli_fbase;
 }

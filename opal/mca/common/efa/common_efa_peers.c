@@ -38,10 +38,10 @@ void opal_common_efa_publish_address(void)
         OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, own_job_key, address,
                                efac_address_size(address));
     }
-    job_addresses = calloc(opal_common_efa_job_size(), sizeof job_addresses[0]);
-    if (status != OPAL_SUCCESS || !job_addresses) {
+    job_addresses = efac_alloc_zeroed(opal_common_efa_job_size() * sizeof job_addresses[0]);
+    if (status != OPAL_SUCCESS) {
         opal_common_efa_abort("cannot publish this rank's address (Open MPI error %d). Fix: check "
-                              "that the launcher's PMIx works and that memory is not exhausted.",
+                              "that the launcher's PMIx works.",
                               status);
     }
 }
