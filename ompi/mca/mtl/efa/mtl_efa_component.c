@@ -17,10 +17,9 @@ static int register_variables(void)
     const mca_base_component_t *component = &mca_mtl_efa_real_component.mtl_version;
     opal_common_efa_register_parameters();
     opal_common_efa_register_counters(component);
-    ompi_mtl_efa_wants_fast_path = true;
     opal_common_efa_register_switch(component, "fast_path",
                                     "Serve contiguous standard sends and receives without pml/cm",
-                                    &ompi_mtl_efa_wants_fast_path);
+                                    true, &ompi_mtl_efa_wants_fast_path);
     return OMPI_SUCCESS;
 }
 

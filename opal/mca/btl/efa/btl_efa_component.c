@@ -22,18 +22,17 @@ static int register_variables(void)
     opal_btl_efa_register_notify_counters(component);
     one_sided.rx_cq_data = opal_common_efa_register_choice(
         component, "rx_cq_data",
-        "Whether a writedata consumes a posted receive (FI_RX_CQ_DATA): on, off, or auto, which is "
-        "off where the device allows it",
+        "Whether an RDMA write with immediate data consumes a posted receive (FI_RX_CQ_DATA): "
+        "on, off, or auto (off if the device allows it)",
         modes, &mode);
-    opal_btl_efa_put_notify = false;
     opal_common_efa_register_switch(
         component, "put_notify",
-        "Make every put a writedata, which its target counts in btl_efa_notified_bytes",
+        "Notify the target of every put, which it then counts in btl_efa_notified_bytes", false,
         &opal_btl_efa_put_notify);
-    one_sided.progress_thread = false;
-    opal_common_efa_register_switch(component, "progress_thread",
-                                    "Serve other ranks' locks and atomics while this one computes",
-                                    &one_sided.progress_thread);
+    opal_common_efa_register_switch(
+        component, "progress_thread",
+        "Run a thread that serves other ranks' locks and atomics while this rank computes", false,
+        &one_sided.progress_thread);
     return OPAL_SUCCESS;
 }
 

@@ -71,14 +71,14 @@ void opal_common_efa_open(bool threaded)
 {
     /* On every call: the BTL opens the endpoint before the MTL's parameters are registered. */
     opal_common_efa_check_selection();
-    opal_common_efa_check_parameters();
+    opal_common_efa_settings checked = opal_common_efa_checked_settings();
     if (opal_common_efa_endpoint) {
         return;
     }
     efac_config *config = &settings.endpoint;
     efac_error error;
     efac_set_fatal_handler(fatal);
-    opal_common_efa_read_settings(&settings);
+    settings = checked;
     describe_job(config, threaded);
     if (efac_open(config, &opal_common_efa_endpoint, &error) != 0) {
         opal_common_efa_abort_node(error.text);

@@ -22,7 +22,7 @@ extern efac_endpoint *opal_common_efa_endpoint;
 void opal_common_efa_register_parameters(void);
 /* Parameters of one component, checked with the endpoint's. A choice's value is its index. */
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
-                                     const char *help, bool *value);
+                                     const char *help, bool by_default, bool *value);
 unsigned opal_common_efa_register_choice(const mca_base_component_t *component, const char *name,
                                          const char *help, const char *const *choices,
                                          char **value);

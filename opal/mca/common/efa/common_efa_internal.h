@@ -10,12 +10,11 @@
 typedef struct opal_common_efa_settings {
     efac_config endpoint;
     bool stats;
-    bool verbose;
+    size_t verbose;
 } opal_common_efa_settings;
 
-/* Stops the job if a parameter registered so far has a value that it may not have. */
-void opal_common_efa_check_parameters(void);
-void opal_common_efa_read_settings(opal_common_efa_settings *settings);
+/* The parameters' values. Stops the job if any parameter registered so far is invalid. */
+opal_common_efa_settings opal_common_efa_checked_settings(void);
 
 /* Takes back what opal_common_efa_select exported, which a child must not inherit. */
 void opal_common_efa_restore_environment(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The endpoint's MCA parameters. Each is a promise for ever; docs/parameters.md lists them. */
+/* The MCA parameters. docs/parameters.md lists them, and a released one must keep working. */
 #include "opal/mca/common/efa/common_efa_internal.h"
 #include "opal/mca/common/efa/common_efa_list.h"
 
@@ -14,101 +14,82 @@
 
 #define SECONDS_PER_DAY 86400
 
+/* Open MPI stores most values straight into `settings`, and those that need converting in `raw`. */
+static opal_common_efa_settings settings;
 static struct {
-    bool shm;
-    bool cma;
-    bool direct_queues;
-    bool av_strict;
-    bool stats;
     char *av_type;
-    char *devices;
     char *disable;
-    size_t verbose;
-    size_t rendezvous_size;
-    size_t unexpected_budget;
-    size_t implicit_av_size;
     size_t queue_depth;
     size_t close_timeout;
     size_t rails;
     size_t probe_interval;
-} values;
+} raw;
+
+/* Why a value is refused. It is reported at opening: a failure to register would select ob1. */
+static efac_error refusal;
 
 typedef struct parameter {
     const char *name;
+    mca_base_var_info_lvl_t level;
     void *value;
     mca_base_var_type_t type;
-    mca_base_var_info_lvl_t level;
-    const char *help;
-    size_t least; /* of a number */
+    size_t least;
     size_t most;
+    const char *help;
 } parameter;
 
-#define SWITCH(name, level, help)                                      \
-    {                                                                  \
-#name, &values.name, MCA_BASE_VAR_TYPE_BOOL, level, help, 0, 1 \
-    }
-#define TEXT(name, level, help)                                          \
-    {                                                                    \
-#name, &values.name, MCA_BASE_VAR_TYPE_STRING, level, help, 0, 0 \
-    }
-#define NUMBER(name, level, least, most, help)                                  \
-    {                                                                           \
-#name, &values.name, MCA_BASE_VAR_TYPE_SIZE_T, level, help, least, most \
-    }
+#define SWITCH(value) &(value), MCA_BASE_VAR_TYPE_BOOL, 0, 1
+#define TEXT(value) &(value), MCA_BASE_VAR_TYPE_STRING, 0, 0
+#define NUMBER(value, least, most) &(value), MCA_BASE_VAR_TYPE_SIZE_T, least, most
 
 static const parameter parameters[] = {
-    NUMBER(verbose, OPAL_INFO_LVL_1, 0, INT32_MAX,
-           "With 1, each rank says which device, links and features it uses, and why"),
-    SWITCH(stats, OPAL_INFO_LVL_1, "Print one line of counters per rank at finalize"),
-    TEXT(devices, OPAL_INFO_LVL_1, "Comma-separated EFA devices that may be used; all if empty"),
-    NUMBER(rails, OPAL_INFO_LVL_1, 1, EFAC_RAILS_MAX,
-           "How many devices each rank uses; with several, it survives the loss of one"),
-    SWITCH(shm, OPAL_INFO_LVL_1,
-           "Use shared memory within a node; with 0, use the device there too"),
-    TEXT(disable, OPAL_INFO_LVL_3,
-         "Comma-separated features not to use: rdma_read, rdma_write, wide_wqe, mr_cache, "
-         "userfaultfd"),
-    SWITCH(cma, OPAL_INFO_LVL_4,
-           "Copy messages within a node by cross-memory attach where that is faster"),
-    NUMBER(rendezvous_size, OPAL_INFO_LVL_4, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX,
-           "Messages of this many bytes or more wait for their receive and move without a copy"),
-    NUMBER(unexpected_budget, OPAL_INFO_LVL_4, 0, SIZE_MAX / 2,
-           "Bytes of unexpected messages that a rank holds before senders send envelopes only"),
-    NUMBER(queue_depth, OPAL_INFO_LVL_5, EFAC_QUEUE_LIMIT_MIN, EFAC_QUEUE_LIMIT_MAX,
-           "Most entries in the device's send and receive queues, and so most packet buffers"),
-    SWITCH(direct_queues, OPAL_INFO_LVL_5,
-           "Drive the device's queues without verbs, where rdma-core and the device allow it"),
-    NUMBER(close_timeout, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
-           "Seconds that MPI_Finalize waits for a silent peer to take unfinished sends"),
-    NUMBER(probe_interval, OPAL_INFO_LVL_5, 1, SECONDS_PER_DAY,
-           "Seconds between checks that a peer which is waited for can still be reached"),
-    TEXT(av_type, OPAL_INFO_LVL_5, "Kind of address vector: map or table"),
-    SWITCH(av_strict, OPAL_INFO_LVL_5, "Validate every address handle"),
-    NUMBER(implicit_av_size, OPAL_INFO_LVL_6, 0, INT32_MAX,
-           "Most senders to remember of which no message has been matched yet"),
+    {"verbose", OPAL_INFO_LVL_1, NUMBER(settings.verbose, 0, INT32_MAX),
+     "If 1 or more, each rank prints which devices and features it uses, and why"},
+    {"stats", OPAL_INFO_LVL_1, SWITCH(settings.stats),
+     "Print one line of counters per rank in MPI_Finalize"},
+    {"devices", OPAL_INFO_LVL_1, TEXT(settings.endpoint.devices),
+     "Comma-separated EFA devices that may be used; all if empty"},
+    {"rails", OPAL_INFO_LVL_1, NUMBER(raw.rails, 1, EFAC_RAILS_MAX),
+     "How many EFA devices each rank uses; with two or more, a job survives the failure of one"},
+    {"shm", OPAL_INFO_LVL_1, SWITCH(settings.endpoint.shm),
+     "Use shared memory between the ranks of a node; if 0, they use the EFA device"},
+    {"disable", OPAL_INFO_LVL_3, TEXT(raw.disable),
+     "Comma-separated features to turn off: rdma_read, rdma_write, wide_wqe, mr_cache, "
+     "userfaultfd"},
+    {"cma", OPAL_INFO_LVL_4, SWITCH(settings.endpoint.cma),
+     "Copy messages within a node by cross-memory attach where that is faster"},
+    {"rendezvous_size", OPAL_INFO_LVL_4,
+     NUMBER(settings.endpoint.rendezvous_size, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX),
+     "A message of this many bytes or more is sent only once its receive is posted (rendezvous)"},
+    {"unexpected_budget", OPAL_INFO_LVL_4,
+     NUMBER(settings.endpoint.unexpected_budget, 0, SIZE_MAX / 2),
+     "Bytes of unexpected messages that a rank buffers before senders must wait for its receives"},
+    {"queue_depth", OPAL_INFO_LVL_5,
+     NUMBER(raw.queue_depth, EFAC_QUEUE_LIMIT_MIN, EFAC_QUEUE_LIMIT_MAX),
+     "Maximum depth of the device's send and receive queues; a lower one locks less memory"},
+    {"direct_queues", OPAL_INFO_LVL_5, SWITCH(settings.endpoint.direct_queues),
+     "Access the device's queues without libibverbs, where rdma-core and the device allow it"},
+    {"close_timeout", OPAL_INFO_LVL_5, NUMBER(raw.close_timeout, 1, SECONDS_PER_DAY),
+     "Seconds that MPI_Finalize waits for an unresponsive peer to receive unfinished sends"},
+    {"probe_interval", OPAL_INFO_LVL_5, NUMBER(raw.probe_interval, 1, SECONDS_PER_DAY),
+     "Seconds between keepalives to a peer that this rank is waiting for"},
+    {"av_type", OPAL_INFO_LVL_5, TEXT(raw.av_type), "Type of address vector: map or table"},
+    {"av_strict", OPAL_INFO_LVL_5, SWITCH(settings.endpoint.av_strict),
+     "Validate the peer address (fi_addr_t) of every send"},
+    {"implicit_av_size", OPAL_INFO_LVL_6, NUMBER(settings.endpoint.implicit_av_size, 0, INT32_MAX),
+     "Maximum number of implicit peers: senders none of whose messages has been matched yet"},
 };
-
-/* Kept until the endpoint opens: failing to register would only hand the job to ob1. */
-static efac_error refusal;
-static bool av_is_table;
-static unsigned disabled_features;
 
 static void set_defaults(void)
 {
-    efac_config defaults;
-    efac_config_defaults(&defaults);
-    memset(&values, 0, sizeof values);
-    values.shm = defaults.shm;
-    values.cma = defaults.cma;
-    values.direct_queues = defaults.direct_queues;
-    values.av_type = "map";
-    values.rendezvous_size = defaults.rendezvous_size;
-    values.unexpected_budget = defaults.unexpected_budget;
-    values.implicit_av_size = defaults.implicit_av_size;
-    values.queue_depth = defaults.queue_limit;
-    values.rails = defaults.rails;
-    values.probe_interval = defaults.keepalive_interval_ms / 1000;
-    values.close_timeout = defaults.close_timeout_ms / 1000;
+    settings = (opal_common_efa_settings){0};
+    efac_config_defaults(&settings.endpoint);
+    raw.av_type = "map";
+    raw.disable = NULL;
+    raw.queue_depth = settings.endpoint.queue_limit;
+    raw.rails = settings.endpoint.rails;
+    raw.probe_interval = settings.endpoint.keepalive_interval_ms / 1000;
+    raw.close_timeout = settings.endpoint.close_timeout_ms / 1000;
 }
 
 static const char *text_in_environment(const char *project, const char *framework, const char *name)
@@ -120,16 +101,16 @@ static const char *text_in_environment(const char *project, const char *framewor
     return text ? text : getenv(variable);
 }
 
-/* What the user wrote, of which Open MPI keeps only the number; empty if nothing. */
-static const char *text_of(int index, const char *name)
+/* The value as the user typed it, or "" if it is not set. Open MPI keeps only the number. */
+static const char *typed_text(const char *framework, const char *name)
 {
     const mca_base_var_t *variable;
-    if (mca_base_var_get(index, &variable) != OPAL_SUCCESS) {
-        return "";
-    }
-    const mca_base_var_file_value_t *line = variable->mbv_file_value;
-    if (line && variable->mbv_source != MCA_BASE_VAR_SOURCE_ENV) {
-        return line->mbvfv_value ? line->mbvfv_value : "";
+    if (mca_base_var_get(mca_base_var_find(NULL, framework, "efa", name), &variable) ==
+        OPAL_SUCCESS) {
+        const mca_base_var_file_value_t *line = variable->mbv_file_value;
+        if (line && variable->mbv_source != MCA_BASE_VAR_SOURCE_ENV) {
+            return line->mbvfv_value ? line->mbvfv_value : "";
+        }
     }
     const char *text = text_in_environment("opal", "btl", name);
     text = text ? text : text_in_environment("ompi", "mtl", name);
@@ -156,20 +137,14 @@ static bool is_whole_number(const char *text)
     return false;
 }
 
-static bool is_allowed(int index, const parameter *checked)
+static bool is_allowed(const parameter *checked)
 {
     if (checked->type != MCA_BASE_VAR_TYPE_SIZE_T) {
         return true;
     }
     size_t value = *(const size_t *)checked->value;
     return checked->least <= value && value <= checked->most &&
-           is_whole_number(text_of(index, checked->name));
-}
-
-/* So that a refusal names the synonym, if that is what the user set. */
-static const char *framework_set(const char *name)
-{
-    return text_in_environment("opal", "btl", name) ? "btl" : "mtl";
+           is_whole_number(typed_text("mtl", checked->name));
 }
 
 static int register_one(const char *project, const char *framework, const parameter *one)
@@ -179,13 +154,22 @@ static int register_one(const char *project, const char *framework, const parame
                                  one->value);
 }
 
-static void refuse_number(const char *framework, const parameter *one)
+/* Names the parameter by its btl_efa_ synonym if that is what the user set. */
+static void refuse(const char *framework, const char *name, const char *typed, const char *allowed)
 {
-    snprintf(refusal.text, sizeof refusal.text,
-             "%s_efa_%s has a value that it may not have. Fix: give it a number from %zu to %zu.",
-             framework, one->name, one->least, one->most);
+    snprintf(refusal.text, sizeof refusal.text, "%s_efa_%s is \"%.200s\". Fix: set it to %s.",
+             text_in_environment("opal", "btl", name) ? "btl" : framework, name, typed, allowed);
 }
 
+static void refuse_number(const char *framework, const parameter *one)
+{
+    char range[80];
+    snprintf(range, sizeof range, "a whole number from %zu to %zu", one->least, one->most);
+    refuse(framework, one->name, typed_text(framework, one->name),
+           one->most == 1 ? "0 or 1" : range);
+}
+
+/* Returns the index of `value` in `choices`, or refuses it and returns 0. */
 static unsigned choose(const char *framework, const char *name, const char *value,
                        const char *const *choices)
 {
@@ -194,14 +178,15 @@ static unsigned choose(const char *framework, const char *name, const char *valu
             return i;
         }
     }
-    char *allowed = opal_argv_join((char **)choices, '/');
-    snprintf(refusal.text, sizeof refusal.text, "%s_efa_%s is \"%s\". Fix: set it to one of %s.",
-             framework, name, value ? value : "", allowed);
-    free(allowed);
+    char allowed[128];
+    char *joined = opal_argv_join((char **)choices, '/');
+    snprintf(allowed, sizeof allowed, "one of %s", joined);
+    free(joined);
+    refuse(framework, name, value ? value : "", allowed);
     return 0;
 }
 
-/* The names are in the order of efac_feature's bits. Case does not count, and - stands for _. */
+/* Parses mtl_efa_disable, ignoring case and reading - as _. `features` follows efac_feature. */
 static unsigned features_in(const char *list)
 {
     static const char *const features[] = {"rdma_read", "rdma_write",  "wide_wqe",
@@ -214,17 +199,18 @@ static unsigned features_in(const char *list)
         for (size_t i = 0; i < length && i + 1 < sizeof word; i++) {
             word[i] = (char)(name[i] == '-' ? '_' : tolower((unsigned char)name[i]));
         }
-        /* "All but these" would read as its opposite. */
+        /* Refuse a whole "^a,b" list, which would otherwise mean its opposite. */
         const char *chosen = strchr(list, '^') ? list : word;
-        found |= 1U << choose(framework_set("disable"), "disable", chosen, features);
+        found |= 1U << choose("mtl", "disable", chosen, features);
     }
     return found;
 }
 
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
-                                     const char *help, bool *value)
+                                     const char *help, bool by_default, bool *value)
 {
-    parameter one = {name, value, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3, help, 0, 1};
+    parameter one = {name, OPAL_INFO_LVL_3, SWITCH(*value), help};
+    *value = by_default;
     if (register_one(component->mca_project_name, component->mca_type_name, &one) < 0) {
         refuse_number(component->mca_type_name, &one);
     }
@@ -233,7 +219,7 @@ void opal_common_efa_register_switch(const mca_base_component_t *component, cons
 unsigned opal_common_efa_register_choice(const mca_base_component_t *component, const char *name,
                                          const char *help, const char *const *choices, char **value)
 {
-    parameter one = {name, value, MCA_BASE_VAR_TYPE_STRING, OPAL_INFO_LVL_3, help, 0, 0};
+    parameter one = {name, OPAL_INFO_LVL_3, TEXT(*value), help};
     *value = (char *)choices[0];
     register_one(component->mca_project_name, component->mca_type_name, &one);
     return choose(component->mca_type_name, name, *value, choices);
@@ -247,40 +233,26 @@ void opal_common_efa_register_parameters(void)
         int index = register_one("ompi", "mtl", each);
         if (index < 0 ||
             mca_base_var_register_synonym(index, "opal", "btl", "efa", each->name, 0) < 0 ||
-            !is_allowed(index, each)) {
-            refuse_number(framework_set(each->name), each);
+            !is_allowed(each)) {
+            refuse_number("mtl", each);
         }
     }
-    av_is_table = choose(framework_set("av_type"), "av_type", values.av_type,
-                         (const char *[]){"map", "table", NULL}) == 1;
-    disabled_features = features_in(values.disable);
+    efac_config *config = &settings.endpoint;
+    config->av_type =
+        choose("mtl", "av_type", raw.av_type, (const char *[]){"map", "table", NULL}) == 1
+            ? FI_AV_TABLE
+            : FI_AV_MAP;
+    config->disabled = features_in(raw.disable);
+    config->queue_limit = (unsigned)raw.queue_depth;
+    config->rails = (unsigned)raw.rails;
+    config->keepalive_interval_ms = (unsigned)raw.probe_interval * 1000;
+    config->close_timeout_ms = (unsigned)raw.close_timeout * 1000;
 }
 
-void opal_common_efa_check_parameters(void)
+opal_common_efa_settings opal_common_efa_checked_settings(void)
 {
     if (refusal.text[0] != '\0') {
         opal_common_efa_abort_node(refusal.text);
     }
-}
-
-void opal_common_efa_read_settings(opal_common_efa_settings *settings)
-{
-    efac_config *config = &settings->endpoint;
-    efac_config_defaults(config);
-    config->shm = values.shm;
-    config->cma = values.cma;
-    config->direct_queues = values.direct_queues;
-    config->devices = values.devices;
-    config->disabled = disabled_features;
-    config->av_type = av_is_table ? FI_AV_TABLE : FI_AV_MAP;
-    config->av_strict = values.av_strict;
-    config->rendezvous_size = values.rendezvous_size;
-    config->unexpected_budget = values.unexpected_budget;
-    config->implicit_av_size = values.implicit_av_size;
-    config->queue_limit = (unsigned)values.queue_depth;
-    config->rails = (unsigned)values.rails;
-    config->keepalive_interval_ms = (unsigned)values.probe_interval * 1000;
-    config->close_timeout_ms = (unsigned)values.close_timeout * 1000;
-    settings->stats = values.stats;
-    settings->verbose = values.verbose > 0;
+    return settings;
 }
