@@ -21,9 +21,6 @@ static int open_component(void)
 }
 
 ompi_hook_base_component_t mca_hook_efa_real_component = {
-    .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "efa",
-                      .mca_component_major_version = OMPI_EFA_MAJOR,
-                      .mca_component_minor_version = OMPI_EFA_MINOR,
-                      .mca_component_release_version = OMPI_EFA_RELEASE,
+    .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, OPAL_COMMON_EFA_NAME_AND_VERSION,
                       .mca_open_component = open_component},
 };

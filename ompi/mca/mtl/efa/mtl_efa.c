@@ -32,11 +32,9 @@ static bool entries_are_cms(void)
 }
 
 /* Peers are looked up at their first send. This is just our first call after the PML is chosen. */
-static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
+static int add_procs(IGNORED mca_mtl_base_module_t *mtl, IGNORED size_t count,
+                     IGNORED ompi_proc_t **procs)
 {
-    (void)mtl;
-    (void)count;
-    (void)procs;
     opal_common_efa_start();
     if (entries_are_cms()) {
         entries_replaced = true;
@@ -48,9 +46,8 @@ static int add_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **pro
     return OMPI_SUCCESS;
 }
 
-static int del_procs(mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
+static int del_procs(IGNORED mca_mtl_base_module_t *mtl, size_t count, ompi_proc_t **procs)
 {
-    (void)mtl;
     for (size_t i = 0; i < count; i++) {
         opal_common_efa_forget(procs[i]->super.proc_name);
     }
@@ -68,9 +65,8 @@ static void discard_unreceived(ompi_communicator_t *comm)
     }
 }
 
-static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
+static int add_comm(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
-    (void)mtl;
     discard_unreceived(comm);
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
     size_t per_rank =
@@ -88,9 +84,8 @@ static int add_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
     return status;
 }
 
-static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
+static int del_comm(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
-    (void)mtl;
     if (comm != MPI_COMM_WORLD) {
         free(comm->c_pml_comm);
     }
@@ -102,9 +97,8 @@ static int del_comm(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
     return OMPI_SUCCESS;
 }
 
-static int finalize(mca_mtl_base_module_t *mtl)
+static int finalize(IGNORED mca_mtl_base_module_t *mtl)
 {
-    (void)mtl;
     opal_common_efa_close();
     if (entries_replaced) {
         entries_replaced = false;

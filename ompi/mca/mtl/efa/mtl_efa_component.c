@@ -44,10 +44,8 @@ static mca_mtl_base_module_t *init(bool progress_threads,
 }
 
 mca_mtl_base_component_t mca_mtl_efa_real_component = {
-    .mtl_version = {MCA_MTL_BASE_VERSION_2_0_0, .mca_component_name = "efa",
-                    .mca_component_major_version = OMPI_EFA_MAJOR,
-                    .mca_component_minor_version = OMPI_EFA_MINOR,
-                    .mca_component_release_version = OMPI_EFA_RELEASE, .mca_query_component = query,
+    .mtl_version = {MCA_MTL_BASE_VERSION_2_0_0, OPAL_COMMON_EFA_NAME_AND_VERSION,
+                    .mca_query_component = query,
                     .mca_register_component_params = register_variables},
     .mtl_init = init,
 };

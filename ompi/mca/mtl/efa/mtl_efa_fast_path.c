@@ -64,9 +64,8 @@ static int release(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-static int cancel(ompi_request_t *request, int flag)
+static int cancel(ompi_request_t *request, IGNORED int flag)
 {
-    (void)flag;
     efac_cancel_receive(opal_common_efa_endpoint, &((ompi_mtl_efa_fast_t *)request)->core);
     return OMPI_SUCCESS;
 }

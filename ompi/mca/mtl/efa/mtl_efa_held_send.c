@@ -26,9 +26,8 @@ static int release(ompi_request_t **handle)
 }
 
 /* A callback that returns nonzero keeps its request incomplete. */
-static int not_yet(ompi_request_t *request)
+static int not_yet(IGNORED ompi_request_t *request)
 {
-    (void)request;
     return 1;
 }
 

@@ -61,19 +61,18 @@ static int after_miss(const ompi_communicator_t *comm, int source)
         opal_common_efa_check_on_source(opal_common_efa_context_of(comm), source, waits));
 }
 
-int ompi_mtl_efa_iprobe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
-                        int *found, ompi_status_public_t *status)
+int ompi_mtl_efa_iprobe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
+                        int tag, int *found, ompi_status_public_t *status)
 {
-    (void)mtl;
     efac_probe_result result;
     *found = probe(ompi_mtl_efa_pattern(comm, source, tag), &result, NULL, status);
     return *found ? OMPI_SUCCESS : after_miss(comm, source);
 }
 
-int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
-                         int *found, ompi_message_t **message, ompi_status_public_t *status)
+int ompi_mtl_efa_improbe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
+                         int tag, int *found, ompi_message_t **message,
+                         ompi_status_public_t *status)
 {
-    (void)mtl;
     /* Allocated first: a message once claimed cannot be put back. */
     ompi_message_t *handle = ompi_message_alloc();
     if (!handle) {

@@ -20,20 +20,18 @@ static efac_request *prepare(mca_mtl_request_t *mtl_request, opal_convertor_t *c
     return core;
 }
 
-int ompi_mtl_efa_irecv(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source, int tag,
-                       opal_convertor_t *convertor, mca_mtl_request_t *mtl_request)
+int ompi_mtl_efa_irecv(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
+                       int tag, opal_convertor_t *convertor, mca_mtl_request_t *mtl_request)
 {
-    (void)mtl;
     efac_request *core = prepare(mtl_request, convertor);
     core->envelope = ompi_mtl_efa_pattern(comm, source, tag);
     efac_receive(opal_common_efa_endpoint, core);
     return OMPI_SUCCESS;
 }
 
-int ompi_mtl_efa_imrecv(mca_mtl_base_module_t *mtl, opal_convertor_t *convertor,
+int ompi_mtl_efa_imrecv(IGNORED mca_mtl_base_module_t *mtl, opal_convertor_t *convertor,
                         ompi_message_t **message, mca_mtl_request_t *mtl_request)
 {
-    (void)mtl;
     efac_message *claimed = (*message)->req_ptr;
     OBJ_RELEASE((*message)->comm); /* the request holds it from here */
     ompi_mtl_efa_hand_over();
@@ -44,10 +42,9 @@ int ompi_mtl_efa_imrecv(mca_mtl_base_module_t *mtl, opal_convertor_t *convertor,
 }
 
 /* Sends are never cancelled: they complete as they would have. */
-int ompi_mtl_efa_cancel(mca_mtl_base_module_t *mtl, mca_mtl_request_t *mtl_request, int flag)
+int ompi_mtl_efa_cancel(IGNORED mca_mtl_base_module_t *mtl, mca_mtl_request_t *mtl_request,
+                        IGNORED int flag)
 {
-    (void)mtl;
-    (void)flag;
     /* A persistent request that was never started reads as complete, and our part is not set. */
     if (!REQUEST_COMPLETE(mtl_request->ompi_req)) {
         efac_cancel_receive(opal_common_efa_endpoint, &((ompi_mtl_efa_request *)mtl_request)->core);

@@ -20,10 +20,10 @@ int ompi_mtl_efa_send_and_wait(fi_addr_t address, ompi_mtl_efa_blocking *request
     return ompi_mtl_efa_result(status);
 }
 
-int ompi_mtl_efa_send(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int destination,
-                      int tag, opal_convertor_t *convertor, mca_pml_base_send_mode_t mode)
+int ompi_mtl_efa_send(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm,
+                      int destination, int tag, opal_convertor_t *convertor,
+                      mca_pml_base_send_mode_t mode)
 {
-    (void)mtl;
     ompi_mtl_efa_blocking request;
     fi_addr_t address =
         ompi_mtl_efa_describe_send(&request.core, comm, destination, tag, convertor, mode, true);
@@ -40,11 +40,10 @@ static void send_complete(efac_request *core)
     request->completion_callback(request);
 }
 
-int ompi_mtl_efa_isend(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int destination,
-                       int tag, opal_convertor_t *convertor, mca_pml_base_send_mode_t mode,
-                       bool blocking, mca_mtl_request_t *mtl_request)
+int ompi_mtl_efa_isend(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm,
+                       int destination, int tag, opal_convertor_t *convertor,
+                       mca_pml_base_send_mode_t mode, bool blocking, mca_mtl_request_t *mtl_request)
 {
-    (void)mtl;
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
     ompi_mtl_efa_take_over();
     fi_addr_t address =

@@ -37,10 +37,9 @@ static opal_btl_efa_peer *new_peer(const opal_proc_t *proc)
 }
 
 /* A peer that cannot be reached stops the job here, rather than being left to another BTL. */
-static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
+static int add_procs(IGNORED mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
                      opal_btl_efa_peer **added, opal_bitmap_t *reachable)
 {
-    (void)btl;
     opal_common_efa_start();
     for (size_t i = 0; i < count; i++) {
         added[i] = new_peer(procs[i]);
@@ -52,13 +51,9 @@ static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 }
 
 /* Peers are freed at finalize, so that a late permit never finds a number reused. */
-static int del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
-                     opal_btl_efa_peer **removed)
+static int del_procs(IGNORED mca_btl_base_module_t *btl, IGNORED size_t count,
+                     IGNORED opal_proc_t **procs, IGNORED opal_btl_efa_peer **removed)
 {
-    (void)btl;
-    (void)count;
-    (void)procs;
-    (void)removed;
     return OPAL_SUCCESS;
 }
 

@@ -68,10 +68,7 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 }
 
 mca_btl_base_component_t mca_btl_efa_real_component = {
-    .btl_version = {OPAL_COMMON_EFA_BTL_VERSION, .mca_component_name = "efa",
-                    .mca_component_major_version = OMPI_EFA_MAJOR,
-                    .mca_component_minor_version = OMPI_EFA_MINOR,
-                    .mca_component_release_version = OMPI_EFA_RELEASE,
+    .btl_version = {OPAL_COMMON_EFA_BTL_VERSION, OPAL_COMMON_EFA_NAME_AND_VERSION,
                     .mca_open_component = open_component, .mca_close_component = close_component,
                     .mca_register_component_params = register_variables},
     .btl_init = init,

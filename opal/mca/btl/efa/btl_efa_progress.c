@@ -75,9 +75,8 @@ void opal_btl_efa_read_events(void)
 }
 
 /* Reading makes progress, so that a target can wait by reading in a loop. */
-static int read_notified(const mca_base_pvar_t *variable, void *value, void *object)
+static int read_notified(const mca_base_pvar_t *variable, void *value, IGNORED void *object)
 {
-    (void)object;
     if (opal_common_efa_endpoint) {
         opal_progress();
     }

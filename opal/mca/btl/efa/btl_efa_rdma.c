@@ -123,9 +123,6 @@ EFAC_INLINE int start(opal_btl_efa_operation_t *operation, efac_rma_operation wh
     return OPAL_SUCCESS;
 }
 
-/* The BTL interface passes these to every call; the core has no use for them. */
-#define IGNORED __attribute__((unused))
-
 static int put(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void *local,
                uint64_t address, handle_t *local_handle, handle_t *remote, size_t size,
                IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,

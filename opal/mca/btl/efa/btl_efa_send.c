@@ -21,9 +21,8 @@ static opal_free_list_t small_fragments;
 static opal_free_list_t large_fragments;
 static size_t packet_payload;
 
-static int release(mca_btl_base_module_t *btl, mca_btl_base_descriptor_t *descriptor)
+static int release(IGNORED mca_btl_base_module_t *btl, mca_btl_base_descriptor_t *descriptor)
 {
-    (void)btl;
     opal_free_list_return(((opal_btl_efa_fragment_t *)descriptor)->home, &descriptor->super);
     return OPAL_SUCCESS;
 }
@@ -72,12 +71,10 @@ static opal_btl_efa_fragment_t *new_fragment(size_t size, uint32_t flags)
     return fragment;
 }
 
-static mca_btl_base_descriptor_t *allocate(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
-                                           uint8_t order, size_t size, uint32_t flags)
+static mca_btl_base_descriptor_t *allocate(IGNORED mca_btl_base_module_t *btl,
+                                           IGNORED opal_btl_efa_peer *peer, IGNORED uint8_t order,
+                                           size_t size, uint32_t flags)
 {
-    (void)btl;
-    (void)peer;
-    (void)order;
     return size <= OPAL_BTL_EFA_FRAGMENT_MAX ? &new_fragment(size, flags)->super : NULL;
 }
 
@@ -117,10 +114,9 @@ static int send_in_packets(fi_addr_t address, opal_btl_efa_fragment_t *fragment,
     return 0;
 }
 
-static int send_fragment(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
+static int send_fragment(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
                          mca_btl_base_descriptor_t *descriptor, mca_btl_base_tag_t tag)
 {
-    (void)btl;
     opal_btl_efa_fragment_t *fragment = (opal_btl_efa_fragment_t *)descriptor;
     fragment->peer = peer;
     descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;

@@ -15,6 +15,15 @@
 
 #include <string.h>
 
+/* Marks an argument that Open MPI's interface passes and we do not need. */
+#define IGNORED __attribute__((unused))
+
+/* Initializes the name and version in a component. The file must include config.h. */
+#define OPAL_COMMON_EFA_NAME_AND_VERSION                                        \
+    .mca_component_name = "efa", .mca_component_major_version = OMPI_EFA_MAJOR, \
+    .mca_component_minor_version = OMPI_EFA_MINOR,                              \
+    .mca_component_release_version = OMPI_EFA_RELEASE
+
 /* NULL except between opening and closing. */
 extern efac_endpoint *opal_common_efa_endpoint;
 

@@ -16,12 +16,9 @@ bool opal_common_efa_has_accelerator(void)
 #endif
 }
 
-void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads)
+void opal_common_efa_start_btls(IGNORED bool progress_threads, IGNORED bool mpi_threads)
 {
-#if OMPI_MAJOR_VERSION == 4
-    (void)progress_threads;
-    (void)mpi_threads;
-#else
+#if OMPI_MAJOR_VERSION > 4
     (void)mca_bml_base_init(progress_threads, mpi_threads);
 #endif
 }

@@ -14,9 +14,8 @@
 #if OMPI_MAJOR_VERSION == 4
 #include "ompi/mca/rte/rte.h"
 #include "opal/mca/pmix/pmix.h"
-#define OPAL_COMMON_EFA_MODEX_SCOPE OPAL_PMIX_GLOBAL
-#define OPAL_COMMON_EFA_KEY(name) OPAL_PMIX_##name
-#define OPAL_COMMON_EFA_TYPE(name) OPAL_##name
+#define OPAL_COMMON_EFA_PMIX(name) OPAL_PMIX_##name
+#define OPAL_COMMON_EFA_PMIX_TYPE(name) OPAL_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
 #define OPAL_COMMON_EFA_MTL_FLAGS 0
@@ -24,12 +23,11 @@
 #else
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
-#define OPAL_COMMON_EFA_MODEX_SCOPE PMIX_GLOBAL
-#define OPAL_COMMON_EFA_KEY(name) PMIX_##name
-#define OPAL_COMMON_EFA_TYPE(name) PMIX_##name
+#define OPAL_COMMON_EFA_PMIX(name) PMIX_##name
+#define OPAL_COMMON_EFA_PMIX_TYPE(name) PMIX_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
 /* Left false, pml/cm marks device buffers in the convertor, and we copy them through it. */
-#define OPAL_COMMON_EFA_MTL_INIT_EXTRA , bool *accelerator_support __attribute__((unused))
+#define OPAL_COMMON_EFA_MTL_INIT_EXTRA , IGNORED bool *accelerator_support
 #define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #endif
@@ -111,38 +109,6 @@ static inline uint64_t opal_common_efa_launcher_id_of(const ompi_communicator_t 
 static inline uint32_t opal_common_efa_job_size(void)
 {
     return ompi_process_info.num_procs;
-}
-
-/* This node's ranks, comma-separated, or NULL. The caller frees it. */
-static inline char *opal_common_efa_local_peers(void)
-{
-    opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
-    char *peers = NULL;
-    int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(LOCAL_PEERS), &job, &peers,
-                                   OPAL_COMMON_EFA_TYPE(STRING));
-    return status == OPAL_SUCCESS ? peers : NULL;
-}
-
-/* As "0-3,8", or NULL unless the launcher bound it. The caller frees it. */
-static inline char *opal_common_efa_cpus_of(opal_process_name_t name)
-{
-    char *cpus = NULL;
-    int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(CPUSET), &name, &cpus,
-                                   OPAL_COMMON_EFA_TYPE(STRING));
-    return status == OPAL_SUCCESS ? cpus : NULL;
-}
-
-/* UINT16_MAX if unknown. */
-static inline uint16_t opal_common_efa_local_rank_of(opal_process_name_t name)
-{
-    uint16_t rank = 0;
-    uint16_t *into = &rank;
-    int status;
-    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, OPAL_COMMON_EFA_KEY(LOCAL_RANK), &name, &into,
-                                   OPAL_COMMON_EFA_TYPE(UINT16));
-    return status == OPAL_SUCCESS ? rank : UINT16_MAX;
 }
 
 static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,

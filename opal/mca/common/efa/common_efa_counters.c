@@ -19,9 +19,8 @@ static uint64_t value_of(const efac_counters *values, const counter *which)
     return *(const uint64_t *)((const char *)values + which->offset);
 }
 
-static int read_variable(const mca_base_pvar_t *variable, void *value, void *object)
+static int read_variable(const mca_base_pvar_t *variable, void *value, IGNORED void *object)
 {
-    (void)object;
     const efac_endpoint *endpoint = opal_common_efa_endpoint;
     *(unsigned long long *)value =
         endpoint ? value_of(efac_get_counters(endpoint), variable->ctx) : 0;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 typedef struct elf_object {
+    uintptr_t member; /* while it is sought: any address in it */
     uintptr_t base;
     const Elf64_Dyn *dynamic;
     const Elf64_Sym *symbols;
@@ -105,15 +106,14 @@ void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const cha
     return index ? (void *)(object.base + object.symbols[index].st_value) : NULL;
 }
 
-/* For dl_iterate_phdr: replaces `*wanted`, whose base is any address in it, with the object. */
-static int read_if_holder(struct dl_phdr_info *loaded, size_t size, void *wanted)
+/* For dl_iterate_phdr: fills in `wanted` from the object that holds its `member`. */
+static int read_if_holder(struct dl_phdr_info *loaded, IGNORED size_t size, void *wanted)
 {
-    (void)size;
     elf_object *object = wanted;
     for (unsigned i = 0; i < loaded->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &loaded->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD &&
-            object->base - (loaded->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+            object->member - (loaded->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
             *object = read_object(loaded);
             return 1;
         }
@@ -138,7 +138,7 @@ static void **find_import(const elf_object *object, Elf64_Sxword table_tag, Elf6
 
 bool opal_common_efa_redirect(const void *member, const char *name, void *function)
 {
-    elf_object caller = {.base = (uintptr_t)member};
+    elf_object caller = {.member = (uintptr_t)member};
     dl_iterate_phdr(read_if_holder, &caller);
     void **slot = find_import(&caller, DT_JMPREL, DT_PLTRELSZ, name);
     /* A library built with -fno-plt imports functions as it does data. */

@@ -247,8 +247,5 @@ static int admit(void)
 
 #endif
 
-__typeof__(COMPONENT) COMPONENT = {.BASE = {FRAMEWORK_VERSION, .mca_component_name = "efa",
-                                            .mca_component_major_version = OMPI_EFA_MAJOR,
-                                            .mca_component_minor_version = OMPI_EFA_MINOR,
-                                            .mca_component_release_version = OMPI_EFA_RELEASE,
-                                            GATE_FUNCTIONS}};
+__typeof__(COMPONENT) COMPONENT = {
+    .BASE = {FRAMEWORK_VERSION, OPAL_COMMON_EFA_NAME_AND_VERSION, GATE_FUNCTIONS}};

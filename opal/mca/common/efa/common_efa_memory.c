@@ -81,9 +81,8 @@ static bool install_open_mpis_hooks(void)
            !opal_list_is_empty(&opal_memory_base_framework.framework_components);
 }
 
-static int read_loader_counts(struct dl_phdr_info *object, size_t size, void *counts)
+static int read_loader_counts(struct dl_phdr_info *object, IGNORED size_t size, void *counts)
 {
-    (void)size;
     *(loader_counts *)counts = (loader_counts){object->dlpi_adds, object->dlpi_subs};
     return 1;
 }

@@ -31,11 +31,11 @@ void opal_common_efa_publish_address(void)
 {
     const efac_address *address = efac_own_address(opal_common_efa_endpoint);
     int status;
-    OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, MODEX_KEY, address,
+    OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_PMIX(GLOBAL), MODEX_KEY, address,
                            efac_address_size(address));
     if (status == OPAL_SUCCESS && openings++ > 0) {
         snprintf(own_job_key, sizeof own_job_key, MODEX_KEY ".%u", openings);
-        OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_MODEX_SCOPE, own_job_key, address,
+        OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_PMIX(GLOBAL), own_job_key, address,
                                efac_address_size(address));
     }
     job_addresses = efac_alloc_zeroed(opal_common_efa_job_size() * sizeof job_addresses[0]);

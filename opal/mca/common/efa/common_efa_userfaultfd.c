@@ -186,9 +186,8 @@ const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t
                         "or Linux 6.7 or newer.";
 }
 
-static const char *unsubscribe(opal_common_efa_mapping mapping, void *unused)
+static const char *unsubscribe(opal_common_efa_mapping mapping, IGNORED void *unused)
 {
-    (void)unused;
     struct uffdio_range range = {mapping.start, mapping.end - mapping.start};
     /* Subscribing again fails if the subscription is another's. */
     if (mapping.is_own && is_subscribed(mapping.start, mapping.start + 1) &&

@@ -15,9 +15,9 @@ typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, siz
 
 #if OMPI_MAJOR_VERSION > 4
 
-static void *copy_on_host(void *to, const void *from, size_t size, opal_convertor_t *convertor)
+static void *copy_on_host(void *to, const void *from, size_t size,
+                          IGNORED opal_convertor_t *convertor)
 {
-    (void)convertor;
     return memcpy(to, from, size);
 }
 
