@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The sends that pml/cm gets wrong, on requests of our own:
- * - Before 4.1.7 and 5.0.4 its send requests never release a derived datatype.
- * - A second start of MPI_Bsend_init sends freed memory.
- * - A buffered send fails when the news that an earlier one was received is still on its way.
+ * Serves buffered sends, and nonblocking or persistent sends of derived datatypes, on requests of
+ * our own. workarounds.h lists the faults of pml/cm that this avoids.
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 

@@ -18,5 +18,4 @@ mca_efa_btl_la_SOURCES = \
     opal/mca/btl/efa/btl_efa_progress.c \
     opal/mca/btl/efa/btl_efa_rdma.c \
     opal/mca/btl/efa/btl_efa_receive.c \
-    opal/mca/common/efa/workarounds/osc_rdma_regions_lock.c \
     opal/mca/btl/efa/btl_efa_send.c

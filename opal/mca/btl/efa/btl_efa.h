@@ -78,14 +78,6 @@ void *opal_btl_efa_list_get(opal_free_list_t *list);
 void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded);
 void opal_btl_efa_rdma_close(void);
 
-/* btl_efa_regions_lock.c: to be told of compare-and-swaps, 8-byte gets and non-fetching adds. */
-void opal_btl_efa_regions_lock_see_swap(const opal_btl_efa_peer *peer, uint64_t address,
-                                        uint64_t compare, uint64_t value);
-void opal_btl_efa_regions_lock_see_get(const opal_btl_efa_peer *peer, uint64_t address);
-/* Returns what to add instead. */
-uint64_t opal_btl_efa_regions_lock_amend_add(const opal_btl_efa_peer *peer, uint64_t address,
-                                             uint64_t operand);
-
 /* btl_efa_send.c */
 enum {
     OPAL_BTL_EFA_TAG_ASK = MCA_BTL_TAG_MAX + 1,

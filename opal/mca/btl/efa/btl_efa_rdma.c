@@ -144,7 +144,7 @@ static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
                void *context, void *data)
 {
     if (size == sizeof(uint64_t)) {
-        opal_btl_efa_regions_lock_see_get(peer, address);
+        opal_common_efa_regions_lock_see_get(peer, address);
     }
     return start(prepare(peer, local, size, address, remote,
                          (reply_to){callback, context, data, local_handle}),
@@ -210,7 +210,7 @@ static int op_alone(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, uint64_
                     void *data)
 {
     if (op == MCA_BTL_ATOMIC_ADD) {
-        operand = opal_btl_efa_regions_lock_amend_add(peer, address, operand);
+        operand = opal_common_efa_regions_lock_amend_add(peer, address, operand);
     }
     return fetch_and_op(btl, peer, NULL, address, NULL, remote, op, operand, flags, order, callback,
                         context, data);
@@ -246,7 +246,7 @@ static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_pee
     if (!is_aligned(address, flags)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    opal_btl_efa_regions_lock_see_swap(peer, address, compare, value);
+    opal_common_efa_regions_lock_see_swap(peer, address, compare, value);
     opal_btl_efa_operation_t *operation =
         prepare(peer, local, width_of(flags), address, remote ? remote : &no_handle,
                 (reply_to){callback, context, data, local_handle});

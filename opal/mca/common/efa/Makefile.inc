@@ -36,5 +36,8 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_verbose.c \
     opal/mca/common/efa/workarounds/coll_han.c \
     opal/mca/common/efa/workarounds/convertor.c \
+    opal/mca/common/efa/workarounds/osc_rdma_regions_lock.c \
+    opal/mca/common/efa/workarounds/patcher.c \
     opal/mca/common/efa/workarounds/pmix_socket.c \
-    opal/mca/common/efa/workarounds/pmix_waits.c
+    opal/mca/common/efa/workarounds/pmix_waits.c \
+    opal/mca/common/efa/workarounds/workarounds.h

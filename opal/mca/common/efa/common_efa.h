@@ -7,6 +7,7 @@
 
 #include "core/efacore.h"
 #include "opal/mca/common/efa/common_efa_role.h"
+#include "opal/mca/common/efa/workarounds/workarounds.h"
 
 #include "opal/class/opal_free_list.h"
 #include "opal/mca/base/mca_base_pvar.h"
@@ -89,9 +90,6 @@ int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits);
  */
 void opal_common_efa_free_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra,
                                     int growth);
-
-/* Packs whole elements from a convertor. Returns how many bytes. */
-size_t opal_common_efa_pack(void *packer, void *to, size_t size);
 
 /* One line on stderr, after this rank's number and host. */
 EFAC_PRINTF(1, 2) void opal_common_efa_say(const char *format, ...);

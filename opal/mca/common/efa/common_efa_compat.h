@@ -41,9 +41,6 @@ void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 /* Does the launcher's runtime start before the hook components open? */
 #define OPAL_COMMON_EFA_HOOKS_MAY_ABORT (OMPI_MAJOR_VERSION > 4)
 
-/* Open MPI 5's patcher takes a preloaded replacement of a function; 4.1's takes libc's. */
-#define OPAL_COMMON_EFA_PATCHES_PRELOADS (OMPI_MAJOR_VERSION > 4)
-
 static inline bool opal_common_efa_has_ulfm(void)
 {
 #if defined(OPAL_ENABLE_FT_MPI) && OPAL_ENABLE_FT_MPI
@@ -71,10 +68,6 @@ char *opal_common_efa_host_of(const opal_proc_t *proc);
 
 /* With it pml/ob1 tells a sender its number for a communicator. 4.1 does not use this tag. */
 #define OPAL_COMMON_EFA_OB1_TAG_CID (MCA_BTL_TAG_PML + 10)
-
-/* See btl_efa_regions_lock.c. */
-#define OPAL_COMMON_EFA_OSC_LOCKS_REGIONS_TWICE \
-    (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 1 && OMPI_RELEASE_VERSION <= 4)
 
 static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
 {

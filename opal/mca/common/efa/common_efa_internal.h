@@ -28,10 +28,6 @@ void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks);
 void opal_common_efa_publish_address(void);
 void opal_common_efa_forget_all(void);
 
-size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
-
-void opal_common_efa_avoid_han(void);
-
 void opal_common_efa_track_communicators(void);
 void opal_common_efa_forget_communicators(void);
 /* EFAC_NO_NAME once the communicator is gone. Safe on any thread, as is the next. */
@@ -60,8 +56,6 @@ void opal_common_efa_stop_progress_thread(void);
 
 /* Makes the library that holds the address `member` call `function` in place of `name`. */
 bool opal_common_efa_redirect(const void *member, const char *name, void *function);
-void opal_common_efa_wrap_pmix_waits(bool wraps);
-void opal_common_efa_keep_launcher_connection(void);
 
 /* Returns whether registrations can be cached. */
 bool opal_common_efa_watch_memory(bool with_userfaultfd);

@@ -6,21 +6,11 @@
 #include "opal/mca/common/efa/common_efa_memory.h"
 
 #include "core/util/clock.h"
-#include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
-#include "opal/mca/common/efa/common_efa_patch.h"
-
-#include "opal/mca/base/mca_base_framework.h"
-#include "opal/mca/memory/base/base.h"
-#include "opal/mca/patcher/base/base.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
-#include <link.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Their sum can stay the same: glibc's count of unloads falls when dlmopen adds a namespace. */
 typedef struct loader_counts {
@@ -35,7 +25,6 @@ static atomic_int threads_in_hook;
 
 /* These outlast the endpoint, as the hooks do. */
 static bool started;
-static void *libc;
 static efac_error doubt; /* why a release could go unseen; empty if none can */
 static bool doubt_said;
 static loader_counts reviewed;
@@ -57,30 +46,6 @@ static void stop_watching_in_child(void)
 
 #define DOUBT(...) snprintf(doubt.text, sizeof doubt.text, __VA_ARGS__)
 
-/* Stands in for Open MPI's patcher, which crashes a thread that is inside the function. */
-static int patch_for_open_mpi(const char *name, uintptr_t replacement, uintptr_t *original)
-{
-    void *function = dlsym(OPAL_COMMON_EFA_PATCHES_PRELOADS ? RTLD_DEFAULT : libc, name);
-    *original = 0;
-    return function && opal_common_efa_patch(function, (void *)replacement) ? OPAL_SUCCESS
-                                                                            : OPAL_ERROR;
-}
-
-/* Open MPI installs its hooks once. Having it do so now keeps them from being put over ours. */
-static bool install_open_mpis_hooks(void)
-{
-    if (mca_base_framework_open(&opal_patcher_base_framework, 0) != OPAL_SUCCESS ||
-        (!opal_patcher->patch_symbol && opal_patcher_base_select() != OPAL_SUCCESS)) {
-        return false;
-    }
-    mca_patcher_base_patch_symbol_fn_t usual = opal_patcher->patch_symbol;
-    opal_patcher->patch_symbol = patch_for_open_mpi;
-    int result = mca_base_framework_open(&opal_memory_base_framework, 0);
-    opal_patcher->patch_symbol = usual;
-    return result == OPAL_SUCCESS &&
-           !opal_list_is_empty(&opal_memory_base_framework.framework_components);
-}
-
 static int read_loader_counts(struct dl_phdr_info *object, IGNORED size_t size, void *counts)
 {
     *(loader_counts *)counts = (loader_counts){object->dlpi_adds, object->dlpi_subs};
@@ -101,9 +66,10 @@ static void review_libraries(void)
 
 static void start_hooks(void)
 {
-    libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     pthread_atfork(NULL, NULL, stop_watching_in_child);
-    if (!libc || !install_open_mpis_hooks() || !opal_common_efa_install_hooks(libc)) {
+    if (!libc || !opal_common_efa_install_ompi_hooks(libc) ||
+        !opal_common_efa_install_hooks(libc)) {
         DOUBT("Open MPI's memory hooks are off. Fix: do not exclude the components memory/patcher "
               "and patcher/overwrite, and let the process change its own code.");
         return;

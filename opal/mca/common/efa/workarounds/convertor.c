@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Packing and unpacking through Open MPI's convertor. It packs whole elements only, but unpacks
- * part of one through a buffer of 16 bytes, which a long double complex overruns. So it is given
- * whole elements, and the core keeps the rest for the next packet.
+ * Packs and unpacks through Open MPI's convertor, which we give whole elements only. The core keeps
+ * the rest of a cut element for the next packet.
  */
 #include "opal/mca/common/efa/common_efa_compat.h"
-#include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "opal/datatype/opal_datatype_internal.h"
-
-#include <string.h>
 
 typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, size_t *);
 
@@ -27,7 +23,7 @@ static bool is_copied_as_long_double(unsigned type)
            type == OPAL_DATATYPE_LONG_DOUBLE_COMPLEX;
 }
 
-/* Open MPI 5's round a stride down to whole elements, and copy 10 of a REAL*16's bytes on x86. */
+/* Does the datatype have a run that the unrolled loops would copy wrongly? */
 static bool trips_unrolled_loops(const dt_type_desc_t *description)
 {
     for (size_t i = 0; i < description->used; i++) {
@@ -41,7 +37,7 @@ static bool trips_unrolled_loops(const dt_type_desc_t *description)
     return false;
 }
 
-/* It does not unroll for a GPU's memory, so such a type passes as that, with our copy. */
+/* The convertor does not unroll for GPU memory, so we mark such a type as that, with memcpy. */
 static uint32_t flags_against_unrolling(opal_convertor_t *convertor)
 {
     if (convertor->bConverted == 0 && convertor->use_desc &&
@@ -120,13 +116,13 @@ static size_t bytes_of_cut_element(const opal_convertor_t *convertor, size_t siz
     return 0;
 }
 
-/* For a message that ends inside an element, as one that was sent as MPI_BYTE may. */
+/* Stores the end of a message that stops inside an element, as one sent as MPI_BYTE may. */
 static void unpack_last_bytes(opal_convertor_t *convertor, const void *from, size_t size)
 {
     const dt_stack_t *place = &convertor->pStack[convertor->stack_pos];
     const dt_elem_desc_t *run = &convertor->use_desc->desc[place->index];
     ptrdiff_t offset = place->disp;
-    if (convertor->bConverted == 0) { /* it has not yet entered any loop */
+    if (convertor->bConverted == 0) { /* the convertor has not entered any loop yet */
         while (run->elem.common.type == OPAL_DATATYPE_LOOP) {
             run++;
         }

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Dynamic windows under Open MPI 4.1.1 to 4.1.4. There osc/rdma takes the lock on a remote peer's
- * list of regions exclusively, reads the list's length, and then waits for ever to take the same
- * lock shared. When it first backs off, we release the exclusive hold for it, and void its own
- * release later. That leaves the shared lock alone, which is all that later releases take.
+ * osc/rdma locks a peer's list of regions exclusively (TAKEN), reads the list's length
+ * (LENGTH_READ), and then tries to lock it shared. When that try backs off, we release the
+ * exclusive lock in the same add (RELEASED), and turn osc/rdma's own release into an add of 0
+ * (IDLE). That leaves only the shared lock, as in the versions without the fault.
  */
-#include "opal/mca/btl/efa/btl_efa.h"
+#include "opal/mca/common/efa/common_efa.h"
 
+#define HAS_FAULT \
+    (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 1 && OMPI_RELEASE_VERSION <= 4)
 #define EXCLUSIVE (UINT64_C(1) << 63)
 #define BACK_OFF UINT64_MAX /* adds -1 */
 #define LENGTH_OFFSET 16    /* from the lock, in osc/rdma's state */
@@ -21,21 +23,19 @@ typedef enum stage {
 /* The whole sequence lies within one MPI call. */
 static _Thread_local struct {
     stage stage;
-    const opal_btl_efa_peer *peer;
+    const void *peer;
     uint64_t address;
 } lock;
 
-void opal_btl_efa_regions_lock_see_swap(const opal_btl_efa_peer *peer, uint64_t address,
-                                        uint64_t compare, uint64_t value)
+void opal_common_efa_regions_lock_see_swap(const void *peer, uint64_t address, uint64_t compare,
+                                           uint64_t value)
 {
-    lock.stage = OPAL_COMMON_EFA_OSC_LOCKS_REGIONS_TWICE && compare == 0 && value == EXCLUSIVE
-                     ? TAKEN
-                     : IDLE;
+    lock.stage = HAS_FAULT && compare == 0 && value == EXCLUSIVE ? TAKEN : IDLE;
     lock.peer = peer;
     lock.address = address;
 }
 
-void opal_btl_efa_regions_lock_see_get(const opal_btl_efa_peer *peer, uint64_t address)
+void opal_common_efa_regions_lock_see_get(const void *peer, uint64_t address)
 {
     if (lock.stage == TAKEN) {
         bool is_length = peer == lock.peer && address == lock.address + LENGTH_OFFSET;
@@ -43,8 +43,8 @@ void opal_btl_efa_regions_lock_see_get(const opal_btl_efa_peer *peer, uint64_t a
     }
 }
 
-uint64_t opal_btl_efa_regions_lock_amend_add(const opal_btl_efa_peer *peer, uint64_t address,
-                                             uint64_t operand)
+uint64_t opal_common_efa_regions_lock_amend_add(const void *peer, uint64_t address,
+                                                uint64_t operand)
 {
     if (peer != lock.peer || address != lock.address) {
         return operand;

@@ -1,15 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Keeps the launcher from losing count of a rank between two MPI sessions, on Open MPI 5.
- *
- * Open MPI finalizes PMIx with the last session and connects again for the next. When a socket
- * closes, the PMIx server takes its rank out of every fence under way, and sometimes out of all
- * later ones. The next MPI_Session_init then hangs. So no socket closes before the process ends:
- *
- * - PMIx is finalized as usual, which ends its thread and tells the launcher that the rank may
- * exit. Only its socket stays open.
- * - Once those sockets would cost the node's daemon too many descriptors, PMIx stays initialized
- *   until exit.
+ * Keeps this rank's PMIx sockets open until the process ends. When one closes, the server takes the
+ * rank out of every fence under way, and sometimes out of all later ones. PMIx is still finalized,
+ * which ends its thread and tells the launcher that the rank may exit. Once the open sockets would
+ * cost the node's daemon too many descriptors, PMIx stays initialized until exit instead.
  */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
@@ -30,7 +24,7 @@ static unsigned sockets_kept;
 static pid_t holder; /* a forked child inherits the exit handler, but not the connection */
 static bool exiting;
 
-/* PMIx closes its own descriptor next. */
+/* Replaces shutdown(). PMIx closes its descriptor next, so a duplicate holds the socket open. */
 static int keep_socket(int descriptor, int how)
 {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) >= 0 ? 0
@@ -46,7 +40,7 @@ static pmix_status_t finalize_but_keep_socket(const pmix_info_t *info, size_t co
     return status;
 }
 
-/* The program's own exit handlers may still use a session. */
+/* A session that is still open is left to the program's own exit handlers. */
 static void finalize_at_exit(void)
 {
     exiting = true;
@@ -55,7 +49,7 @@ static void finalize_at_exit(void)
     }
 }
 
-/* While it is initialized, Open MPI only gives back a second reference. */
+/* Replaces PMIx_Finalize. While OPAL is initialized, the call only drops a second reference. */
 static pmix_status_t finalize_or_hold(const pmix_info_t *info, size_t count)
 {
     if (opal_initialized || opal_process_info.is_singleton) {
@@ -72,17 +66,13 @@ static pmix_status_t finalize_or_hold(const pmix_info_t *info, size_t count)
     return PMIX_SUCCESS;
 }
 
+#endif
+
 void opal_common_efa_keep_launcher_connection(void)
 {
+#if OMPI_MAJOR_VERSION > 4
     local_ranks = (unsigned)opal_process_info.num_local_peers + 1;
     opal_common_efa_redirect(ompi_communicator_t_class.cls_name, "PMIx_Finalize",
                              (void *)finalize_or_hold);
-}
-
-#else
-
-void opal_common_efa_keep_launcher_connection(void)
-{
-}
-
 #endif
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Every workaround for a fault of Open MPI or its launcher: where it is, the versions that need it,
+ * and the fault. Versions were read in the sources of 4.1.0 to 4.1.8 and 5.0.0 to 5.0.10, and "all"
+ * means those. "Seen on" means that no other release was checked. Differences between versions
+ * that are not faults are in common_efa_compat.h.
+ */
+#ifndef OPAL_COMMON_EFA_WORKAROUNDS_H
+#define OPAL_COMMON_EFA_WORKAROUNDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * convertor.c: the core's callbacks for datatypes. `packer` is an opal_convertor_t.
+ * - All: part of an element is unpacked through 16 bytes, which a long double complex overruns.
+ * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy 10 of a REAL*16's
+ * bytes.
+ */
+size_t opal_common_efa_pack(void *packer, void *to, size_t size);
+size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
+
+/*
+ * coll_han.c. 5.0 chooses coll/han across nodes. Seen on 5.0.7: han misplaces data, hangs, crashes
+ * or leaks in valid programs.
+ */
+void opal_common_efa_avoid_han(void);
+
+/*
+ * osc_rdma_regions_lock.c. 4.1.1 to 4.1.4: in a dynamic window, osc/rdma waits for ever for a lock
+ * that it holds. The BTL passes every compare-and-swap, 8-byte get and non-fetching add through
+ * these; the last returns what to add instead.
+ */
+void opal_common_efa_regions_lock_see_swap(const void *peer, uint64_t address, uint64_t compare,
+                                           uint64_t value);
+void opal_common_efa_regions_lock_see_get(const void *peer, uint64_t address);
+uint64_t opal_common_efa_regions_lock_amend_add(const void *peer, uint64_t address,
+                                                uint64_t operand);
+
+/*
+ * patcher.c. All: the patcher overwrites several instructions of a libc function, which crashes a
+ * thread that is inside it. Returns false if Open MPI's memory hooks are off.
+ */
+bool opal_common_efa_install_ompi_hooks(void *libc);
+
+/*
+ * pmix_socket.c. 5.0 finalizes PMIx with the last session. Seen on 5.0.7: the PMIx server then
+ * drops the rank from fences, and the next MPI_Session_init hangs.
+ */
+void opal_common_efa_keep_launcher_connection(void);
+
+/*
+ * pmix_waits.c. All: connecting, disconnecting and making a communicator from a group (5.0) block
+ * in PMIx without progress. A packet refused just before is never resent, and its receiver hangs.
+ */
+void opal_common_efa_wrap_pmix_waits(bool wraps);
+
+/*
+ * These need a component's types, or are a few lines of other code, and so are not in this folder.
+ *
+ * mtl_efa_own_send.c
+ * - Before 4.1.7, and 5.0.0 to 5.0.3: pml/cm's send requests never release a derived datatype.
+ * - All: a second start of MPI_Bsend_init sends freed memory.
+ * - All: MPI_Bsend fails if an earlier one was received but its completion is still on the way.
+ * mtl_efa_held_send.c
+ * - All: pml/cm uses a send after marking it complete, when another thread may have freed it.
+ * mtl_efa_threads.h
+ * - All: ompi_request_complete has no write barrier of its own.
+ * btl_efa_rdma.c
+ * - All: osc/rdma only asserts that a put or get succeeded, and seeks atomic flags in btl_flags.
+ * - Seen on 4.1.4: osc/rdma asks for a compare-and-swap of mapped memory with no registration.
+ * common_efa_compat.{c,h}
+ * - Before 4.1.6: pml/cm fills in only half of a contiguous send's convertor.
+ * - 5.0.0 to 5.0.8: only pml/ob1 starts the BTLs, so no window can be made under pml/cm.
+ * common_efa_hooks.c
+ * - All: the memory hooks do not cover sbrk, syscall() or the newer kinds of madvise.
+ * common_efa_parameters.c
+ * - All: a number is read only as far as it parses, so "lots" is 0 and "1.5m" is 1.
+ *
+ * Seen in testing, with the versions not established:
+ * - common_efa_log.c: an abort can wait for ever for the launcher, and exits with 0 under ULFM.
+ * - common_efa_peers.c: PMIx may keep a key's first value, or answer one of two equal requests.
+ * - common_efa_selection.c: osc/rdma crashes when it mixes btl/vader with our BTL.
+ */
+
+#endif
