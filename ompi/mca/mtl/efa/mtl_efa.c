@@ -97,7 +97,7 @@ static int del_comm(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *com
     return OMPI_SUCCESS;
 }
 
-static int finalize(IGNORED mca_mtl_base_module_t *mtl)
+static int finalize_mtl(IGNORED mca_mtl_base_module_t *mtl)
 {
     opal_common_efa_close();
     if (entries_replaced) {
@@ -138,7 +138,7 @@ mca_mtl_base_module_t ompi_mtl_efa_module = {
     .mtl_flags = OPAL_COMMON_EFA_MTL_FLAGS,
     .mtl_add_procs = add_procs,
     .mtl_del_procs = del_procs,
-    .mtl_finalize = finalize,
+    .mtl_finalize = finalize_mtl,
     .mtl_send = ompi_mtl_efa_send,
     .mtl_isend = ompi_mtl_efa_isend,
     .mtl_irecv = ompi_mtl_efa_irecv,

@@ -24,7 +24,7 @@ static int register_variables(void)
 }
 
 /* Declining any later than this would shut out the other MTLs too. */
-static int query(mca_base_module_t **module, int *priority)
+static int query_mtl(mca_base_module_t **module, int *priority)
 {
     if (opal_common_efa_select() == OPAL_COMMON_EFA_NOT_NAMED) {
         *module = NULL;
@@ -35,8 +35,8 @@ static int query(mca_base_module_t **module, int *priority)
     return OMPI_SUCCESS;
 }
 
-static mca_mtl_base_module_t *init(bool progress_threads,
-                                   bool mpi_threads OPAL_COMMON_EFA_MTL_INIT_EXTRA)
+static mca_mtl_base_module_t *init_mtl(bool progress_threads,
+                                       bool mpi_threads OPAL_COMMON_EFA_MTL_INIT_EXTRA)
 {
     opal_common_efa_open(progress_threads || mpi_threads);
     opal_common_efa_start_btls(progress_threads, mpi_threads);
@@ -45,7 +45,7 @@ static mca_mtl_base_module_t *init(bool progress_threads,
 
 mca_mtl_base_component_t mca_mtl_efa_real_component = {
     .mtl_version = {MCA_MTL_BASE_VERSION_2_0_0, OPAL_COMMON_EFA_NAME_AND_VERSION,
-                    .mca_query_component = query,
+                    .mca_query_component = query_mtl,
                     .mca_register_component_params = register_variables},
-    .mtl_init = init,
+    .mtl_init = init_mtl,
 };

@@ -52,7 +52,7 @@ static int32_t tag_of(const ompi_communicator_t *comm, uint32_t round)
 }
 
 /* Passes on the first contexts that we have, and doubles `known` with those of a later rank. */
-static int run_round(const roster *all, int32_t tag, uint32_t *contexts, int known)
+static int run_allgather_round(const roster *all, int32_t tag, uint32_t *contexts, int known)
 {
     size_t size = efac_min((size_t)known, (size_t)(all->size - known)) * sizeof *contexts;
     ompi_mtl_efa_blocking in = {
@@ -84,7 +84,7 @@ int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm)
     contexts[0] = opal_common_efa_context_of(comm);
     int status = OMPI_SUCCESS;
     for (uint32_t round = 0; status == OMPI_SUCCESS && 1 << round < all.size; round++) {
-        status = run_round(&all, tag_of(comm, round), contexts, 1 << round);
+        status = run_allgather_round(&all, tag_of(comm, round), contexts, 1 << round);
     }
     for (int rank = 0; rank < ompi_group_size(comm->c_remote_group); rank++) {
         int after_us = (all.first_remote + rank + all.size - all.own) % all.size;

@@ -21,7 +21,7 @@ static opal_free_list_t requests;
 static ompi_mtl_efa_fast_t *spares;
 static bool installed;
 
-EFAC_NOINLINE static void recycle(ompi_mtl_efa_fast_t *request)
+EFAC_NOINLINE static void recycle_fast_request(ompi_mtl_efa_fast_t *request)
 {
     OBJ_RELEASE(request->super.req_mpi_object.comm);
     OMPI_REQUEST_FINI(&request->super);
@@ -29,25 +29,25 @@ EFAC_NOINLINE static void recycle(ompi_mtl_efa_fast_t *request)
     opal_free_list_return(&requests, &request->super.super);
 }
 
-EFAC_INLINE void let_go(ompi_mtl_efa_fast_t *request)
+EFAC_INLINE void drop_fast_holder(ompi_mtl_efa_fast_t *request)
 {
     /* Open MPI's own atomic addition orders nothing. */
     int32_t left = EFAC_UNLIKELY(opal_using_threads())
                        ? __atomic_sub_fetch(&request->holders, 1, __ATOMIC_ACQ_REL)
                        : --request->holders;
     if (left == 0) {
-        recycle(request);
+        recycle_fast_request(request);
     }
 }
 
-EFAC_NOINLINE static int release_slowly(ompi_mtl_efa_fast_t *request)
+EFAC_NOINLINE static int free_fast_request_slowly(ompi_mtl_efa_fast_t *request)
 {
-    let_go(request);
+    drop_fast_holder(request);
     return OMPI_SUCCESS;
 }
 
 /* Mostly the request is complete, has no Fortran handle, and its communicator lives on. */
-static int release(ompi_request_t **handle)
+static int free_fast_request(ompi_request_t **handle)
 {
     ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)*handle;
     opal_object_t *comm = (opal_object_t *)request->super.req_mpi_object.comm;
@@ -55,7 +55,7 @@ static int release(ompi_request_t **handle)
     if (EFAC_UNLIKELY(opal_using_threads() || request->holders > 1 ||
                       request->super.req_f_to_c_index != MPI_UNDEFINED ||
                       comm->obj_reference_count == 1)) {
-        return release_slowly(request);
+        return free_fast_request_slowly(request);
     }
     comm->obj_reference_count--;
     request->super.req_state = OMPI_REQUEST_INVALID;
@@ -64,32 +64,32 @@ static int release(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-static int cancel(ompi_request_t *request, IGNORED int flag)
+static int cancel_fast_request(ompi_request_t *request, IGNORED int flag)
 {
     efac_cancel_receive(opal_common_efa_endpoint, &((ompi_mtl_efa_fast_t *)request)->core);
     return OMPI_SUCCESS;
 }
 
-static void complete(efac_request *core)
+static void complete_fast_request(efac_request *core)
 {
     ompi_mtl_efa_fast_t *request = EFAC_CONTAINER(core, ompi_mtl_efa_fast_t, core);
     ompi_mtl_efa_fill_status(&request->super.req_status, core);
     request->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
     ompi_mtl_efa_hand_over();
     ompi_request_complete(&request->super, true);
-    let_go(request);
+    drop_fast_holder(request);
 }
 
-static void construct(ompi_mtl_efa_fast_t *request)
+static void construct_fast_request(ompi_mtl_efa_fast_t *request)
 {
     request->super.req_type = OMPI_REQUEST_PML;
-    request->super.req_free = release;
-    request->super.req_cancel = cancel;
-    request->core.complete = complete;
+    request->super.req_free = free_fast_request;
+    request->super.req_cancel = cancel_fast_request;
+    request->core.complete = complete_fast_request;
     request->core.packer = NULL;
 }
 
-static OBJ_CLASS_INSTANCE(ompi_mtl_efa_fast_t, ompi_request_t, construct, NULL);
+static OBJ_CLASS_INSTANCE(ompi_mtl_efa_fast_t, ompi_request_t, construct_fast_request, NULL);
 
 EFAC_NOINLINE static ompi_mtl_efa_fast_t *take_from_free_list(ompi_communicator_t *comm)
 {
@@ -145,8 +145,9 @@ EFAC_INLINE ompi_mtl_efa_route route_if_ours(const ompi_communicator_t *comm, in
                : (ompi_mtl_efa_route){.address = FI_ADDR_NOTAVAIL};
 }
 
-EFAC_NOINLINE static int start_send(fi_addr_t address, efac_envelope envelope, void *data,
-                                    size_t size, ompi_communicator_t *comm, ompi_request_t **handle)
+EFAC_NOINLINE static int start_fast_send(fi_addr_t address, efac_envelope envelope, void *data,
+                                         size_t size, ompi_communicator_t *comm,
+                                         ompi_request_t **handle)
 {
     ompi_mtl_efa_fast_t *request = new_request(comm, envelope, data, size);
     if (!request) {
@@ -157,7 +158,7 @@ EFAC_NOINLINE static int start_send(fi_addr_t address, efac_envelope envelope, v
     int status = efac_send(opal_common_efa_endpoint, address, &request->core);
     if (EFAC_UNLIKELY(status)) {
         *handle = MPI_REQUEST_NULL;
-        recycle(request);
+        recycle_fast_request(request);
     }
     return ompi_mtl_efa_result(status);
 }
@@ -177,7 +178,7 @@ static int fast_isend(const void *buffer, size_t count, ompi_datatype_t *datatyp
         *handle = &ompi_request_empty;
         return OMPI_SUCCESS;
     }
-    return start_send(route.address, envelope, data, size, comm, handle);
+    return start_fast_send(route.address, envelope, data, size, comm, handle);
 }
 
 static int fast_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int destination,

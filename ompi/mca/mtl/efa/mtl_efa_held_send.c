@@ -6,7 +6,7 @@
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
-static void let_go(ompi_mtl_efa_request *send)
+static void drop_holder(ompi_mtl_efa_request *send)
 {
     ompi_request_t *request = send->super.ompi_req;
     if (atomic_fetch_sub(&send->holders, 1) == 1) {
@@ -17,52 +17,52 @@ static void let_go(ompi_mtl_efa_request *send)
     }
 }
 
-static int release(ompi_request_t **handle)
+static int free_held_send(ompi_request_t **handle)
 {
     ompi_mtl_efa_request *send = (*handle)->super.ptr;
     *handle = MPI_REQUEST_NULL;
-    let_go(send);
+    drop_holder(send);
     return OMPI_SUCCESS;
 }
 
 /* A callback that returns nonzero keeps its request incomplete. */
-static int not_yet(IGNORED ompi_request_t *request)
+static int stay_incomplete(IGNORED ompi_request_t *request)
 {
     return 1;
 }
 
-static void complete(efac_request *core)
+static void complete_held_send(efac_request *core)
 {
     ompi_mtl_efa_request *send = EFAC_CONTAINER(core, ompi_mtl_efa_request, core);
     ompi_request_t *request = send->super.ompi_req;
     ompi_request_complete_fn_t callback = request->req_complete_cb;
-    request->req_complete_cb = not_yet;
+    request->req_complete_cb = stay_incomplete;
     request->req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
     send->super.completion_callback(&send->super);
     request->req_complete_cb = callback;
     ompi_mtl_efa_hand_over();
     ompi_request_complete(request, true);
-    let_go(send);
+    drop_holder(send);
 }
 
-static void complete_buffered(efac_request *core)
+static void complete_held_bsend(efac_request *core)
 {
     ompi_mtl_efa_request *send = EFAC_CONTAINER(core, ompi_mtl_efa_request, core);
     send->super.completion_callback(&send->super);
-    let_go(send);
+    drop_holder(send);
 }
 
 int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool buffered)
 {
     ompi_request_t *request = send->super.ompi_req;
-    if (request->req_free != release) {
+    if (request->req_free != free_held_send) {
         send->cm_free = request->req_free;
-        request->req_free = release;
+        request->req_free = free_held_send;
         request->super.ptr = send; /* a free list's payload, of which requests have none */
         atomic_store(&send->holders, 1);
     }
     atomic_fetch_add(&send->holders, 1);
-    send->core.complete = buffered ? complete_buffered : complete;
+    send->core.complete = buffered ? complete_held_bsend : complete_held_send;
     if (buffered) {
         /* Else cm would do it after we return, in a race with its own completion callback. */
         ompi_request_complete(request, true);

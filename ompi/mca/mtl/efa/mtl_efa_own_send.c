@@ -11,7 +11,7 @@
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 
 /* How long a buffered send waits for earlier ones to leave the attached buffer. */
-#define PATIENCE_US EFAC_US_PER_SECOND
+#define BSEND_WAIT_US EFAC_US_PER_SECOND
 
 typedef struct send_arguments {
     const void *buffer;
@@ -34,7 +34,7 @@ typedef struct ompi_mtl_efa_send_t {
 static opal_free_list_t requests;
 static atomic_int buffered_under_way;
 
-static void let_go(ompi_mtl_efa_send_t *send)
+static void drop_own_holder(ompi_mtl_efa_send_t *send)
 {
     if (ompi_mtl_efa_add(&send->holders, -1) > 0) {
         return;
@@ -66,7 +66,7 @@ static ompi_mtl_efa_send_t *new_send(const send_arguments *with, bool persistent
 }
 
 /* Points the core's request at the user's data, and returns the destination's address. */
-static fi_addr_t prepare(ompi_mtl_efa_send_t *send)
+static fi_addr_t prepare_own_send(ompi_mtl_efa_send_t *send)
 {
     const send_arguments *with = &send->arguments;
     opal_convertor_cleanup(&send->convertor);
@@ -77,7 +77,8 @@ static fi_addr_t prepare(ompi_mtl_efa_send_t *send)
 }
 
 /* Completes the send one way or another. */
-static void post(ompi_mtl_efa_send_t *send, fi_addr_t address, void (*complete)(efac_request *))
+static void post_own_send(ompi_mtl_efa_send_t *send, fi_addr_t address,
+                          void (*complete)(efac_request *))
 {
     send->core.complete = complete;
     int status = 0;
@@ -90,13 +91,13 @@ static void post(ompi_mtl_efa_send_t *send, fi_addr_t address, void (*complete)(
 
 /* ---- Buffered sends ---- */
 
-static void complete_buffered(efac_request *core)
+static void complete_own_bsend(efac_request *core)
 {
     if (core->size > 0) {
         mca_pml_base_bsend_request_free(core->buffer);
     }
     ompi_mtl_efa_add(&buffered_under_way, -1);
-    let_go(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
+    drop_own_holder(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
 }
 
 /* Each try that fails makes progress. */
@@ -108,7 +109,7 @@ static void *take_attached_space(size_t size)
         if (space || !may_free_some) {
             return space;
         }
-        give_up_us = give_up_us ? give_up_us : efac_now_us() + PATIENCE_US;
+        give_up_us = give_up_us ? give_up_us : efac_now_us() + BSEND_WAIT_US;
         if (efac_now_us() > give_up_us) {
             return NULL;
         }
@@ -121,33 +122,33 @@ static int send_buffered(const send_arguments *with)
     if (!send) {
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
-    fi_addr_t address = prepare(send);
+    fi_addr_t address = prepare_own_send(send);
     size_t size = send->core.size;
     void *space = size > 0 ? take_attached_space(size) : NULL;
     if (size > 0 && !space) {
-        let_go(send);
+        drop_own_holder(send);
         return MPI_ERR_BUFFER;
     }
     opal_common_efa_pack(&send->convertor, space, size);
     send->core.buffer = space;
     send->core.packer = NULL;
     ompi_mtl_efa_add(&buffered_under_way, 1);
-    post(send, address, complete_buffered);
+    post_own_send(send, address, complete_own_bsend);
     return OMPI_SUCCESS;
 }
 
 /* ---- Requests that the user holds ---- */
 
-static void complete(efac_request *core)
+static void complete_own_send(efac_request *core)
 {
     ompi_mtl_efa_send_t *send = EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core);
     send->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
     ompi_mtl_efa_hand_over();
     ompi_request_complete(&send->super, true);
-    let_go(send);
+    drop_own_holder(send);
 }
 
-static int start_one(ompi_mtl_efa_send_t *send)
+static int start_own_send(ompi_mtl_efa_send_t *send)
 {
     if (send->arguments.mode == MCA_PML_BASE_SEND_BUFFERED) {
         int result = send_buffered(&send->arguments);
@@ -159,36 +160,36 @@ static int start_one(ompi_mtl_efa_send_t *send)
     send->super.req_complete = REQUEST_PENDING;
     send->super.req_state = OMPI_REQUEST_ACTIVE;
     ompi_mtl_efa_add(&send->holders, 1);
-    post(send, prepare(send), complete);
+    post_own_send(send, prepare_own_send(send), complete_own_send);
     return OMPI_SUCCESS;
 }
 
-static int start(size_t count, ompi_request_t **handles)
+static int start_own_sends(size_t count, ompi_request_t **handles)
 {
     int result = OMPI_SUCCESS;
     for (size_t i = 0; i < count && result == OMPI_SUCCESS; i++) {
-        result = start_one((ompi_mtl_efa_send_t *)handles[i]);
+        result = start_own_send((ompi_mtl_efa_send_t *)handles[i]);
     }
     return result;
 }
 
-static int release(ompi_request_t **handle)
+static int free_own_send(ompi_request_t **handle)
 {
     ompi_mtl_efa_send_t *send = (ompi_mtl_efa_send_t *)*handle;
     *handle = MPI_REQUEST_NULL;
-    let_go(send);
+    drop_own_holder(send);
     return OMPI_SUCCESS;
 }
 
-static void construct(ompi_mtl_efa_send_t *send)
+static void construct_own_send(ompi_mtl_efa_send_t *send)
 {
     send->super.req_type = OMPI_REQUEST_PML;
-    send->super.req_start = start;
-    send->super.req_free = release;
+    send->super.req_start = start_own_sends;
+    send->super.req_free = free_own_send;
     OBJ_CONSTRUCT(&send->convertor, opal_convertor_t);
 }
 
-static OBJ_CLASS_INSTANCE(ompi_mtl_efa_send_t, ompi_request_t, construct, NULL);
+static OBJ_CLASS_INSTANCE(ompi_mtl_efa_send_t, ompi_request_t, construct_own_send, NULL);
 
 /* ---- The PML's entries ---- */
 
@@ -216,7 +217,7 @@ static int own_isend(const void *buffer, size_t count, ompi_datatype_t *datatype
     }
     ompi_mtl_efa_send_t *send = new_send(&with, false);
     *handle = (ompi_request_t *)send;
-    return send ? start_one(send) : OMPI_ERR_OUT_OF_RESOURCE;
+    return send ? start_own_send(send) : OMPI_ERR_OUT_OF_RESOURCE;
 }
 
 static int own_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype,

@@ -32,8 +32,8 @@ void ompi_mtl_efa_probes_install(void)
 }
 
 /* MPI_Iprobe in a loop must make progress, and pml/cm leaves that to us. */
-static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message **claimed,
-                  ompi_status_public_t *status)
+static bool probe_with_progress(efac_envelope pattern, efac_probe_result *result,
+                                efac_message **claimed, ompi_status_public_t *status)
 {
     if (!efac_probe(opal_common_efa_endpoint, pattern, result, claimed)) {
         opal_progress();
@@ -51,22 +51,22 @@ static bool probe(efac_envelope pattern, efac_probe_result *result, efac_message
 }
 
 /* MPI_Probe posts no receive, so the core cannot see that it waits. */
-static int after_miss(const ompi_communicator_t *comm, int source)
+static int keepalive_after_miss(const ompi_communicator_t *comm, int source)
 {
     static _Thread_local unsigned misses;
     if (source == MPI_ANY_SOURCE || ++misses % MISSES_BETWEEN_CLOCK_READINGS != 0) {
         return OMPI_SUCCESS;
     }
     return ompi_mtl_efa_result(
-        opal_common_efa_check_on_source(opal_common_efa_context_of(comm), source, waits));
+        opal_common_efa_keepalive_source(opal_common_efa_context_of(comm), source, waits));
 }
 
 int ompi_mtl_efa_iprobe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
                         int tag, int *found, ompi_status_public_t *status)
 {
     efac_probe_result result;
-    *found = probe(ompi_mtl_efa_pattern(comm, source, tag), &result, NULL, status);
-    return *found ? OMPI_SUCCESS : after_miss(comm, source);
+    *found = probe_with_progress(ompi_mtl_efa_pattern(comm, source, tag), &result, NULL, status);
+    return *found ? OMPI_SUCCESS : keepalive_after_miss(comm, source);
 }
 
 int ompi_mtl_efa_improbe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
@@ -80,11 +80,12 @@ int ompi_mtl_efa_improbe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t
     }
     efac_probe_result result;
     efac_message *claimed;
-    *found = probe(ompi_mtl_efa_pattern(comm, source, tag), &result, &claimed, status);
+    *found =
+        probe_with_progress(ompi_mtl_efa_pattern(comm, source, tag), &result, &claimed, status);
     if (!*found) {
         ompi_message_return(handle);
         *message = MPI_MESSAGE_NULL;
-        return after_miss(comm, source);
+        return keepalive_after_miss(comm, source);
     }
     /* The user may free the communicator before receiving the message. */
     OBJ_RETAIN(comm);

@@ -11,7 +11,7 @@ static void receive_complete(efac_request *core)
     request->completion_callback(request);
 }
 
-static efac_request *prepare(mca_mtl_request_t *mtl_request, opal_convertor_t *convertor)
+static efac_request *prepare_receive(mca_mtl_request_t *mtl_request, opal_convertor_t *convertor)
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
     ompi_mtl_efa_take_over();
@@ -23,7 +23,7 @@ static efac_request *prepare(mca_mtl_request_t *mtl_request, opal_convertor_t *c
 int ompi_mtl_efa_irecv(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,
                        int tag, opal_convertor_t *convertor, mca_mtl_request_t *mtl_request)
 {
-    efac_request *core = prepare(mtl_request, convertor);
+    efac_request *core = prepare_receive(mtl_request, convertor);
     core->envelope = ompi_mtl_efa_pattern(comm, source, tag);
     efac_receive(opal_common_efa_endpoint, core);
     return OMPI_SUCCESS;
@@ -37,7 +37,8 @@ int ompi_mtl_efa_imrecv(IGNORED mca_mtl_base_module_t *mtl, opal_convertor_t *co
     ompi_mtl_efa_hand_over();
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL;
-    efac_receive_claimed(opal_common_efa_endpoint, claimed, prepare(mtl_request, convertor));
+    efac_receive_claimed(opal_common_efa_endpoint, claimed,
+                         prepare_receive(mtl_request, convertor));
     return OMPI_SUCCESS;
 }
 

@@ -57,7 +57,7 @@ static int del_procs(IGNORED mca_btl_base_module_t *btl, IGNORED size_t count,
     return OPAL_SUCCESS;
 }
 
-static int finalize(mca_btl_base_module_t *btl)
+static int finalize_btl(mca_btl_base_module_t *btl)
 {
     opal_common_efa_close();
     opal_btl_efa_drop_deferred();
@@ -92,5 +92,5 @@ mca_btl_base_module_t opal_btl_efa_module = {
     .btl_bandwidth = 100000,
     .btl_add_procs = add_procs,
     .btl_del_procs = del_procs,
-    .btl_finalize = finalize,
+    .btl_finalize = finalize_btl,
 };

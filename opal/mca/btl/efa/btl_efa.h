@@ -80,7 +80,7 @@ void opal_btl_efa_rdma_close(void);
 
 /* btl_efa_send.c */
 enum {
-    OPAL_BTL_EFA_TAG_ASK = MCA_BTL_TAG_MAX + 1,
+    OPAL_BTL_EFA_TAG_PERMIT_REQUEST = MCA_BTL_TAG_MAX + 1,
     OPAL_BTL_EFA_TAG_PERMIT
 };
 void opal_btl_efa_send_open(mca_btl_base_module_t *module);
@@ -97,8 +97,8 @@ void opal_btl_efa_landing_close(void);
 /* Starts it once it has a permit. Returns false if the peer has never given one; it is asked once.
  */
 bool opal_btl_efa_send_large(opal_btl_efa_peer *peer, opal_btl_efa_large_send *send);
-void opal_btl_efa_handle_ask(const void *body, size_t size);
-void opal_btl_efa_handle_permit(const void *body, size_t size);
+void opal_btl_efa_grant_permits(const void *body, size_t size);
+void opal_btl_efa_take_permit(const void *body, size_t size);
 void opal_btl_efa_fragment_landed(const efac_event *event, fi_addr_t source);
 
 /* Active messages go on MPI_COMM_NULL's context, whose negative tags are the MTL's. */

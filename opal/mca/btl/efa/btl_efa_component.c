@@ -51,7 +51,7 @@ static int close_component(void)
 }
 
 /* Beside the MTL, we do one-sided work only. */
-static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
+static mca_btl_base_module_t **init_btl(int *count, bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads; /* Open MPI always passes true */
     opal_common_efa_role role = opal_common_efa_selected_role();
@@ -71,6 +71,6 @@ mca_btl_base_component_t mca_btl_efa_real_component = {
     .btl_version = {OPAL_COMMON_EFA_BTL_VERSION, OPAL_COMMON_EFA_NAME_AND_VERSION,
                     .mca_open_component = open_component, .mca_close_component = close_component,
                     .mca_register_component_params = register_variables},
-    .btl_init = init,
+    .btl_init = init_btl,
     .btl_progress = opal_btl_efa_progress,
 };

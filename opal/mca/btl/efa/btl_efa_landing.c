@@ -9,10 +9,10 @@
 #define SLOT_SHIFT 16
 #define TAG_SHIFT 22
 
-typedef struct ask {
+typedef struct permit_request {
     opal_process_name_t name;
     int32_t holder;
-} ask;
+} permit_request;
 
 typedef struct slot {
     opal_btl_efa_deferred deferred;
@@ -45,7 +45,7 @@ static void send_permit(slot *lent)
     opal_btl_efa_send_control(lent->owner, OPAL_BTL_EFA_TAG_PERMIT, &permit, sizeof permit);
 }
 
-static void deliver(opal_btl_efa_deferred *deferred)
+static void deliver_slot(opal_btl_efa_deferred *deferred)
 {
     slot *full = EFAC_CONTAINER(deferred, slot, deferred);
     opal_btl_efa_deliver(full->tag, bytes_of(full), full->size);
@@ -70,22 +70,22 @@ static slot *lend_slot(fi_addr_t owner, int32_t holder)
     OPAL_THREAD_LOCK(&opal_btl_efa_lock);
     slot *lent = slots_lent < SLOTS && have_area() ? &slots[slots_lent++] : NULL;
     if (lent) {
-        *lent = (slot){.deferred.run = deliver, .owner = owner, .holder = holder};
+        *lent = (slot){.deferred.run = deliver_slot, .owner = owner, .holder = holder};
     }
     OPAL_THREAD_UNLOCK(&opal_btl_efa_lock);
     return lent;
 }
 
-void opal_btl_efa_handle_ask(const void *body, size_t size)
+void opal_btl_efa_grant_permits(const void *body, size_t size)
 {
-    ask asked;
-    if (size != sizeof asked) {
+    permit_request request;
+    if (size != sizeof request) {
         return;
     }
-    memcpy(&asked, body, size);
-    fi_addr_t owner = opal_common_efa_address_of(asked.name);
+    memcpy(&request, body, size);
+    fi_addr_t owner = opal_common_efa_address_of(request.name);
     slot *lent;
-    for (int i = 0; i < OPAL_BTL_EFA_LANDINGS_PER_PEER && (lent = lend_slot(owner, asked.holder));
+    for (int i = 0; i < OPAL_BTL_EFA_LANDINGS_PER_PEER && (lent = lend_slot(owner, request.holder));
          i++) {
         send_permit(lent);
     }
@@ -105,7 +105,7 @@ static void use_permit(const opal_btl_efa_peer *peer, const opal_btl_efa_large_s
     }
 }
 
-void opal_btl_efa_handle_permit(const void *body, size_t size)
+void opal_btl_efa_take_permit(const void *body, size_t size)
 {
     opal_btl_efa_permit permit = {.holder = -1};
     memcpy(&permit, body, size == sizeof permit ? size : 0);
@@ -143,8 +143,9 @@ bool opal_btl_efa_send_large(opal_btl_efa_peer *peer, opal_btl_efa_large_send *s
     if (permitted) {
         use_permit(peer, send, &permit);
     } else if (must_ask) {
-        ask asked = {OPAL_PROC_MY_NAME, peer->number};
-        opal_btl_efa_send_control(peer->address, OPAL_BTL_EFA_TAG_ASK, &asked, sizeof asked);
+        permit_request request = {OPAL_PROC_MY_NAME, peer->number};
+        opal_btl_efa_send_control(peer->address, OPAL_BTL_EFA_TAG_PERMIT_REQUEST, &request,
+                                  sizeof request);
     }
     return has_slots;
 }

@@ -49,7 +49,7 @@ int opal_btl_efa_progress(void)
     return count;
 }
 
-static void handle(const efac_event *event, fi_addr_t source)
+static void handle_writedata(const efac_event *event, fi_addr_t source)
 {
     if ((event->data & OPAL_BTL_EFA_KIND_MASK) == OPAL_BTL_EFA_KIND_FRAGMENT) {
         opal_btl_efa_fragment_landed(event, source);
@@ -69,7 +69,7 @@ void opal_btl_efa_read_events(void)
     while ((count = efac_events_read_from(opal_common_efa_endpoint, events, EVENTS_PER_READ,
                                           wants_sources ? sources : NULL)) > 0) {
         for (ssize_t i = 0; i < count; i++) {
-            handle(&events[i], wants_sources ? sources[i] : FI_ADDR_NOTAVAIL);
+            handle_writedata(&events[i], wants_sources ? sources[i] : FI_ADDR_NOTAVAIL);
         }
     }
 }

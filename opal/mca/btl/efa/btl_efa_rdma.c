@@ -38,14 +38,14 @@ static void count_as_outstanding(opal_btl_efa_operation_t *operation)
     OPAL_THREAD_ADD_FETCH32(operation->counted_in, 1);
 }
 
-static void recycle(opal_btl_efa_operation_t *operation)
+static void recycle_rma(opal_btl_efa_operation_t *operation)
 {
     volatile int32_t *count = operation->counted_in;
     opal_free_list_return(&operations, &operation->super);
     OPAL_THREAD_ADD_FETCH32(count, -1);
 }
 
-static void call_back(opal_btl_efa_deferred *deferred)
+static void run_rma_callback(opal_btl_efa_deferred *deferred)
 {
     opal_btl_efa_operation_t *operation =
         EFAC_CONTAINER(deferred, opal_btl_efa_operation_t, deferred);
@@ -53,7 +53,7 @@ static void call_back(opal_btl_efa_deferred *deferred)
     reply->callback(&opal_btl_efa_module, operation->peer, operation->core.request.buffer,
                     reply->local_handle, reply->context, reply->data,
                     operation->core.request.status == 0 ? OPAL_SUCCESS : OPAL_ERR_UNREACH);
-    recycle(operation);
+    recycle_rma(operation);
 }
 
 /* osc/rdma ignores a failed status, and would carry on with wrong data. */
@@ -74,7 +74,7 @@ EFAC_COLD static bool failure_may_return(const opal_btl_efa_operation_t *operati
     return opal_common_efa_has_ulfm() && !(operation->core.key.access & EFAC_REMOTE_ATOMIC);
 }
 
-static void complete(efac_request *request)
+static void complete_rma(efac_request *request)
 {
     opal_btl_efa_operation_t *operation =
         EFAC_CONTAINER(request, opal_btl_efa_operation_t, core.request);
@@ -84,21 +84,21 @@ static void complete(efac_request *request)
     if (operation->reply.callback) {
         opal_btl_efa_defer(&operation->deferred);
     } else {
-        recycle(operation);
+        recycle_rma(operation);
     }
 }
 
-static void construct(opal_btl_efa_operation_t *operation)
+static void construct_rma(opal_btl_efa_operation_t *operation)
 {
-    operation->core = (efac_rma){.request.complete = complete};
-    operation->deferred.run = call_back;
+    operation->core = (efac_rma){.request.complete = complete_rma};
+    operation->deferred.run = run_rma_callback;
 }
 
-static OBJ_CLASS_INSTANCE(opal_btl_efa_operation_t, opal_free_list_item_t, construct, NULL);
+static OBJ_CLASS_INSTANCE(opal_btl_efa_operation_t, opal_free_list_item_t, construct_rma, NULL);
 
-EFAC_INLINE opal_btl_efa_operation_t *prepare(opal_btl_efa_peer *peer, void *local, size_t size,
-                                              uint64_t address, const handle_t *remote,
-                                              reply_to reply)
+EFAC_INLINE opal_btl_efa_operation_t *prepare_rma(opal_btl_efa_peer *peer, void *local, size_t size,
+                                                  uint64_t address, const handle_t *remote,
+                                                  reply_to reply)
 {
     opal_btl_efa_operation_t *operation = opal_btl_efa_list_get(&operations);
     operation->peer = peer;
@@ -111,7 +111,7 @@ EFAC_INLINE opal_btl_efa_operation_t *prepare(opal_btl_efa_peer *peer, void *loc
     return operation;
 }
 
-EFAC_INLINE int start(opal_btl_efa_operation_t *operation, efac_rma_operation what)
+EFAC_INLINE int start_rma(opal_btl_efa_operation_t *operation, efac_rma_operation what)
 {
     operation->core.operation = what;
     count_as_outstanding(operation);
@@ -128,14 +128,14 @@ static int put(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
                IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
-    opal_btl_efa_operation_t *operation = prepare(
+    opal_btl_efa_operation_t *operation = prepare_rma(
         peer, local, size, address, remote, (reply_to){callback, context, data, local_handle});
     if (!opal_btl_efa_put_notify) {
-        return start(operation, EFAC_PUT);
+        return start_rma(operation, EFAC_PUT);
     }
     uint32_t serial = (uint32_t)OPAL_THREAD_ADD_FETCH32((volatile int32_t *)&peer->put_serial, 1);
     operation->core.data = OPAL_BTL_EFA_KIND_PUT | (serial & ~OPAL_BTL_EFA_KIND_MASK);
-    return start(operation, EFAC_WRITEDATA);
+    return start_rma(operation, EFAC_WRITEDATA);
 }
 
 static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void *local,
@@ -146,9 +146,9 @@ static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
     if (size == sizeof(uint64_t)) {
         opal_common_efa_regions_lock_see_get(peer, address);
     }
-    return start(prepare(peer, local, size, address, remote,
-                         (reply_to){callback, context, data, local_handle}),
-                 EFAC_GET);
+    return start_rma(prepare_rma(peer, local, size, address, remote,
+                                 (reply_to){callback, context, data, local_handle}),
+                     EFAC_GET);
 }
 
 static size_t width_of(int flags)
@@ -163,7 +163,7 @@ static bool is_aligned(uint64_t address, int flags)
 }
 
 /* Not MIN and MAX: the interface does not say whether the integers are signed. */
-static efac_rma_operation translate(mca_btl_base_atomic_op_t op)
+static efac_rma_operation core_atomic_of(mca_btl_base_atomic_op_t op)
 {
     switch (op) {
     case MCA_BTL_ATOMIC_ADD:
@@ -192,22 +192,22 @@ static int fetch_and_op(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *p
                         mca_btl_base_atomic_op_t op, uint64_t operand, int flags, IGNORED int order,
                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
-    efac_rma_operation what = translate(op);
+    efac_rma_operation what = core_atomic_of(op);
     if (what == EFAC_RMA_OPERATIONS || flags & MCA_BTL_ATOMIC_FLAG_FLOAT ||
         !is_aligned(address, flags)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
     opal_btl_efa_operation_t *operation =
-        prepare(peer, local, width_of(flags), address, remote,
-                (reply_to){callback, context, data, local_handle});
+        prepare_rma(peer, local, width_of(flags), address, remote,
+                    (reply_to){callback, context, data, local_handle});
     operation->core.operand = operand;
-    return start(operation, what);
+    return start_rma(operation, what);
 }
 
-static int op_alone(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, uint64_t address,
-                    handle_t *remote, mca_btl_base_atomic_op_t op, uint64_t operand, int flags,
-                    int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
-                    void *data)
+static int op_without_fetch(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, uint64_t address,
+                            handle_t *remote, mca_btl_base_atomic_op_t op, uint64_t operand,
+                            int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
+                            void *context, void *data)
 {
     if (op == MCA_BTL_ATOMIC_ADD) {
         operand = opal_common_efa_regions_lock_amend_add(peer, address, operand);
@@ -248,11 +248,11 @@ static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_pee
     }
     opal_common_efa_regions_lock_see_swap(peer, address, compare, value);
     opal_btl_efa_operation_t *operation =
-        prepare(peer, local, width_of(flags), address, remote ? remote : &no_handle,
-                (reply_to){callback, context, data, local_handle});
+        prepare_rma(peer, local, width_of(flags), address, remote ? remote : &no_handle,
+                    (reply_to){callback, context, data, local_handle});
     operation->core.compare = compare;
     operation->core.operand = value;
-    return remote ? start(operation, EFAC_ATOMIC_COMPARE_SWAP) : swap_in_own_memory(operation);
+    return remote ? start_rma(operation, EFAC_ATOMIC_COMPARE_SWAP) : swap_in_own_memory(operation);
 }
 
 /* Waits for every peer's operations: osc/rdma never names one. */
@@ -315,7 +315,7 @@ void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
     module->btl_get_local_registration_threshold = SIZE_MAX;
     module->btl_put = put;
     module->btl_get = get;
-    module->btl_atomic_op = op_alone;
+    module->btl_atomic_op = op_without_fetch;
     module->btl_atomic_fop = fetch_and_op;
     module->btl_atomic_cswap = compare_and_swap;
     module->btl_register_mem = register_memory;

@@ -23,13 +23,13 @@ void opal_btl_efa_deliver(mca_btl_base_tag_t tag, void *bytes, size_t size)
     opal_common_efa_call_receiver(&opal_btl_efa_module, tag, bytes, size);
 }
 
-static void post(receive *posted)
+static void post_receive(receive *posted)
 {
     posted->request.envelope = opal_btl_efa_envelope(EFAC_ANY_RANK, EFAC_ANY_TAG);
     efac_receive(opal_common_efa_endpoint, &posted->request);
 }
 
-static void handle(opal_btl_efa_deferred *deferred)
+static void dispatch_and_repost(opal_btl_efa_deferred *deferred)
 {
     receive *done = EFAC_CONTAINER(deferred, receive, deferred);
     int32_t tag = done->request.envelope.tag;
@@ -37,17 +37,17 @@ static void handle(opal_btl_efa_deferred *deferred)
     if (done->request.status != 0 || tag > OPAL_BTL_EFA_TAG_PERMIT) {
         opal_common_efa_abort("an active message arrived damaged. Fix: install the same release of "
                               "ompi-efa on every node.");
-    } else if (tag == OPAL_BTL_EFA_TAG_ASK) {
-        opal_btl_efa_handle_ask(done->bytes, size);
+    } else if (tag == OPAL_BTL_EFA_TAG_PERMIT_REQUEST) {
+        opal_btl_efa_grant_permits(done->bytes, size);
     } else if (tag == OPAL_BTL_EFA_TAG_PERMIT) {
-        opal_btl_efa_handle_permit(done->bytes, size);
+        opal_btl_efa_take_permit(done->bytes, size);
     } else {
         opal_btl_efa_deliver((mca_btl_base_tag_t)tag, done->bytes, size);
     }
-    post(done);
+    post_receive(done);
 }
 
-static void complete(efac_request *request)
+static void complete_receive(efac_request *request)
 {
     opal_btl_efa_defer(&EFAC_CONTAINER(request, receive, request)->deferred);
 }
@@ -56,10 +56,10 @@ void opal_btl_efa_receive_open(void)
 {
     receives = efac_alloc_zeroed(RECEIVES * sizeof *receives);
     for (receive *each = receives; each < receives + RECEIVES; each++) {
-        each->request =
-            (efac_request){.buffer = each->bytes, .size = sizeof each->bytes, .complete = complete};
-        each->deferred.run = handle;
-        post(each);
+        each->request = (efac_request){
+            .buffer = each->bytes, .size = sizeof each->bytes, .complete = complete_receive};
+        each->deferred.run = dispatch_and_repost;
+        post_receive(each);
     }
 }
 

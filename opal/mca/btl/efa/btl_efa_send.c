@@ -21,13 +21,13 @@ static opal_free_list_t small_fragments;
 static opal_free_list_t large_fragments;
 static size_t packet_payload;
 
-static int release(IGNORED mca_btl_base_module_t *btl, mca_btl_base_descriptor_t *descriptor)
+static int free_fragment(IGNORED mca_btl_base_module_t *btl, mca_btl_base_descriptor_t *descriptor)
 {
     opal_free_list_return(((opal_btl_efa_fragment_t *)descriptor)->home, &descriptor->super);
     return OPAL_SUCCESS;
 }
 
-static void call_back(opal_btl_efa_deferred *deferred)
+static void run_send_callback(opal_btl_efa_deferred *deferred)
 {
     opal_btl_efa_fragment_t *fragment = EFAC_CONTAINER(deferred, opal_btl_efa_fragment_t, deferred);
     mca_btl_base_descriptor_t *descriptor = &fragment->super;
@@ -38,25 +38,27 @@ static void call_back(opal_btl_efa_deferred *deferred)
                                                                   : OPAL_ERR_UNREACH);
     }
     if (ours) {
-        release(&opal_btl_efa_module, descriptor);
+        free_fragment(&opal_btl_efa_module, descriptor);
     }
 }
 
-static void complete(efac_request *request)
+static void complete_fragment(efac_request *request)
 {
     opal_btl_efa_defer(&EFAC_CONTAINER(request, opal_btl_efa_fragment_t, core.request)->deferred);
 }
 
-static void construct(opal_btl_efa_fragment_t *fragment)
+static void construct_fragment(opal_btl_efa_fragment_t *fragment)
 {
     fragment->super.des_segments = &fragment->segment;
     fragment->super.des_segment_count = 1;
-    fragment->core = (efac_rma){.request = {.buffer = fragment->bytes, .complete = complete},
-                                .operation = EFAC_WRITEDATA};
-    fragment->deferred.run = call_back;
+    fragment->core =
+        (efac_rma){.request = {.buffer = fragment->bytes, .complete = complete_fragment},
+                   .operation = EFAC_WRITEDATA};
+    fragment->deferred.run = run_send_callback;
 }
 
-static OBJ_CLASS_INSTANCE(opal_btl_efa_fragment_t, mca_btl_base_descriptor_t, construct, NULL);
+static OBJ_CLASS_INSTANCE(opal_btl_efa_fragment_t, mca_btl_base_descriptor_t, construct_fragment,
+                          NULL);
 
 static opal_btl_efa_fragment_t *new_fragment(size_t size, uint32_t flags)
 {
@@ -71,9 +73,10 @@ static opal_btl_efa_fragment_t *new_fragment(size_t size, uint32_t flags)
     return fragment;
 }
 
-static mca_btl_base_descriptor_t *allocate(IGNORED mca_btl_base_module_t *btl,
-                                           IGNORED opal_btl_efa_peer *peer, IGNORED uint8_t order,
-                                           size_t size, uint32_t flags)
+static mca_btl_base_descriptor_t *allocate_fragment(IGNORED mca_btl_base_module_t *btl,
+                                                    IGNORED opal_btl_efa_peer *peer,
+                                                    IGNORED uint8_t order, size_t size,
+                                                    uint32_t flags)
 {
     return size <= OPAL_BTL_EFA_FRAGMENT_MAX ? &new_fragment(size, flags)->super : NULL;
 }
@@ -84,7 +87,8 @@ static mca_btl_base_descriptor_t *prepare_source(mca_btl_base_module_t *btl,
                                                  size_t reserve, size_t *size, uint32_t flags)
 {
     *size = efac_min(*size, OPAL_BTL_EFA_FRAGMENT_MAX - reserve);
-    mca_btl_base_descriptor_t *descriptor = allocate(btl, peer, order, reserve + *size, flags);
+    mca_btl_base_descriptor_t *descriptor =
+        allocate_fragment(btl, peer, order, reserve + *size, flags);
     if (descriptor && *size > 0) {
         struct iovec piece = {((opal_btl_efa_fragment_t *)descriptor)->bytes + reserve, *size};
         uint32_t pieces = 1;
@@ -110,7 +114,7 @@ static int send_in_packets(fi_addr_t address, opal_btl_efa_fragment_t *fragment,
         return efac_send(opal_common_efa_endpoint, address, request);
     }
     request->status = 0;
-    complete(request);
+    complete_fragment(request);
     return 0;
 }
 
@@ -134,7 +138,7 @@ void opal_btl_efa_send_control(fi_addr_t address, int tag, const void *body, siz
     opal_btl_efa_fragment_t *fragment = new_fragment(size, MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
     memcpy(fragment->bytes, body, size);
     if (send_in_packets(address, fragment, tag) != 0) {
-        release(&opal_btl_efa_module, &fragment->super);
+        free_fragment(&opal_btl_efa_module, &fragment->super);
     }
 }
 
@@ -154,8 +158,8 @@ void opal_btl_efa_send_open(mca_btl_base_module_t *module)
     module->btl_rdma_pipeline_send_length = OPAL_BTL_EFA_FRAGMENT_MAX;
     module->btl_rdma_pipeline_frag_size = INT32_MAX;
     module->btl_min_rdma_pipeline_size = 2 * OPAL_BTL_EFA_FRAGMENT_MAX;
-    module->btl_alloc = allocate;
-    module->btl_free = release;
+    module->btl_alloc = allocate_fragment;
+    module->btl_free = free_fragment;
     module->btl_prepare_src = prepare_source;
     module->btl_send = send_fragment;
 }

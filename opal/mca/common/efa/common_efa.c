@@ -20,17 +20,17 @@ static void read_events(efac_endpoint *endpoint)
     } while (opal_common_efa_report_error(endpoint));
 }
 
-static void notice(const char *text)
+static void print_notice(const char *text)
 {
     opal_common_efa_say("%s", text);
 }
 
-static void fatal(const char *text)
+static void abort_with_text(const char *text)
 {
     opal_common_efa_abort("%s", text);
 }
 
-static int progress(void)
+static int progress_endpoint(void)
 {
     return efac_progress(opal_common_efa_endpoint);
 }
@@ -40,7 +40,7 @@ static void describe_job(efac_config *config, bool threaded)
     config->callbacks = (efac_callbacks){.pack = opal_common_efa_pack,
                                          .unpack = opal_common_efa_unpack,
                                          .events_ready = read_events,
-                                         .notice = notice};
+                                         .notice = print_notice};
     config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
@@ -77,7 +77,7 @@ void opal_common_efa_open(bool threaded)
     }
     efac_config *config = &settings.endpoint;
     efac_error error;
-    efac_set_fatal_handler(fatal);
+    efac_set_fatal_handler(abort_with_text);
     settings = checked;
     describe_job(config, threaded);
     if (efac_open(config, &opal_common_efa_endpoint, &error) != 0) {
@@ -89,7 +89,7 @@ void opal_common_efa_open(bool threaded)
         stop_for_lack_of_device(config, &info);
     }
     opal_common_efa_publish_address();
-    opal_progress_register(progress);
+    opal_progress_register(progress_endpoint);
     opal_common_efa_wrap_pmix_waits(true);
     opal_common_efa_keep_launcher_connection();
     if (btl.progress_thread) {
@@ -127,7 +127,7 @@ void opal_common_efa_close(void)
     }
     opal_common_efa_stop_progress_thread();
     opal_common_efa_wrap_pmix_waits(false);
-    opal_progress_unregister(progress);
+    opal_progress_unregister(progress_endpoint);
     opal_common_efa_unwatch_memory();
     efac_counters counters;
     size_t unreceived = efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &counters);

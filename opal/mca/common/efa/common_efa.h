@@ -84,7 +84,7 @@ void opal_common_efa_forget(opal_process_name_t name);
  * For loops that look for a message: probes that rank once in each interval, and returns its
  * failure. `waits` is true in MPI_Probe and false in MPI_Iprobe.
  */
-int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits);
+int opal_common_efa_keepalive_source(uint32_t context, int32_t rank, bool waits);
 
 /* Makes a list of `class`'s objects, each followed by `extra` bytes. It grows `growth` at a time.
  */

@@ -73,7 +73,7 @@ typedef struct search {
     long long listed; /* objects in ours */
 } search;
 
-static int examine(struct dl_phdr_info *object, size_t size, void *context)
+static int check_object(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size;
     search *state = context;
@@ -94,7 +94,7 @@ static int examine(struct dl_phdr_info *object, size_t size, void *context)
 void opal_common_efa_check_allocators(efac_error *doubt)
 {
     search state = {.doubt = doubt};
-    if (dl_iterate_phdr(examine, &state) == 0 && state.loaded > state.listed) {
+    if (dl_iterate_phdr(check_object, &state) == 0 && state.loaded > state.listed) {
         *doubt = (efac_error){"the process has a second libc, from dlmopen or LD_AUDIT. Fix: load "
                               "that library with dlopen, or run without it."};
     }

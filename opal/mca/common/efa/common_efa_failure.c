@@ -8,7 +8,7 @@
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 
-static uint64_t probe_interval_us;
+static uint64_t keepalive_interval_us;
 
 static opal_process_name_t process_named(uint64_t name)
 {
@@ -55,7 +55,7 @@ bool opal_common_efa_report_error(efac_endpoint *endpoint)
     return true;
 }
 
-static void waited_long(uint64_t name)
+static void send_keepalive(uint64_t name)
 {
     efac_check_on(opal_common_efa_endpoint, opal_common_efa_address_of(process_named(name)));
 }
@@ -68,7 +68,7 @@ static bool may_have_finalized(opal_process_name_t peer)
 }
 
 /* Looking for messages from a rank that has finalized is no error, but waiting for them is. */
-static int check_on_probed(opal_process_name_t peer, bool waits)
+static int keepalive_to_source(opal_process_name_t peer, bool waits)
 {
     fi_addr_t address = opal_common_efa_address_of(peer);
     int status = efac_check_on(opal_common_efa_endpoint, address);
@@ -79,7 +79,7 @@ static int check_on_probed(opal_process_name_t peer, bool waits)
     return status;
 }
 
-int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits)
+int opal_common_efa_keepalive_source(uint32_t context, int32_t rank, bool waits)
 {
     static _Thread_local uint64_t due_us;
     uint64_t now = efac_now_us();
@@ -87,14 +87,14 @@ int opal_common_efa_check_on_source(uint32_t context, int32_t rank, bool waits)
         return 0;
     }
     uint64_t name = due_us ? opal_common_efa_name_of_source(context, rank) : EFAC_NO_NAME;
-    due_us = now + probe_interval_us;
-    return name == EFAC_NO_NAME ? 0 : check_on_probed(process_named(name), waits);
+    due_us = now + keepalive_interval_us;
+    return name == EFAC_NO_NAME ? 0 : keepalive_to_source(process_named(name), waits);
 }
 
 void opal_common_efa_watch_peers(efac_config *config)
 {
-    probe_interval_us = UINT64_C(1000) * config->keepalive_interval_ms;
+    keepalive_interval_us = UINT64_C(1000) * config->keepalive_interval_ms;
     config->callbacks.notice_about = opal_common_efa_say_of_peer;
     config->callbacks.name_of_source = opal_common_efa_name_of_source;
-    config->callbacks.waited_long = waited_long;
+    config->callbacks.waited_long = send_keepalive;
 }

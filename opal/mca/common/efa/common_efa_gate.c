@@ -230,7 +230,7 @@ static int open_gate(void)
 #else
 
 /* A job that did not ask for us is left alone. ompi_info is where a user looks for us. */
-static int admit(void)
+static int register_gate(void)
 {
     if (become_real_component()) {
         return COMPONENT.BASE.mca_register_component_params();
@@ -243,7 +243,7 @@ static int admit(void)
 }
 
 #define GATE_FUNCTIONS \
-    .mca_open_component = stop_job_if_named, .mca_register_component_params = admit
+    .mca_open_component = stop_job_if_named, .mca_register_component_params = register_gate
 
 #endif
 

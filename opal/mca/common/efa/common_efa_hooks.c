@@ -43,13 +43,13 @@ typedef void ucx_listener(void *start, size_t size);
  */
 static ucx_listener *_Atomic tell_ucx;
 /* Set by the first release of `probed_page`. */
-static _Atomic uintptr_t probed_page;
-static atomic_bool probe_heard;
+static _Atomic uintptr_t test_page;
+static atomic_bool test_page_reported;
 
 static void report_release(long start, long size)
 {
-    if ((uintptr_t)start == atomic_load_explicit(&probed_page, memory_order_relaxed)) {
-        atomic_store_explicit(&probe_heard, true, memory_order_relaxed);
+    if ((uintptr_t)start == atomic_load_explicit(&test_page, memory_order_relaxed)) {
+        atomic_store_explicit(&test_page_reported, true, memory_order_relaxed);
     }
     opal_common_efa_pages_changed((uintptr_t)start, (size_t)size);
     opal_mem_hooks_release_hook((void *)start, (size_t)size, true);
@@ -233,10 +233,10 @@ const char *opal_common_efa_find_lost_hook(void)
     return NULL;
 }
 
-static void check_heard(const char *call, const char **unheard)
+static void check_reported(const char *call, const char **unhooked)
 {
-    if (!atomic_exchange(&probe_heard, false) && !*unheard) {
-        *unheard = call;
+    if (!atomic_exchange(&test_page_reported, false) && !*unhooked) {
+        *unhooked = call;
     }
 }
 
@@ -245,23 +245,23 @@ const char *opal_common_efa_find_unhooked_call(void)
 {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
     size_t size = (size_t)getpagesize();
-    const char *unheard = NULL;
+    const char *unhooked = NULL;
     void *page = mmap(NULL, size, PROT_READ, flags, -1, 0);
     if (page == MAP_FAILED) {
         return "mmap";
     }
-    probed_page = (uintptr_t)page;
+    test_page = (uintptr_t)page;
     (void)mmap(page, size, PROT_READ, flags | MAP_FIXED, -1, 0);
-    check_heard("mmap", &unheard);
+    check_reported("mmap", &unhooked);
     (void)mmap64(page, size, PROT_READ, flags | MAP_FIXED, -1, 0);
-    check_heard("mmap64", &unheard);
+    check_reported("mmap64", &unhooked);
     (void)mremap(page, size, size, 0);
-    check_heard("mremap", &unheard);
+    check_reported("mremap", &unhooked);
     madvise(page, size, MADV_DONTNEED);
-    check_heard("madvise", &unheard);
+    check_reported("madvise", &unhooked);
     syscall(SYS_madvise, page, size, MADV_DONTNEED);
-    check_heard("syscall", &unheard);
+    check_reported("syscall", &unhooked);
     munmap(page, size);
-    check_heard("munmap", &unheard);
-    return unheard;
+    check_reported("munmap", &unhooked);
+    return unhooked;
 }

@@ -66,7 +66,7 @@ static int maps_a_segment(struct dl_phdr_info *object, size_t size, void *argume
  * A line is "START-END rwxp OFFSET DEVICE INODE NAME". Truncation takes even the written pages of a
  * private mapping. The program's and its libraries' data count as its own, as their code does.
  */
-static opal_common_efa_mapping parse(const char *line, uintptr_t first_wanted)
+static opal_common_efa_mapping parse_mapping(const char *line, uintptr_t first_wanted)
 {
     file_range range;
     char *rest;
@@ -100,7 +100,7 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
     const char *why_not = NULL;
     char line[LINE_ROOM];
     while (!why_not && start < end && read_line(&maps, line)) {
-        opal_common_efa_mapping mapping = parse(line, start);
+        opal_common_efa_mapping mapping = parse_mapping(line, start);
         if (mapping.end > start) {
             why_not = mapping.start < end ? visit(mapping, context) : NULL;
             start = mapping.end;

@@ -65,7 +65,7 @@ static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
 }
 
 /* One at a time: of two requests about one rank, PMIx may answer only the first. */
-static int fetch(opal_process_name_t name, uint8_t **bytes, size_t *size)
+static int fetch_address(opal_process_name_t name, uint8_t **bytes, size_t *size)
 {
     static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
     int status;
@@ -76,11 +76,11 @@ static int fetch(opal_process_name_t name, uint8_t **bytes, size_t *size)
     return status;
 }
 
-static fi_addr_t insert(opal_process_name_t name)
+static fi_addr_t insert_peer(opal_process_name_t name)
 {
     uint8_t *bytes = NULL;
     size_t size = 0;
-    int status = fetch(name, &bytes, &size);
+    int status = fetch_address(name, &bytes, &size);
     efac_error error = {
         "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
@@ -100,7 +100,7 @@ fi_addr_t opal_common_efa_address_of(opal_process_name_t name)
     _Atomic fi_addr_t *slot = slot_of(name);
     fi_addr_t address = slot ? ~atomic_load(slot) : FI_ADDR_NOTAVAIL;
     if (address == FI_ADDR_NOTAVAIL) {
-        address = insert(name);
+        address = insert_peer(name);
     }
     if (slot) {
         atomic_store(slot, ~address);

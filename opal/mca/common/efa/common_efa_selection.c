@@ -140,7 +140,7 @@ void opal_common_efa_restore_environment(void)
 }
 
 /* Appends the names of `list` that are in `filter`, or with `wanted` false those that are not. */
-static void append(char ***names, const char *list, const char *filter, bool wanted)
+static void append_names(char ***names, const char *list, const char *filter, bool wanted)
 {
     const char *name;
     size_t length;
@@ -169,23 +169,23 @@ static void write_list(variable *which, const char *prefix, char **names)
 }
 
 /* Selects `first`, and those of the user's choice that are in `kept`. */
-static void include(variable *which, const char *first, const char *kept)
+static void include_components(variable *which, const char *first, const char *kept)
 {
     char **names = NULL;
-    append(&names, first, NULL, false);
+    append_names(&names, first, NULL, false);
     if (opal_common_efa_list_includes(which->choice.list)) {
-        append(&names, which->choice.list, kept, true);
+        append_names(&names, which->choice.list, kept, true);
     }
     write_list(which, "", names);
 }
 
 /* Leaves out these, except `spared`, unless the user has listed what to use. */
-static void exclude(variable *which, const char *components, const char *spared)
+static void exclude_components(variable *which, const char *components, const char *spared)
 {
     if (!opal_common_efa_list_includes(which->choice.list)) {
         char **names = NULL;
-        append(&names, which->choice.list, spared, false);
-        append(&names, components, spared, false);
+        append_names(&names, which->choice.list, spared, false);
+        append_names(&names, components, spared, false);
         write_list(which, "^", names);
     }
 }
@@ -194,9 +194,9 @@ static void exclude(variable *which, const char *components, const char *spared)
 static void select_pml(const char *pml)
 {
     if (opal_common_efa_list_includes(variables[PML].choice.list)) {
-        include(&variables[PML], pml, "monitoring,v");
+        include_components(&variables[PML], pml, "monitoring,v");
     } else {
-        exclude(&variables[PML], "ob1,cm,ucx,yalla", pml);
+        exclude_components(&variables[PML], "ob1,cm,ucx,yalla", pml);
     }
 }
 
@@ -206,12 +206,12 @@ static void select_for_mtl(void)
     select_pml("cm");
     write_variable(&variables[MTL], "efa");
     if (opal_common_efa_list_includes(btls)) {
-        include(&variables[BTL], "self,efa", btls);
+        include_components(&variables[BTL], "self,efa", btls);
     } else {
-        exclude(&variables[BTL], "ofi,uct,openib,usnic,ugni,portals4,tcp," LOCAL_BTLS,
-                variables[OSC_RDMA_BTLS].choice.list);
+        exclude_components(&variables[BTL], "ofi,uct,openib,usnic,ugni,portals4,tcp," LOCAL_BTLS,
+                           variables[OSC_RDMA_BTLS].choice.list);
         /* It serves btl/sm alone, and would open this process to ptrace. */
-        exclude(&variables[SMSC], "cma", NULL);
+        exclude_components(&variables[SMSC], "cma", NULL);
     }
 }
 
@@ -219,13 +219,13 @@ static void select_for_mtl(void)
 static void select_for_btl(void)
 {
     select_pml("ob1");
-    include(&variables[BTL], "self,efa", LOCAL_BTLS);
+    include_components(&variables[BTL], "self,efa", LOCAL_BTLS);
 }
 
 static void select_for_windows_and_collectives(void)
 {
-    exclude(&variables[OSC], "ucx,portals4", NULL);
-    exclude(&variables[COLL], "hcoll,portals4", NULL);
+    exclude_components(&variables[OSC], "ucx,portals4", NULL);
+    exclude_components(&variables[COLL], "hcoll,portals4", NULL);
     /* With any other list, osc/rdma mixes in btl/vader for the ranks of a node, and crashes. */
     if (!variables[OSC_RDMA_BTLS].choice.list) {
         write_variable(&variables[OSC_RDMA_BTLS], "efa");

@@ -80,7 +80,7 @@ static void await_reader(void)
  * report is unread, with ENOENT unless one subscribed mapping holds the range, and otherwise as
  * unfit.
  */
-static int probe(uintptr_t start, uintptr_t end)
+static int query_range(uintptr_t start, uintptr_t end)
 {
     struct uffdio_continue request = {.range = {start, end - start}};
     for (unsigned yields = 0; ioctl(reports, UFFDIO_CONTINUE, &request) != 0; yields++) {
@@ -100,7 +100,7 @@ static bool is_subscribed(uintptr_t start, uintptr_t end)
     uintptr_t last = (end - 1) / page;
     uintptr_t count = last + 1 - next;
     while (next <= last) {
-        int error = probe(next * page, (next + count) * page);
+        int error = query_range(next * page, (next + count) * page);
         if (error == 0) {
             next += count;
             count = last + 1 - next;
@@ -219,7 +219,7 @@ void opal_common_efa_close_userfaultfd(void)
     }
 }
 
-static bool enable(uint64_t features)
+static bool enable_features(uint64_t features)
 {
     struct uffdio_api api = {.api = UFFD_API, .features = features};
     return ioctl(reports, UFFDIO_API, &api) == 0;
@@ -228,8 +228,8 @@ static bool enable(uint64_t features)
 static int open_descriptors(void)
 {
     reports = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-    bool enabled =
-        reports >= 0 && (enable(FEATURES_NEEDED | FEATURE_ANY_MAPPING) || enable(FEATURES_NEEDED));
+    bool enabled = reports >= 0 && (enable_features(FEATURES_NEEDED | FEATURE_ANY_MAPPING) ||
+                                    enable_features(FEATURES_NEEDED));
     return enabled && (stop = eventfd(0, EFD_CLOEXEC)) >= 0 ? 0 : errno;
 }
 
