@@ -15,10 +15,9 @@ static receive *receives;
 void opal_btl_efa_deliver(mca_btl_base_tag_t tag, void *bytes, size_t size)
 {
     if (tag >= MCA_BTL_TAG_MAX || !mca_btl_base_active_message_trigger[tag].cbfunc) {
-        opal_common_efa_abort(
-            "an active message has tag %u, which nothing here handles. Fix: start "
-            "all ranks with the same --mca pml.",
-            tag);
+        opal_common_efa_abort("received an active message with tag %u, for which this rank has no "
+                              "handler. Fix: start all ranks with the same --mca pml.",
+                              tag);
     }
     opal_common_efa_call_receiver(&opal_btl_efa_module, tag, bytes, size);
 }

@@ -58,7 +58,8 @@ _Noreturn static void stop_for_lack_of_device(const efac_config *config, const e
 {
     char text[sizeof(efac_error) + 128];
     snprintf(text, sizeof text, "cannot reach the ranks on %s: %s",
-             config->shm ? "other nodes" : "any node with mtl_efa_shm 0", info->why_no_device);
+             config->shm ? "other nodes" : "this node or others, since mtl_efa_shm is 0",
+             info->why_no_device);
     opal_common_efa_abort_node(text);
 }
 

@@ -90,7 +90,7 @@ const char *opal_common_efa_visit_mappings(uintptr_t start, uintptr_t end,
                                            opal_common_efa_visitor *visit, void *context)
 {
     static const char unreadable[] =
-        "/proc/self/maps does not list them. Fix: mount /proc, or raise ulimit -n.";
+        "cannot find the buffers in /proc/self/maps. Fix: mount /proc, or raise ulimit -n.";
     line_reader maps = {
         .file = enter_kernel(SYS_openat, (long[ARGUMENTS]){AT_FDCWD, (long)"/proc/self/maps",
                                                            O_RDONLY | O_CLOEXEC})};

@@ -118,8 +118,8 @@ static bool releases_are_known(void)
 static const char *watch_mapping(opal_common_efa_mapping mapping, void *end)
 {
     if (!mapping.is_own) {
-        return "they are in shared or file mappings, whose pages another process could replace. "
-               "Fix: use private memory, or make a window on them.";
+        return "the buffers are in shared or file mappings, whose pages another process could "
+               "replace. Fix: use private memory, or make an MPI window on the buffers.";
     }
     return kernel_reports ? opal_common_efa_subscribe(mapping, *(uintptr_t *)end) : NULL;
 }

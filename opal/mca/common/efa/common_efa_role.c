@@ -27,8 +27,8 @@ opal_common_efa_role opal_common_efa_role_for(const opal_common_efa_choices *cho
     if (!opal_common_efa_list_includes(choices->btl.list) &&
         !opal_common_efa_list_allows(choices->btl.list, "efa")) {
         return refuse(refusal, "btl", choices->btl,
-                      "which leaves the efa MTL no way to serve windows. Fix: take efa out of that "
-                      "list; mtl_efa_disable turns RDMA off.");
+                      "but the efa MTL needs the efa BTL for MPI windows. Fix: take efa out of "
+                      "that list. To turn RDMA off, use mtl_efa_disable.");
     }
     /* No MTL supports ULFM, so there the BTL stands in for ours. */
     if (choices->ulfm && (allows_cm || allows_ob1)) {

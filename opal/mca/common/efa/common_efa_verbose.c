@@ -37,7 +37,7 @@ static const char *how_large_messages_go(const efac_config *config, const efac_i
         return "streaming (mtl_efa_disable)";
     }
     if (!info->rdma_read) {
-        return "streaming (it has no RDMA read)";
+        return "streaming (the device has no RDMA read)";
     }
     return info->registers_buffers ? "RDMA read" : "streaming (RDMA is not safe across fork here)";
 }
@@ -51,10 +51,10 @@ static const char *how_puts_go(const efac_config *config, const efac_info *info)
         return "in packets (mtl_efa_disable)";
     }
     if (!info->rdma_write) {
-        return "in packets (it, or this build's rdma-core, has no RDMA write)";
+        return "in packets (the device or this build's rdma-core has no RDMA write)";
     }
     if (!info->registers_buffers) {
-        return "in packets (likewise)";
+        return "in packets (RDMA is not safe across fork here)";
     }
     return info->unsolicited_writes ? "by RDMA write, writedata unsolicited"
                                     : "by RDMA write, writedata consuming receives";
