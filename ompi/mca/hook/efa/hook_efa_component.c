@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Hooks open before any PML, MTL or BTL, whatever the user has selected among those. So this is
- * where a job that names efa is put on it, or stopped.
+ * Steers a job that names efa onto it, or stops the job. This is a hook component because those
+ * open before any PML, MTL or BTL, whichever of them the user has selected.
  */
 #include "config.h"
 

@@ -31,7 +31,7 @@ static bool entries_are_cms(void)
     return all;
 }
 
-/* Peers are looked up at their first send. This is just our first call after the PML is chosen. */
+/* Our first call after the PML is chosen. The peers are looked up later, at their first send. */
 static int add_procs(IGNORED mca_mtl_base_module_t *mtl, IGNORED size_t count,
                      IGNORED ompi_proc_t **procs)
 {
@@ -55,8 +55,8 @@ static int del_procs(IGNORED mca_mtl_base_module_t *mtl, size_t count, ompi_proc
 }
 
 /*
- * Contexts are reused, so what was never received on a freed communicator must not stay for the
- * next. More may arrive until that is made; its own messages cannot, as a barrier follows add_comm.
+ * Drops the messages that were never received on a context, since contexts are reused. add_comm
+ * does so again for late ones; the new communicator's cannot be there yet, as a barrier follows.
  */
 static void discard_unreceived(ompi_communicator_t *comm)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The efa MTL: MPI's types in, calls on the endpoint out. */
+/* The efa MTL: turns pml/cm's calls and MPI's types into calls on the endpoint. */
 #ifndef OMPI_MTL_EFA_H
 #define OMPI_MTL_EFA_H
 
@@ -27,9 +27,9 @@ typedef struct ompi_mtl_efa_request {
 } ompi_mtl_efa_request;
 
 /*
- * A communicator's addresses by rank, complemented so that zero means not yet looked up. If its
- * ranks' contexts differ, these stay zero and are followed by an ompi_mtl_efa_route_entry for each,
- * so that no other communicator pays for telling the two kinds apart.
+ * c_pml_comm points to a table of these: each rank's address, complemented so that 0 means not
+ * looked up yet. If the ranks number the communicator differently, the table stays 0 and an
+ * ompi_mtl_efa_route_entry for each rank follows it. So other communicators need no extra test.
  */
 typedef _Atomic fi_addr_t ompi_mtl_efa_rank_entry;
 
@@ -69,7 +69,7 @@ int ompi_mtl_efa_improbe(mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, 
 /* As efac_send, for a request of pml/cm that another thread may complete. */
 int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool buffered);
 
-/* Each puts entries of its own in mca_pml, and passes on to those that it finds there. */
+/* Each replaces some entries of mca_pml, and passes the calls that it does not serve on. */
 void ompi_mtl_efa_probes_install(void);
 void ompi_mtl_efa_own_sends_install(void);
 void ompi_mtl_efa_own_sends_remove(void);
@@ -82,14 +82,14 @@ int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);
 EFAC_COLD ompi_mtl_efa_route ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank);
 EFAC_COLD int ompi_mtl_efa_error_class(int status);
 
-/* A request for a call that waits, and so can keep it on its stack. */
+/* The request of a blocking call, which keeps it on its stack. */
 typedef struct ompi_mtl_efa_blocking {
     efac_request core;
     ompi_request_t waited_on;
 } ompi_mtl_efa_blocking;
 
 void ompi_mtl_efa_blocking_complete(efac_request *core);
-/* For a request whose envelope and data are filled in. Returns an MPI error class. */
+/* The request's envelope and data must be filled in. Returns an MPI error class. */
 int ompi_mtl_efa_send_and_wait(fi_addr_t address, ompi_mtl_efa_blocking *request);
 
 EFAC_INLINE void ompi_mtl_efa_blocking_init(ompi_mtl_efa_blocking *request)
@@ -100,11 +100,11 @@ EFAC_INLINE void ompi_mtl_efa_blocking_init(ompi_mtl_efa_blocking *request)
     request->waited_on.req_status.MPI_ERROR = MPI_SUCCESS;
 }
 
-/* Counted across waits, so that a run of short ones cannot starve the other components. */
+/* Counted across waits, so that many short waits cannot starve Open MPI's other components. */
 extern unsigned ompi_mtl_efa_polls;
 #define OMPI_MTL_EFA_POLLS_PER_PROGRESS 32
 
-/* Only our endpoint can complete it, and a round of all components is several polls long. */
+/* Mostly polls the endpoint alone: only it can complete the request, and opal_progress is slow. */
 EFAC_INLINE void ompi_mtl_efa_poll_until_complete(const ompi_request_t *request)
 {
     while (!REQUEST_COMPLETE(request)) {
@@ -136,7 +136,7 @@ EFAC_INLINE ompi_mtl_efa_route_entry *ompi_mtl_efa_route_table(const ompi_commun
     return (void *)(ompi_mtl_efa_rank_table(comm) + comm->c_remote_group->grp_proc_count);
 }
 
-/* Its address is FI_ADDR_NOTAVAIL until the first send to that rank. */
+/* The route's address is FI_ADDR_NOTAVAIL until the first send to that rank. */
 EFAC_INLINE ompi_mtl_efa_route ompi_mtl_efa_known_route(const ompi_communicator_t *comm, int rank)
 {
     fi_addr_t address =
@@ -162,7 +162,7 @@ EFAC_INLINE efac_envelope ompi_mtl_efa_envelope(const ompi_communicator_t *comm,
     return (efac_envelope){route.context, flags, comm->c_my_rank, tag};
 }
 
-/* Returns the destination's address. */
+/* Fills in a send request, and returns the destination's address. */
 EFAC_INLINE fi_addr_t ompi_mtl_efa_describe_send(efac_request *core, ompi_communicator_t *comm,
                                                  int destination, int tag,
                                                  opal_convertor_t *convertor,
@@ -196,7 +196,7 @@ EFAC_INLINE int ompi_mtl_efa_result(int status)
     return EFAC_LIKELY(status == 0) ? MPI_SUCCESS : ompi_mtl_efa_error_class(status);
 }
 
-/* Everything but MPI_ERROR, which a blocking receive must leave alone. */
+/* Sets every field but MPI_ERROR, which a blocking receive must leave alone. */
 EFAC_INLINE void ompi_mtl_efa_fill_status(ompi_status_public_t *status, const efac_request *receive)
 {
     status->MPI_SOURCE = receive->envelope.rank;

@@ -5,7 +5,7 @@
 
 #include "opal/mca/base/mca_base_var.h"
 
-/* Above every PML, since we answer only when named. */
+/* Higher than any PML's. It counts only when the user names efa. */
 #define PRIORITY 100
 
 bool ompi_mtl_efa_wants_fast_path;
@@ -18,12 +18,12 @@ static int register_variables(void)
     opal_common_efa_register_parameters();
     opal_common_efa_register_counters(component);
     opal_common_efa_register_switch(component, "fast_path",
-                                    "Serve contiguous standard sends and receives without pml/cm",
+                                    "Bypass pml/cm for contiguous standard sends and receives",
                                     true, &ompi_mtl_efa_wants_fast_path);
     return OMPI_SUCCESS;
 }
 
-/* Declining any later than this would shut out the other MTLs too. */
+/* Declines unless efa is named. Declining in init_mtl would shut out the other MTLs too. */
 static int query_mtl(mca_base_module_t **module, int *priority)
 {
     if (opal_common_efa_select() == OPAL_COMMON_EFA_NOT_NAMED) {

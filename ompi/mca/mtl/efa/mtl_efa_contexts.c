@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Each rank numbers a communicator made from a group by itself, so they gather each other's numbers
- * while it is being made. Open MPI offers to ask the launcher instead, but only from 5.0.7, and
- * Debian 13's PMIx does not answer.
+ * Each rank gives a communicator made from a group its own context number, so the ranks exchange
+ * them in a Bruck allgather. Open MPI 5.0.7 can ask PMIx instead, but Debian 13's does not answer.
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
 #define ROUND_BITS 5
 #define ID_BITS 25
 
-/* The ranks of both groups in one row, the same on every rank. */
+/* The ranks of both groups in one order, which is the same on every rank. */
 typedef struct roster {
     ompi_group_t *groups[2];
     int size;
@@ -44,14 +43,14 @@ static fi_addr_t address_at(const roster *all, int place)
                        : ompi_group_get_proc_name(all->groups[1], place - firsts));
 }
 
-/* Negative, so that the BTL's wildcard receives on this context pass it over. */
+/* The tag is negative, so that the BTL's MPI_ANY_TAG receives on this context do not match it. */
 static int32_t tag_of(const ompi_communicator_t *comm, uint32_t round)
 {
     uint32_t id = (uint32_t)(opal_common_efa_launcher_id_of(comm) % (UINT32_C(1) << ID_BITS));
     return EFAC_ANY_TAG - 1 - (int32_t)(id << ROUND_BITS | round);
 }
 
-/* Passes on the first contexts that we have, and doubles `known` with those of a later rank. */
+/* Sends our `known` contexts to the rank that many places back, and gets as many from ahead. */
 static int run_allgather_round(const roster *all, int32_t tag, uint32_t *contexts, int known)
 {
     size_t size = efac_min((size_t)known, (size_t)(all->size - known)) * sizeof *contexts;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * pml/cm costs more instructions than the rest of a small message's path. So contiguous standard
- * sends and contiguous receives are served from here, with requests of our own, and cm gets the
- * rest. Both reach the same queues in the core, so order holds between them.
+ * Serves contiguous standard sends and contiguous receives without pml/cm, which costs more
+ * instructions than all the rest of a small message's path. Other calls still go to cm. Both ways
+ * reach the same queues in the core, so messages stay in order.
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
@@ -17,7 +17,7 @@ typedef struct ompi_mtl_efa_fast_t {
 
 static mca_pml_base_module_t slow_path; /* pml/cm's entries, behind mtl_efa_own_send.c's */
 static opal_free_list_t requests;
-/* Without threads, requests are reused from here, which costs a third of the free list. */
+/* Without threads, freed requests are kept here, at a third of the free list's cost. */
 static ompi_mtl_efa_fast_t *spares;
 static bool installed;
 
@@ -46,7 +46,7 @@ EFAC_NOINLINE static int free_fast_request_slowly(ompi_mtl_efa_fast_t *request)
     return OMPI_SUCCESS;
 }
 
-/* Mostly the request is complete, has no Fortran handle, and its communicator lives on. */
+/* In the usual case the request is complete, has no Fortran handle, and its communicator lives. */
 static int free_fast_request(ompi_request_t **handle)
 {
     ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)*handle;
@@ -135,7 +135,7 @@ EFAC_INLINE void *first_byte(const void *buffer, const ompi_datatype_t *datatype
     return (void *)((uintptr_t)buffer + datatype->super.true_lb);
 }
 
-/* No address for a send that is cm's, as is the first to each rank. */
+/* The address is FI_ADDR_NOTAVAIL if the send must go to cm, as the first to each rank does. */
 EFAC_INLINE ompi_mtl_efa_route route_if_ours(const ompi_communicator_t *comm, int destination,
                                              const ompi_datatype_t *datatype, size_t count,
                                              mca_pml_base_send_mode_t mode)
@@ -236,7 +236,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
     return ompi_mtl_efa_result(request.core.status);
 }
 
-/* Only the convertor knows device memory, so a CUDA build always goes through cm. */
+/* With a GPU everything goes through cm, since only its convertor recognizes GPU memory. */
 void ompi_mtl_efa_fast_path_install(void)
 {
     if (!ompi_mtl_efa_wants_fast_path || opal_common_efa_has_accelerator()) {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * pml/cm marks a send complete and then goes on using it, while another thread may already be
- * freeing or restarting it. Under MPI_THREAD_MULTIPLE we therefore mark it complete ourselves, once
- * cm has finished, and pass on the user's free only when we have finished too.
+ * Under MPI_THREAD_MULTIPLE, holds back the completion of a pml/cm send until cm has finished with
+ * the request, and the user's free until we have. Otherwise another thread could free or restart a
+ * request that is still in use.
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
@@ -64,11 +64,11 @@ int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool b
     atomic_fetch_add(&send->holders, 1);
     send->core.complete = buffered ? complete_held_bsend : complete_held_send;
     if (buffered) {
-        /* Else cm would do it after we return, in a race with its own completion callback. */
+        /* Complete it now. cm would do so after we return, racing with its own callback. */
         ompi_request_complete(request, true);
     }
     int status = efac_send(opal_common_efa_endpoint, address, &send->core);
-    /* cm may take back a request that failed to start without freeing it. */
+    /* If the send failed to start, cm may reuse the request without calling req_free. */
     if (status != 0 && atomic_fetch_sub(&send->holders, 1) == 2) {
         request->req_free = send->cm_free;
     }

@@ -76,7 +76,7 @@ static fi_addr_t prepare_own_send(ompi_mtl_efa_send_t *send)
                                       &send->convertor, with->mode, false);
 }
 
-/* Completes the send one way or another. */
+/* Starts the send. `complete` is always called, at once if the send is done or has failed. */
 static void post_own_send(ompi_mtl_efa_send_t *send, fi_addr_t address,
                           void (*complete)(efac_request *))
 {
@@ -100,7 +100,7 @@ static void complete_own_bsend(efac_request *core)
     drop_own_holder(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
 }
 
-/* Each try that fails makes progress. */
+/* Waits for room in the attached buffer while earlier sends hold some. Each try makes progress. */
 static void *take_attached_space(size_t size)
 {
     for (uint64_t give_up_us = 0;;) {

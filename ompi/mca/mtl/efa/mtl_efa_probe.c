@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* MPI_Probe, MPI_Iprobe and their matched forms. */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
 /* A prime, so that a loop over several sources does not always stop at the same one. */
 #define MISSES_BETWEEN_CLOCK_READINGS 251
 
-/* pml/cm makes MPI_Probe from the same call as MPI_Iprobe, and does not say which it is. */
+/* True inside MPI_Probe and MPI_Mprobe, which pml/cm makes from our nonblocking probes. */
 static _Thread_local bool waits;
 
 static int waiting_probe(int source, int tag, ompi_communicator_t *comm,
@@ -50,7 +51,7 @@ static bool probe_with_progress(efac_envelope pattern, efac_probe_result *result
     return true;
 }
 
-/* MPI_Probe posts no receive, so the core cannot see that it waits. */
+/* Sends the source a keepalive now and then. A probe posts no receive, so the core will not. */
 static int keepalive_after_miss(const ompi_communicator_t *comm, int source)
 {
     static _Thread_local unsigned misses;

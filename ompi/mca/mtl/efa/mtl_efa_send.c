@@ -53,7 +53,7 @@ int ompi_mtl_efa_isend(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *
         send_complete(core);
         return OMPI_SUCCESS;
     }
-    /* cm releases a restarted buffered request without a call that we could hold back. */
+    /* A persistent buffered send cannot be held: on a restart, cm frees it without req_free. */
     bool buffered = mode == MCA_PML_BASE_SEND_BUFFERED;
     if (EFAC_UNLIKELY(opal_using_threads()) &&
         !(buffered && mtl_request->ompi_req->req_persistent)) {

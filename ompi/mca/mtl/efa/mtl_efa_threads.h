@@ -13,9 +13,8 @@
 #endif
 
 /*
- * Open MPI marks a request complete, or free, without ordering the stores before it, which a
- * processor other than x86 may then show too late. ThreadSanitizer sees neither a fence nor Open
- * MPI's side, so it is told.
+ * Call before Open MPI marks a request complete or free. This barrier orders our stores to the
+ * request before that mark, which Open MPI does not. ThreadSanitizer cannot see fences.
  */
 static inline void ompi_mtl_efa_hand_over(void)
 {
@@ -26,7 +25,7 @@ static inline void ompi_mtl_efa_hand_over(void)
 #endif
 }
 
-/* Returns the sum. It is atomic only with threads, and unlike Open MPI's own it orders memory. */
+/* Adds and returns the sum. With threads it is atomic and, unlike Open MPI's, orders memory. */
 static inline int ompi_mtl_efa_add(atomic_int *count, int change)
 {
     if (EFAC_UNLIKELY(opal_using_threads())) {
@@ -37,7 +36,7 @@ static inline int ompi_mtl_efa_add(atomic_int *count, int change)
     return sum;
 }
 
-/* After Open MPI has given this thread a request. The barrier is Open MPI's. */
+/* Call on getting a request from Open MPI, to tell ThreadSanitizer of Open MPI's barrier. */
 static inline void ompi_mtl_efa_take_over(void)
 {
 #ifdef __SANITIZE_THREAD__

@@ -36,7 +36,7 @@ static opal_btl_efa_peer *new_peer(const opal_proc_t *proc)
     return peer;
 }
 
-/* A peer that cannot be reached stops the job here, rather than being left to another BTL. */
+/* Stops the job if a peer cannot be reached, rather than leaving that peer to another BTL. */
 static int add_procs(IGNORED mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
                      opal_btl_efa_peer **added, opal_bitmap_t *reachable)
 {
@@ -50,7 +50,7 @@ static int add_procs(IGNORED mca_btl_base_module_t *btl, size_t count, opal_proc
     return OPAL_SUCCESS;
 }
 
-/* Peers are freed at finalize, so that a late permit never finds a number reused. */
+/* Peers are kept until finalize, so that a late permit never finds its number reused. */
 static int del_procs(IGNORED mca_btl_base_module_t *btl, IGNORED size_t count,
                      IGNORED opal_proc_t **procs, IGNORED opal_btl_efa_peer **removed)
 {

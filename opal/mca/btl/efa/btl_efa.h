@@ -13,8 +13,8 @@
 #define OPAL_BTL_EFA_LANDINGS_PER_PEER 8
 
 /*
- * A writedata's 32 bits: its kind, then a serial number by which a repeat can be recognised. A
- * fragment has its tag and its landing slot between the two.
+ * A writedata's 32 bits of immediate data: two for its kind, and a serial number that tells a
+ * duplicate. A fragment has its tag (bits 22 to 29) and landing slot (16 to 21) in between.
  */
 #define OPAL_BTL_EFA_KIND_MASK (UINT32_C(3) << 30)
 #define OPAL_BTL_EFA_KIND_PUT (UINT32_C(1) << 30)
@@ -24,12 +24,12 @@ struct mca_btl_base_registration_handle_t {
     efac_key key;
 };
 
-/* A peer's leave to write one fragment into its memory. */
+/* A credit from a peer to write one fragment into a landing slot; see btl_efa_landing.c. */
 typedef struct opal_btl_efa_permit {
     efac_key key;
     uint64_t address;
     uint32_t data;  /* all of the CQ data but the tag */
-    int32_t holder; /* the number of the endpoint that asked, as it gave it */
+    int32_t holder; /* the sender's own `number` for this peer, from its request */
 } opal_btl_efa_permit;
 
 typedef struct mca_btl_base_endpoint_t {
@@ -47,10 +47,10 @@ typedef struct mca_btl_base_endpoint_t {
 typedef struct opal_btl_efa_large_send {
     efac_list link;
     mca_btl_base_tag_t tag;
-    efac_rma *writedata; /* all but where it goes */
+    efac_rma *writedata; /* filled in, but for what a permit supplies */
 } opal_btl_efa_large_send;
 
-/* Open MPI's callbacks run from the BTL's progress function alone, never inside another call. */
+/* A callback into Open MPI, queued so that it runs from the BTL's progress function only. */
 typedef struct opal_btl_efa_deferred {
     efac_list link;
     void (*run)(struct opal_btl_efa_deferred *deferred);
@@ -62,7 +62,7 @@ extern opal_mutex_t opal_btl_efa_lock;
 
 /* btl_efa_progress.c */
 void opal_btl_efa_defer(opal_btl_efa_deferred *deferred);
-/* For finalizing, after which a session may start the BTL again. */
+/* Empties the queue at finalize, since a later MPI session may start the BTL again. */
 void opal_btl_efa_drop_deferred(void);
 int opal_btl_efa_progress(void);
 void opal_btl_efa_read_events(void);
@@ -94,8 +94,7 @@ void opal_btl_efa_deliver(mca_btl_base_tag_t tag, void *bytes, size_t size);
 
 /* btl_efa_landing.c */
 void opal_btl_efa_landing_close(void);
-/* Starts it once it has a permit. Returns false if the peer has never given one; it is asked once.
- */
+/* Sends now or at the next permit. Returns false if the peer has never given one: use packets. */
 bool opal_btl_efa_send_large(opal_btl_efa_peer *peer, opal_btl_efa_large_send *send);
 void opal_btl_efa_grant_permits(const void *body, size_t size);
 void opal_btl_efa_take_permit(const void *body, size_t size);

@@ -36,7 +36,7 @@ static int register_variables(void)
     return OPAL_SUCCESS;
 }
 
-/* Components open before any starts, whichever of the MTL and the BTL then comes first. */
+/* Every component opens before any is initialized, so the endpoint sees these settings in time. */
 static int open_component(void)
 {
     opal_common_efa_select(); /* in case the user has left out the hook */
@@ -50,7 +50,7 @@ static int close_component(void)
     return OPAL_SUCCESS;
 }
 
-/* Beside the MTL, we do one-sided work only. */
+/* When the MTL carries the messages, the BTL offers one-sided operations only. */
 static mca_btl_base_module_t **init_btl(int *count, bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads; /* Open MPI always passes true */

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Where large fragments land. A receiver lends a few slots to each of the first peers that ask,
- * and renews a slot's permit once its fragment is delivered. A peer with no slot sends packets.
+ * Sends pml/ob1's large fragments by RDMA write into landing slots at the receiver. A sender asks
+ * once for slots, and the receiver lends a few to each of the first that ask. A permit allows one
+ * write to one slot, and is renewed when that fragment is delivered. Without slots, packets are
+ * used.
  */
 #include "opal/mca/btl/efa/btl_efa.h"
 
@@ -19,7 +21,7 @@ typedef struct slot {
     fi_addr_t owner;
     int32_t holder;
     uint16_t serial;
-    bool open; /* a permit is out */
+    bool open; /* the owner holds a permit for it */
     mca_btl_base_tag_t tag;
     size_t size;
 } slot;
@@ -150,7 +152,7 @@ bool opal_btl_efa_send_large(opal_btl_efa_peer *peer, opal_btl_efa_large_send *s
     return has_slots;
 }
 
-/* A repeat, or a write by another than the permit's holder, finds no open slot and is ignored. */
+/* Queues the fragment for delivery. Ignores a duplicate, or a write by another than the owner. */
 void opal_btl_efa_fragment_landed(const efac_event *event, fi_addr_t source)
 {
     slot *full = &slots[(event->data >> SLOT_SHIFT) % SLOTS];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Callbacks that are due, and writedata that has arrived. */
+/* Runs the queued callbacks, and handles the writedata that has arrived. */
 #include "opal/mca/btl/efa/btl_efa.h"
 
 #include "opal/runtime/opal_progress.h"
@@ -59,7 +59,7 @@ static void handle_writedata(const efac_event *event, fi_addr_t source)
     }
 }
 
-/* Only fragments need their source, and asking for it costs a translation. */
+/* Asks for the sources only if fragments may come, since each costs an address translation. */
 void opal_btl_efa_read_events(void)
 {
     bool wants_sources = opal_btl_efa_module.btl_flags & MCA_BTL_FLAGS_SEND;
@@ -74,7 +74,7 @@ void opal_btl_efa_read_events(void)
     }
 }
 
-/* Reading makes progress, so that a target can wait by reading in a loop. */
+/* Reading the counter makes progress, so that a target can wait by reading it in a loop. */
 static int read_notified(const mca_base_pvar_t *variable, void *value, IGNORED void *object)
 {
     if (opal_common_efa_endpoint) {
@@ -89,6 +89,7 @@ void opal_btl_efa_register_notify_counters(const mca_base_component_t *component
     opal_common_efa_register_counter(component, "notified_bytes",
                                      "Bytes that puts with btl_efa_put_notify have written here",
                                      read_notified, (void *)&notified_bytes);
-    opal_common_efa_register_counter(component, "notified_puts", "How many such puts have arrived",
+    opal_common_efa_register_counter(component, "notified_puts",
+                                     "Puts with btl_efa_put_notify that have arrived here",
                                      read_notified, (void *)&notified_puts);
 }

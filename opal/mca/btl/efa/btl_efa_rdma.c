@@ -28,7 +28,7 @@ typedef struct opal_btl_efa_operation_t {
 } opal_btl_efa_operation_t;
 
 static opal_free_list_t operations;
-/* New operations join one count, so that a flush can see the other drain beside busy threads. */
+/* New operations are counted in `joined`, so a flush can drain the other count meanwhile. */
 static volatile int32_t outstanding[2];
 static volatile int32_t *_Atomic joined = outstanding;
 
@@ -56,7 +56,7 @@ static void run_rma_callback(opal_btl_efa_deferred *deferred)
     recycle_rma(operation);
 }
 
-/* osc/rdma ignores a failed status, and would carry on with wrong data. */
+/* Stops the job, since osc/rdma ignores a failed status and would carry on with wrong data. */
 EFAC_COLD _Noreturn static void stop_for_failure(const opal_btl_efa_operation_t *operation,
                                                  int status)
 {
@@ -68,7 +68,7 @@ EFAC_COLD _Noreturn static void stop_for_failure(const opal_btl_efa_operation_t 
                              : "that rank cannot be reached. Fix: find out why it stopped.");
 }
 
-/* Under ULFM pml/ob1 handles a failure. Only a window's memory allows atomics. */
+/* Only pml/ob1 under ULFM handles failures. Its keys, unlike a window's, do not allow atomics. */
 EFAC_COLD static bool failure_may_return(const opal_btl_efa_operation_t *operation)
 {
     return opal_common_efa_has_ulfm() && !(operation->core.key.access & EFAC_REMOTE_ATOMIC);
@@ -156,13 +156,13 @@ static size_t width_of(int flags)
     return flags & MCA_BTL_ATOMIC_FLAG_32BIT ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
-/* For a word that is not, osc/rdma falls back on a get and a put under its lock. */
+/* We refuse an unaligned atomic, and osc/rdma then does a get and a put under its lock. */
 static bool is_aligned(uint64_t address, int flags)
 {
     return address % width_of(flags) == 0;
 }
 
-/* Not MIN and MAX: the interface does not say whether the integers are signed. */
+/* MIN and MAX are left out: the BTL interface does not say whether the integers are signed. */
 static efac_rma_operation core_atomic_of(mca_btl_base_atomic_op_t op)
 {
     switch (op) {
@@ -216,7 +216,7 @@ static int op_without_fetch(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
                         context, data);
 }
 
-/* Not completed on the spot, since osc/rdma would then store 8 bytes of result for any width. */
+/* The callback is queued: if we completed at once, osc/rdma would store 8 bytes for any width. */
 static int swap_in_own_memory(opal_btl_efa_operation_t *operation)
 {
     efac_rma *rma = &operation->core;
@@ -236,7 +236,7 @@ static int swap_in_own_memory(opal_btl_efa_operation_t *operation)
     return OPAL_SUCCESS;
 }
 
-/* osc/rdma gives no handle, and an address of this process, for memory that it has mapped here. */
+/* For memory mapped into this process, osc/rdma passes a local address and no handle. */
 static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
                             void *local, uint64_t address, handle_t *local_handle, handle_t *remote,
                             uint64_t compare, uint64_t value, int flags, IGNORED int order,
@@ -320,7 +320,9 @@ void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded)
     module->btl_atomic_cswap = compare_and_swap;
     module->btl_register_mem = register_memory;
     module->btl_deregister_mem = deregister_memory;
-    /* Without a flush, osc/rdma counts for itself, and no thread waits for another's windows.
+    /*
+     * With threads we offer no flush. osc/rdma then counts operations by window, so that no thread
+     * waits for another's.
      */
     module->btl_flush = threaded ? NULL : flush;
     module->btl_flags |= threaded ? 0 : MCA_BTL_FLAGS_RDMA_FLUSH;

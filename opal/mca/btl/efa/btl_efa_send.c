@@ -98,7 +98,7 @@ static mca_btl_base_descriptor_t *prepare_source(mca_btl_base_module_t *btl,
     return descriptor;
 }
 
-/* These answer a message whose sender does not wait, and may have closed its last session. */
+/* These replies may be lost: their receiver does not wait for them, and may have finalized. */
 static bool is_expendable(int tag)
 {
     return tag == OPAL_BTL_EFA_TAG_PERMIT || tag == OPAL_COMMON_EFA_OB1_TAG_CID;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of the process's endpoint. */
+/* Opens and closes the process's endpoint. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
@@ -70,7 +70,7 @@ void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided)
 
 void opal_common_efa_open(bool threaded)
 {
-    /* On every call: the BTL opens the endpoint before the MTL's parameters are registered. */
+    /* Check every time: the BTL may open the endpoint before the MTL has its parameters. */
     opal_common_efa_check_selection();
     opal_common_efa_settings checked = opal_common_efa_checked_settings();
     if (opal_common_efa_endpoint) {
@@ -98,7 +98,7 @@ void opal_common_efa_open(bool threaded)
     }
 }
 
-/* By now every component is loaded, and with it any library that patches libc. */
+/* Memory is watched only from here, when every library that may patch libc has been loaded. */
 void opal_common_efa_start(void)
 {
     if (started || !opal_common_efa_endpoint) {
@@ -120,7 +120,7 @@ void opal_common_efa_start(void)
     }
 }
 
-/* The first to finalize closes: windows are gone by then, and requests and datatypes not yet. */
+/* Whichever component finalizes first closes: after windows, but before requests and datatypes. */
 void opal_common_efa_close(void)
 {
     if (!opal_common_efa_endpoint) {

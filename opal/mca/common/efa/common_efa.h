@@ -25,12 +25,12 @@
     .mca_component_minor_version = OMPI_EFA_MINOR,                              \
     .mca_component_release_version = OMPI_EFA_RELEASE
 
-/* NULL except between opening and closing. */
+/* The process's one endpoint, or NULL while it is closed. */
 extern efac_endpoint *opal_common_efa_endpoint;
 
-/* The endpoint's parameters, under mtl_efa_ and btl_efa_ alike. Either component may call first. */
+/* Registers the endpoint's parameters as mtl_efa_* and btl_efa_*. Both components call this. */
 void opal_common_efa_register_parameters(void);
-/* Parameters of one component, checked with the endpoint's. A choice's value is its index. */
+/* These register a parameter of one component. The second returns the index of the choice. */
 void opal_common_efa_register_switch(const mca_base_component_t *component, const char *name,
                                      const char *help, bool by_default, bool *value);
 unsigned opal_common_efa_register_choice(const mca_base_component_t *component, const char *name,
@@ -42,15 +42,15 @@ void opal_common_efa_register_counter(const mca_base_component_t *component, con
                                       const char *help, mca_base_get_value_fn_t read,
                                       void *context);
 
-/* How long the other ranks leave it to the first to report a fault that they share. */
+/* How long a node's other ranks wait for its first rank to report a fault that they all have. */
 #define OPAL_COMMON_EFA_FIRST_RANK_SECONDS 2
 
 /*
- * Finds what the user asks of us, and sets the selection variables of the frameworks that have yet
- * to open to match. Calling it again changes nothing.
+ * Reads which role the user gave efa, and edits the selection variables of the frameworks that are
+ * not open yet to match. Calling it again changes nothing.
  */
 opal_common_efa_role opal_common_efa_select(void);
-/* What the last such call returned. */
+/* The result of the last opal_common_efa_select. */
 opal_common_efa_role opal_common_efa_selected_role(void);
 /* Stops the job if efa is named but cannot carry it. */
 void opal_common_efa_check_selection(void);
@@ -61,37 +61,36 @@ typedef struct opal_common_efa_one_sided {
     void (*read_events)(void); /* until the queue is empty or an error is next */
 } opal_common_efa_one_sided;
 
-/* The BTL's part of the settings, before opening; NULL takes it back. */
+/* Gives the endpoint the BTL's settings, before it opens. NULL withdraws them. */
 void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided);
 /*
  * Opens the endpoint and publishes its address, or stops the job with the reason. Opening or
  * closing again does nothing.
  */
 void opal_common_efa_open(bool threaded);
-/* For add_procs: the rest of opening, once the PML is chosen. */
+/* Finishes opening, once the PML is chosen. Both components call this from add_procs. */
 void opal_common_efa_start(void);
 void opal_common_efa_close(void);
 
-/* Inserts the peer if need be, or stops the job with the reason. */
+/* Returns the peer's address, inserting it in the AV on first use. Stops the job if it cannot. */
 fi_addr_t opal_common_efa_address_of(opal_process_name_t name);
 uint64_t opal_common_efa_name_of(opal_process_name_t name);
 /* Our own job's addresses by rank, complemented, so that 0 means not yet inserted. */
 _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
-/* Lets the RDMA of every rank of this job in. */
+/* Prepares the device to accept RDMA from every rank of this job. */
 void opal_common_efa_admit_job(void);
 void opal_common_efa_forget(opal_process_name_t name);
 /*
- * For loops that look for a message: probes that rank once in each interval, and returns its
- * failure. `waits` is true in MPI_Probe and false in MPI_Iprobe.
+ * For a loop of MPI probes: sends that rank a keepalive once per mtl_efa_probe_interval, and
+ * returns its failure, or 0. `waits` is true in MPI_Probe and false in MPI_Iprobe.
  */
 int opal_common_efa_keepalive_source(uint32_t context, int32_t rank, bool waits);
 
-/* Makes a list of `class`'s objects, each followed by `extra` bytes. It grows `growth` at a time.
- */
+/* Makes a list of `class`'s objects, each followed by `extra` bytes, `growth` at a time. */
 void opal_common_efa_free_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra,
                                     int growth);
 
-/* One line on stderr, after this rank's number and host. */
+/* Print one line on stderr, after this rank's number and host. The second then stops the job. */
 EFAC_PRINTF(1, 2) void opal_common_efa_say(const char *format, ...);
 EFAC_PRINTF(1, 2) _Noreturn void opal_common_efa_abort(const char *format, ...);
 

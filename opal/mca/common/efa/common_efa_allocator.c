@@ -7,9 +7,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* No probe can try these: an allocator releases when it likes, and malloc owns the break. */
+/* No test can try these: an allocator releases memory when it likes, and malloc owns the break. */
 static const char *const allocator_calls[] = {"free", "realloc", "sbrk", "brk"};
-/* libc, its loader, and jemalloc and tcmalloc, which make their system calls through libc. */
+/* Symbols of libc, its loader, jemalloc and tcmalloc, whose system calls are known to be seen. */
 static const char *const marks_of_known_allocators[] = {"gnu_get_libc_version", "_dl_debug_state",
                                                         "mallctl", "tc_malloc"};
 
@@ -41,7 +41,7 @@ static void on_sanitizer_free(const void *block)
 
 #define FIND(type, name) ((type *)opal_common_efa_definition_in(object, name))
 
-/* A sanitizer enters the kernel by itself, but will tell of every free. */
+/* A sanitizer makes its own system calls, but can report every free. Asks it to, once. */
 static bool is_hooked_sanitizer(const struct dl_phdr_info *object)
 {
     static hook_installer *installed;
@@ -90,7 +90,7 @@ static int check_object(struct dl_phdr_info *object, size_t size, void *context)
     return 1;
 }
 
-/* The loader counts the objects of every namespace, and lists those of ours. */
+/* dl_iterate_phdr lists only our namespace, so objects that it counts but omits are in another. */
 void opal_common_efa_check_allocators(efac_error *doubt)
 {
     search state = {.doubt = doubt};

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The live communicators, as the PML hears of them. Open MPI's own table goes before the endpoint
- * closes and has no lock against our thread, and it never says when another job is no longer
- * needed.
+ * Tracks the live communicators by wrapping the PML's add_comm and del_comm. Open MPI's own table
+ * is freed before the endpoint closes and has no lock against our thread, and Open MPI never says
+ * when another job is no longer needed.
  */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
@@ -82,7 +82,7 @@ static void count_places(ompi_communicator_t *comm, int change)
     }
 }
 
-/* Returns what was there. */
+/* Returns the communicator that had the context before, or NULL. */
 static ompi_communicator_t *put_in_table(uint32_t context, ompi_communicator_t *comm)
 {
     pthread_mutex_lock(&table_lock);

@@ -26,16 +26,16 @@
 #define OPAL_COMMON_EFA_PMIX(name) PMIX_##name
 #define OPAL_COMMON_EFA_PMIX_TYPE(name) PMIX_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
-/* Left false, pml/cm marks device buffers in the convertor, and we copy them through it. */
+/* We leave it false, so pml/cm marks GPU buffers in the convertor, and we copy through that. */
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , IGNORED bool *accelerator_support
 #define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #endif
 
-/* Can a buffer be device memory, which only a convertor can tell? */
+/* Can a buffer be GPU memory? Only a convertor can tell whether a given one is. */
 bool opal_common_efa_has_accelerator(void);
 
-/* Open MPI 5 leaves this to pml/ob1, so with `--mca pml cm` no window could be made. */
+/* Initializes the BTLs, which Open MPI 5 may not do under pml/cm; windows need them. */
 void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 
 /* Does the launcher's runtime start before the hook components open? */
@@ -60,13 +60,13 @@ static inline bool opal_common_efa_ends_job(const ompi_errhandler_t *handler)
     return !handler || handler == MPI_ERRORS_ARE_FATAL;
 }
 
-/* The caller frees it. NULL if unknown. */
+/* Returns the process's host name, which the caller frees, or NULL if it is unknown. */
 char *opal_common_efa_host_of(const opal_proc_t *proc);
 
-/* MPI_COMM_NULL's; it is not set up yet when the BTLs start. */
+/* MPI_COMM_NULL's context. That communicator is not set up yet when the BTLs start. */
 #define OPAL_COMMON_EFA_NULL_CONTEXT 2
 
-/* With it pml/ob1 tells a sender its number for a communicator. 4.1 does not use this tag. */
+/* The tag with which pml/ob1 tells a sender its context for a communicator. Unused in 4.1. */
 #define OPAL_COMMON_EFA_OB1_TAG_CID (MCA_BTL_TAG_PML + 10)
 
 static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *comm)
@@ -78,7 +78,7 @@ static inline uint32_t opal_common_efa_context_of(const ompi_communicator_t *com
 #endif
 }
 
-/* True of a communicator made from a group, which only a blocking call makes. */
+/* Do the ranks number it differently? Only if it was made from a group, which always blocks. */
 static inline bool opal_common_efa_contexts_differ(const ompi_communicator_t *comm)
 {
 #if OMPI_MAJOR_VERSION == 4
@@ -89,7 +89,7 @@ static inline bool opal_common_efa_contexts_differ(const ompi_communicator_t *co
 #endif
 }
 
-/* The same on all of a communicator's ranks, even where their contexts differ. */
+/* An id that is the same on all of a communicator's ranks, even where their contexts differ. */
 static inline uint64_t opal_common_efa_launcher_id_of(const ompi_communicator_t *comm)
 {
 #if OMPI_MAJOR_VERSION == 4
@@ -122,7 +122,7 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
 {
 #if OMPI_MAJOR_VERSION == 4
-    return opal_convertor_need_buffers(convertor); /* which device memory does */
+    return opal_convertor_need_buffers(convertor); /* also true of GPU memory */
 #else
     return opal_convertor_need_buffers(convertor) || opal_convertor_on_device(convertor);
 #endif

@@ -44,7 +44,7 @@ void opal_common_efa_register_counters(const mca_base_component_t *component)
     }
 }
 
-/* In one write, as every message is. */
+/* Prints the line in one write, so that lines of different ranks do not mix. */
 void opal_common_efa_print_stats(const efac_counters *values)
 {
     char line[512 + EFAC_COUNT_OF(counters) * 64];

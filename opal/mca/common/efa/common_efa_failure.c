@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a lost rail or peer means to an MPI job, and which peers are waited for. */
+/* Reports lost rails and peers to the job, and sends keepalives to peers that are waited for. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
@@ -26,8 +26,8 @@ void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *te
 }
 
 /*
- * What was lost may have been reported complete, and then no call would fail. So the job stops at
- * once, unless the program has asked to hear of errors and the MTL or ULFM is there to return them.
+ * Can the job go on after a loss? Only if the program has asked to hear of errors, and the MTL or
+ * ULFM can return them. Otherwise it stops at once, since the lost send may already be complete.
  */
 static bool errors_may_return(void)
 {
@@ -60,14 +60,14 @@ static void send_keepalive(uint64_t name)
     efac_check_on(opal_common_efa_endpoint, opal_common_efa_address_of(process_named(name)));
 }
 
-/* The fence in MPI_Finalize keeps a rank of our own job open until we are there too. */
+/* A rank of our own job cannot finalize before we do, unless MPI_Finalize has no barrier. */
 static bool may_have_finalized(opal_process_name_t peer)
 {
     return peer.jobid != OPAL_PROC_MY_NAME.jobid || ompi_async_mpi_finalize ||
            ompi_mpi_state != OMPI_MPI_STATE_INIT_COMPLETED;
 }
 
-/* Looking for messages from a rank that has finalized is no error, but waiting for them is. */
+/* A source that has finalized is an error for MPI_Probe, but not for MPI_Iprobe. */
 static int keepalive_to_source(opal_process_name_t peer, bool waits)
 {
     fi_addr_t address = opal_common_efa_address_of(peer);

@@ -49,10 +49,10 @@ OPAL_DECLSPEC extern mca_btl_base_component_t COMPONENT;
     "it was built for."
 
 static char refusal[PATH_MAX + 512];
-/* In which the user named efa. */
+/* The framework in which the user named efa. */
 static const char *framework = FRAMEWORK;
 
-/* A program such as Python keeps libmpi out of the global scope. */
+/* Finds a symbol of the running Open MPI, even if a program such as Python loaded it privately. */
 static void *host_symbol(const char *name)
 {
     void *symbol = dlsym(RTLD_DEFAULT, name);
@@ -66,7 +66,7 @@ static void *host_symbol(const char *name)
 
 #define HOST(function) ((__typeof__(function) *)host_symbol(#function))
 
-/* Even the last number counts: releases have changed what they pass without changing a size. */
+/* All three numbers must match: releases have changed what they pass without changing a size. */
 static bool version_matches(void)
 {
     char running[MPI_MAX_LIBRARY_VERSION_STRING] = "an unknown version";
@@ -130,7 +130,7 @@ static void explain_loader_error(const char *path)
              error, VERBS_LIBDIR[0] ? VERBS_LIBDIR : "that library's directory");
 }
 
-/* It lies beside this file, under a name that Open MPI passes over. */
+/* The real component lies beside this file, under a name that Open MPI does not load. */
 static const mca_base_component_t *load_real_component(void)
 {
     Dl_info gate;
@@ -148,7 +148,7 @@ static const mca_base_component_t *load_real_component(void)
     return real;
 }
 
-/* These functions are the same in every version. Registering reads files and the environment. */
+/* Uses only calls that every version has. Registering makes Open MPI read the variable's value. */
 static bool is_named_in(const char *project, const char *name)
 {
     static char *unregistered;
@@ -193,7 +193,7 @@ static void say_why(void)
     fprintf(stderr, "ompi-efa: on %s: cannot load the efa %s: %s\n", host, framework, refusal);
 }
 
-/* Only a job opens components; ompi_info, which a rebuild needs, just registers them. */
+/* Runs when the component is opened. ompi_info, which a rebuild needs, only registers it. */
 static int stop_job_if_named(void)
 {
     if (!is_named()) {
@@ -229,7 +229,7 @@ static int open_gate(void)
 
 #else
 
-/* A job that did not ask for us is left alone. ompi_info is where a user looks for us. */
+/* If loading fails, tells ompi_info why, and stays out of any job that did not name efa. */
 static int register_gate(void)
 {
     if (become_real_component()) {

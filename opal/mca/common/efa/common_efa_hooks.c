@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Our replacements for libc's calls that change mappings. Open MPI's hooks miss sbrk once UCX has
- * patched it, syscall(), MREMAP_FIXED and newer kinds of madvise, and nothing tells when they have
- * been patched over. Ours take their place, and tell their listeners too.
+ * patched it, syscall(), the target of MREMAP_FIXED and newer kinds of madvise, and cannot tell
+ * when they are patched over. Ours take their place, and notify Open MPI's and UCX's caches too.
  */
 #include "ompi_config.h"
 
@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 #define ERRNO_MAX 4095
-/* More than any patcher's jump. */
+/* How much of a function we watch for changes: more than any patcher's jump. */
 #define ENTRY_BYTES 32
 /* Linux's MADV_DONTNEED_LOCKED, and MADV_HWPOISON, from which all advice takes pages away. */
 #define ADVICE_DONTNEED_LOCKED 24
@@ -42,7 +42,7 @@ typedef void ucx_listener(void *start, size_t size);
  * read.
  */
 static ucx_listener *_Atomic tell_ucx;
-/* Set by the first release of `probed_page`. */
+/* The page that opal_common_efa_find_unhooked_call releases, and whether a hook saw that. */
 static _Atomic uintptr_t test_page;
 static atomic_bool test_page_reported;
 
@@ -99,7 +99,7 @@ static void report_before(long number, const long argument[ARGUMENTS])
     }
 }
 
-/* A new mapping is reported too: what was there may have gone unseen, as the loader's pages do. */
+/* Reports a new mapping too: the pages that were there may have gone unseen, as the loader's do. */
 static long hook_syscall(long number, long first, long second, long third, long fourth, long fifth,
                          long sixth)
 {
@@ -180,7 +180,7 @@ static long hook_sbrk(long increment)
     return increment == 0 || hook_brk(wanted) == 0 ? before : -1;
 }
 
-/* Those without a replacement are only watched, for a patch that would put another allocator in. */
+/* A function with no replacement is only watched, in case another allocator is patched in. */
 static struct hook {
     const char *name;
     void *replacement;
@@ -240,7 +240,7 @@ static void check_reported(const char *call, const char **unhooked)
     }
 }
 
-/* These calls go to whatever has taken their names, as the program's do. */
+/* Calls by name, as the program does, so that any preloaded replacement is tried. */
 const char *opal_common_efa_find_unhooked_call(void)
 {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS;

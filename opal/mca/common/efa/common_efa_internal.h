@@ -16,7 +16,7 @@ typedef struct opal_common_efa_settings {
 /* The parameters' values. Stops the job if any parameter registered so far is invalid. */
 opal_common_efa_settings opal_common_efa_checked_settings(void);
 
-/* Takes back what opal_common_efa_select exported, which a child must not inherit. */
+/* Undoes opal_common_efa_select's changes to the environment, so that no child inherits them. */
 void opal_common_efa_restore_environment(void);
 
 void opal_common_efa_say_what_is_used(const efac_config *config, const efac_info *info,
@@ -30,21 +30,21 @@ void opal_common_efa_forget_all(void);
 
 void opal_common_efa_track_communicators(void);
 void opal_common_efa_forget_communicators(void);
-/* EFAC_NO_NAME once the communicator is gone. Safe on any thread, as is the next. */
+/* Returns EFAC_NO_NAME if the communicator is gone. This and the next are safe on any thread. */
 uint64_t opal_common_efa_name_of_source(uint32_t context, int32_t rank);
 /* Has any communicator an error handler that may return? */
 bool opal_common_efa_any_errors_return(void);
 
 void opal_common_efa_watch_peers(efac_config *config);
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text);
-/* Reads an error from the event queue, if one is next, and stops the job unless it may go on. */
+/* If an error is next in the event queue, prints it and returns true, or stops the job. */
 bool opal_common_efa_report_error(efac_endpoint *endpoint);
 _Noreturn void opal_common_efa_stop_job(void);
 
-/* For a fault that every rank of a node finds at once: only one of them speaks. */
+/* Stops the job for a fault that all of a node's ranks find at once. Only the first prints it. */
 _Noreturn void opal_common_efa_abort_node(const char *text);
 
-/* A thread that takes none of the program's signals. Returns 0 or an errno. */
+/* Starts a thread that takes none of the program's signals. Returns 0 or an errno. */
 int opal_common_efa_start_thread(pthread_t *thread, const char *name, void *(*body)(void *),
                                  void *argument);
 /* Calls `progress` until `done` is set. While it returns false, sleeps ever longer in between. */

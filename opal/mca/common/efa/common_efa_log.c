@@ -10,8 +10,7 @@
 
 #define SECONDS_FOR_LAUNCHER 5
 
-/* One write, so that lines of different ranks do not mix. Since glibc 2.37 fprintf makes several.
- */
+/* One write, so that ranks' lines do not mix. Since glibc 2.37, fprintf makes several. */
 EFAC_PRINTF(1, 0) static void say(const char *format, va_list arguments)
 {
     char text[1024];
@@ -30,7 +29,7 @@ void opal_common_efa_say(const char *format, ...)
     va_end(arguments);
 }
 
-/* The abort waits for the launcher's answer, and a launcher in trouble never gives one. */
+/* The alarm ends the process if the abort gets no answer from the launcher. */
 void opal_common_efa_stop_job(void)
 {
     if (opal_common_efa_has_ulfm()) {
@@ -50,8 +49,7 @@ void opal_common_efa_abort(const char *format, ...)
     opal_common_efa_stop_job();
 }
 
-/* The others speak too if the job is still there after a while, for the fault was then their own.
- */
+/* If the job is still running after the wait, the fault was this rank's alone, so it prints. */
 void opal_common_efa_abort_node(const char *text)
 {
     if (opal_process_info.my_local_rank != 0) {

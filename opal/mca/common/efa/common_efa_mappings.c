@@ -10,10 +10,10 @@
 #include <sys/types.h>
 
 #define ANONYMOUS_HUGE_PAGES "/anon_hugepage (deleted)"
-/* Holds every name that matters. Longer ones are cut. */
+/* Enough for every line whose name we compare. Longer lines are cut. */
 #define LINE_ROOM 128
 
-/* Not through libc: the caller may be an allocator, or a call that is no cancellation point. */
+/* Reads by raw system calls: the caller may be inside malloc, or must not be cancelled. */
 typedef struct line_reader {
     long file;
     ssize_t next;
@@ -63,8 +63,8 @@ static int maps_a_segment(struct dl_phdr_info *object, size_t size, void *argume
 }
 
 /*
- * A line is "START-END rwxp OFFSET DEVICE INODE NAME". Truncation takes even the written pages of a
- * private mapping. The program's and its libraries' data count as its own, as their code does.
+ * A line is "START-END rwxp OFFSET DEVICE INODE NAME". Even a private file mapping loses its pages
+ * if the file is truncated, so none counts as our own but those of the program and its libraries.
  */
 static opal_common_efa_mapping parse_mapping(const char *line, uintptr_t first_wanted)
 {

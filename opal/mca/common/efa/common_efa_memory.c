@@ -12,7 +12,7 @@
 #include <gnu/lib-names.h>
 #include <stdio.h>
 
-/* Their sum can stay the same: glibc's count of unloads falls when dlmopen adds a namespace. */
+/* Compared one by one, since glibc lowers its count of unloads when dlmopen adds a namespace. */
 typedef struct loader_counts {
     unsigned long long loads;
     unsigned long long unloads;
@@ -23,7 +23,7 @@ static bool kernel_reports;
 /* Any thread may unmap memory, even while the endpoint closes. */
 static atomic_int threads_in_hook;
 
-/* These outlast the endpoint, as the hooks do. */
+/* These outlast the endpoint, since the hooks are never removed. */
 static bool started;
 static efac_error doubt; /* why a release could go unseen; empty if none can */
 static bool doubt_said;
@@ -38,7 +38,7 @@ void opal_common_efa_pages_changed(uintptr_t start, size_t size)
     threads_in_hook--;
 }
 
-/* The parent's other threads may have been holding the core's lock. */
+/* A forked child must not call the core, whose lock another thread may have held at the fork. */
 static void stop_watching_in_child(void)
 {
     watching = false;
@@ -52,7 +52,7 @@ static int read_loader_counts(struct dl_phdr_info *object, IGNORED size_t size, 
     return 1;
 }
 
-/* The loader maps and unmaps past libc, and a library may have patched it for a while only. */
+/* Drops the cache if a library was loaded or unloaded: the loader's own mmap bypasses the hooks. */
 static void review_libraries(void)
 {
     loader_counts now = {0};
@@ -94,7 +94,7 @@ static void start_kernel_reports(void)
     }
 }
 
-/* Patching again would blind the other library, whose own cache would then go stale. */
+/* A lost hook is not put back: the library that replaced it would then miss releases itself. */
 static bool releases_are_known(void)
 {
     const char *lost = watching && !doubt.text[0] ? opal_common_efa_find_lost_hook() : NULL;
@@ -136,7 +136,7 @@ static void catch_up(uintptr_t start, uintptr_t end)
     }
 }
 
-/* The core gets the watch in any case, so that the first look-up says why it does not work. */
+/* Gives the core the watch even if it cannot work, so that the first look-up prints the reason. */
 bool opal_common_efa_watch_memory(bool with_userfaultfd)
 {
     static const efac_page_watch watch = {releases_are_known, watch_pages, catch_up};

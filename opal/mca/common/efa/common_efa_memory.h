@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Between common_efa_memory.c and the parts of its watch on memory. */
+/* The parts of the watch on memory, which common_efa_memory.c puts together. */
 #ifndef OPAL_COMMON_EFA_MEMORY_H
 #define OPAL_COMMON_EFA_MEMORY_H
 
@@ -21,7 +21,7 @@ typedef struct opal_common_efa_mapping {
     bool is_own; /* only this process can replace its pages: nobody can truncate a file under it */
 } opal_common_efa_mapping;
 
-/* Returns NULL to go on, or why not. */
+/* Returns NULL to go on to the next mapping, or the reason to stop. */
 typedef const char *opal_common_efa_visitor(opal_common_efa_mapping mapping, void *context);
 
 /* Visits each mapping that the range touches, without malloc. Returns NULL, or cause and fix. */
@@ -33,7 +33,7 @@ int opal_common_efa_open_userfaultfd(void);
 void opal_common_efa_close_userfaultfd(void);
 /* Has the kernel report a mapping's changes, at least up to `end`. Returns NULL, or why not. */
 const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end);
-/* Waits for reports that are under way, and reports the range if it is no longer subscribed. */
+/* Waits for the kernel's pending reports, and reports the range if it is no longer subscribed. */
 void opal_common_efa_confirm(uintptr_t start, uintptr_t end);
 
 /* mremap, also of a range that subscriptions have split. Returns a negated errno on failure. */
@@ -42,9 +42,9 @@ long opal_common_efa_remap(uintptr_t from, size_t old_size, size_t new_size, lon
 
 /* Diverts libc's calls that change mappings, for good. Returns false if it cannot. */
 bool opal_common_efa_install_hooks(void *libc);
-/* The name of a call that gets past the hooks when it is tried now, or NULL. */
+/* Tries each call now, and returns the name of one that gets past the hooks, or NULL. */
 const char *opal_common_efa_find_unhooked_call(void);
-/* The name of a function of libc that something has patched since, or NULL. Quick. */
+/* Returns the name of a hooked function that something else has patched since, or NULL. Quick. */
 const char *opal_common_efa_find_lost_hook(void);
 
 /*
@@ -53,7 +53,7 @@ const char *opal_common_efa_find_lost_hook(void);
  */
 void opal_common_efa_check_allocators(efac_error *doubt);
 
-/* The object's own definition, or NULL. Takes no lock. */
+/* Returns the address of `name` if this object defines it, or NULL. Takes no lock. */
 void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const char *name);
 
 #endif

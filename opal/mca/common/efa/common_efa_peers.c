@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* From Open MPI's processes to the endpoint's addresses, through the modex. */
+/* Turns Open MPI's process names into the endpoint's addresses, through the modex. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
@@ -64,7 +64,7 @@ static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
     return ours ? &job_addresses[name.vpid] : NULL;
 }
 
-/* One at a time: of two requests about one rank, PMIx may answer only the first. */
+/* Fetches one address at a time: of two requests about one rank, PMIx may answer only the first. */
 static int fetch_address(opal_process_name_t name, uint8_t **bytes, size_t *size)
 {
     static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
@@ -108,7 +108,7 @@ fi_addr_t opal_common_efa_address_of(opal_process_name_t name)
     return address;
 }
 
-/* A BTL is not told who shares a window, and a first put may come while this rank sleeps. */
+/* A BTL is not told who shares a window, and any rank's put may come while this one computes. */
 void opal_common_efa_admit_job(void)
 {
     efac_info info;

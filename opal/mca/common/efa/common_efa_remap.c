@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * mremap takes one mapping at a time. A subscription to userfaultfd keeps a mapping from merging
- * with its neighbours, so what a program rightly takes for one may be several. Such a range is
- * remapped piece by piece. All that return long return an address or a negated errno.
+ * mremap for ranges that our userfaultfd subscriptions have split. A subscribed mapping does not
+ * merge with its neighbours, and the kernel remaps only one at a time, so such a range is remapped
+ * piece by piece. The functions that return long return an address or a negated errno.
  */
 #include "opal/mca/common/efa/common_efa_memory.h"
 
@@ -87,7 +87,7 @@ static bool survey(request remap, pieces *found)
     return whole;
 }
 
-/* Quicker than a survey. Growing into the stack fails anyway, but a split range fails sooner. */
+/* Quicker than a survey. Growth into the stack fails with ENOMEM, or with EFAULT if it is split. */
 static bool is_one_mapping(request remap)
 {
     uintptr_t in_stack = getauxval(AT_RANDOM);
@@ -139,7 +139,7 @@ static request last_share(request remap, const pieces *found)
                      remap.new_size - before - after, remap.flags, remap.to + before};
 }
 
-/* From the last to the first, so that a refused change of size has moved nothing. */
+/* Moves the last piece first, so that nothing has moved if the change of size is refused. */
 static long move_pieces(request remap, pieces found)
 {
     for (unsigned failures = 0; found.count > 0;) {
@@ -198,7 +198,7 @@ static long move_anywhere(request remap, pieces found)
     return to < 0 ? to : move_pieces(remap, found);
 }
 
-/* The kernel refuses any other before it moves anything. */
+/* The kernel refuses any other MREMAP_FIXED request before it moves anything. */
 static bool is_well_formed_move(request remap)
 {
     long others = remap.flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED);
@@ -215,7 +215,7 @@ static bool is_mapped(uintptr_t page)
     return enter_kernel(SYS_msync, (long[ARGUMENTS]){(long)page, 1, MS_ASYNC}) == 0;
 }
 
-/* Meets any refusal of the destination before a piece moves. What lies under a gap must stay. */
+/* Maps the destination first, so that any refusal comes before a move. Pages under gaps stay. */
 static long reserve_and_move(request remap, pieces found)
 {
     size_t size = found.has_gaps ? found.first.end - remap.from : remap.new_size;

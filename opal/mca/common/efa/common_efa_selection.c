@@ -28,8 +28,8 @@ typedef struct variable {
     char **storage;                     /* once Open MPI has registered it */
     mca_base_var_file_value_t *imposed; /* its line in the override file, which beats all else */
 
-    bool exported; /* by us, over `inherited` */
-    char *inherited;
+    bool exported;   /* we have set it in the environment */
+    char *inherited; /* its value there before, or NULL */
 } variable;
 
 enum {
@@ -80,7 +80,7 @@ static void read_registered(variable *which, int index)
     }
     bool from_file = source == MCA_BASE_VAR_SOURCE_FILE || source == MCA_BASE_VAR_SOURCE_OVERRIDE;
     which->imposed = source == MCA_BASE_VAR_SOURCE_OVERRIDE ? registered->mbv_file_value : NULL;
-    /* osc/rdma's default list is nobody's choice. */
+    /* osc_rdma_btls has a default, which does not count as the user's choice. */
     bool chosen = !which->name || source != MCA_BASE_VAR_SOURCE_DEFAULT;
     which->choice.list = chosen ? copy_of(*which->storage) : NULL;
     which->choice.origin = from_file ? copy_of(file) : NULL;
@@ -109,7 +109,7 @@ static void read_variable(variable *which)
     which->storage = NULL;
 }
 
-/* A variable is registered before its framework opens only if MPI_T was started first. */
+/* Sets the environment, unless the override file has the variable or MPI_T has registered it. */
 static void write_variable(variable *which, const char *value)
 {
     if (which->storage || which->imposed) {
@@ -179,7 +179,7 @@ static void include_components(variable *which, const char *first, const char *k
     write_list(which, "", names);
 }
 
-/* Leaves out these, except `spared`, unless the user has listed what to use. */
+/* Excludes `components` other than `spared`, unless the user has listed what to use. */
 static void exclude_components(variable *which, const char *components, const char *spared)
 {
     if (!opal_common_efa_list_includes(which->choice.list)) {
@@ -190,7 +190,7 @@ static void exclude_components(variable *which, const char *components, const ch
     }
 }
 
-/* Of a list, Open MPI tries only the first PML. The two that wrap another stay as they were. */
+/* Open MPI tries only a list's first PML, so we keep ours and the two that wrap another. */
 static void select_pml(const char *pml)
 {
     if (opal_common_efa_list_includes(variables[PML].choice.list)) {
@@ -210,12 +210,12 @@ static void select_for_mtl(void)
     } else {
         exclude_components(&variables[BTL], "ofi,uct,openib,usnic,ugni,portals4,tcp," LOCAL_BTLS,
                            variables[OSC_RDMA_BTLS].choice.list);
-        /* It serves btl/sm alone, and would open this process to ptrace. */
+        /* smsc/cma serves only btl/sm, and would open this process to ptrace. */
         exclude_components(&variables[SMSC], "cma", NULL);
     }
 }
 
-/* Any other BTL between nodes would either outrank ours or never be used. */
+/* Drops the other network BTLs, each of which would either outrank ours or never be used. */
 static void select_for_btl(void)
 {
     select_pml("ob1");
@@ -244,7 +244,7 @@ opal_common_efa_role opal_common_efa_select(void)
                                        variables[BTL].choice, opal_common_efa_has_ulfm()};
     role = opal_common_efa_role_for(&choices, &refusal);
     if (role == OPAL_COMMON_EFA_REFUSED) {
-        write_variable(&variables[BTL], "efa"); /* whose start then stops the job */
+        write_variable(&variables[BTL], "efa"); /* initializing our BTL then stops the job */
     } else if (role != OPAL_COMMON_EFA_NOT_NAMED) {
         (role == OPAL_COMMON_EFA_AS_MTL ? select_for_mtl : select_for_btl)();
         select_for_windows_and_collectives();

@@ -29,7 +29,7 @@
      UFFD_FEATURE_EVENT_REMOVE)
 /* UFFD_FEATURE_WP_ASYNC, of Linux 6.7: a program's initialized data can be subscribed too. */
 #define FEATURE_ANY_MAPPING (1 << 15)
-/* Another thread may change mappings without pause, and a new registration is always safe. */
+/* Then we give up and register anew, which is always safe: other threads may never pause. */
 #define YIELDS_FOR_A_REPORT 64
 /* See may_subscribe_another. */
 #define SUBSCRIPTIONS_UNRATIONED 1000
@@ -39,7 +39,7 @@
 static int reports = -1;
 static int stop = -1; /* an eventfd that ends the reader */
 static pthread_t reader;
-/* Odd from before the reader takes a report until the listener has heard it. */
+/* Odd while the reader is taking a report and passing it on. */
 static atomic_uint reader_phase;
 
 static void pass_on_report(void)
@@ -76,9 +76,8 @@ static void await_reader(void)
 }
 
 /*
- * A request that does nothing to private memory, made for how it fails: with EAGAIN while any
- * report is unread, with ENOENT unless one subscribed mapping holds the range, and otherwise as
- * unfit.
+ * Returns 0 if one subscribed mapping holds the range, ENOENT if none does, and EAGAIN while a
+ * report is unread. UFFDIO_CONTINUE does nothing to private memory; only its errno is of use.
  */
 static int query_range(uintptr_t start, uintptr_t end)
 {
@@ -92,7 +91,7 @@ static int query_range(uintptr_t start, uintptr_t end)
     return 0;
 }
 
-/* A range that spans mappings is taken in ever smaller pieces, up to the first one's end. */
+/* For a range that spans mappings, halves the query until it fits in the first, and goes on. */
 static bool is_subscribed(uintptr_t start, uintptr_t end)
 {
     uintptr_t page = (uintptr_t)getpagesize();
@@ -114,8 +113,8 @@ static bool is_subscribed(uintptr_t start, uintptr_t end)
 }
 
 /*
- * An unmap is reported only after another thread could have mapped and used the address again. And
- * shmat with SHM_REMAP, or another userfaultfd's user, can end a subscription without a report.
+ * Reports alone are not enough. An unmap's may come after another thread has reused the address,
+ * and shmat with SHM_REMAP, or another userfaultfd, can end a subscription without one.
  */
 void opal_common_efa_confirm(uintptr_t start, uintptr_t end)
 {
@@ -158,8 +157,8 @@ static bool may_subscribe_another(void)
 }
 
 /*
- * Whole mappings, so that they stay few and the kernel can remap them. The heap's top is left out,
- * so that it grows in one piece.
+ * Subscribes whole mappings, so that they stay few and the kernel can remap them. The heap's top is
+ * left out, so that the heap grows in one piece.
  */
 const char *opal_common_efa_subscribe(opal_common_efa_mapping mapping, uintptr_t end)
 {
@@ -208,7 +207,7 @@ static void close_descriptors(void)
     reports = stop = -1;
 }
 
-/* A child that has not closed its copy would keep the subscriptions alive, with no reader. */
+/* Unsubscribes first: a child's copy of the descriptor would keep subscriptions with no reader. */
 void opal_common_efa_close_userfaultfd(void)
 {
     if (reports >= 0) {

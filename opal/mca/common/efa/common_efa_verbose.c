@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-/* Under pml/ob1 it takes the ranks of this node from us. */
+/* Returns the name of the shared-memory BTL that pml/ob1 uses within the node, or NULL. */
 static const char *other_local_btl(void)
 {
     if (opal_common_efa_selected_role() != OPAL_COMMON_EFA_AS_BTL) {

@@ -15,8 +15,8 @@
 /*
  * convertor.c: the core's callbacks for datatypes. `packer` is an opal_convertor_t.
  * - All: part of an element is unpacked through 16 bytes, which a long double complex overruns.
- * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy 10 of a REAL*16's
- * bytes.
+ * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy only 10 of a
+ *   REAL*16's bytes.
  */
 size_t opal_common_efa_pack(void *packer, void *to, size_t size);
 size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
