@@ -102,8 +102,13 @@ static int finalize_mtl(IGNORED mca_mtl_base_module_t *mtl)
     opal_common_efa_close();
     if (entries_replaced) {
         entries_replaced = false;
-        ompi_mtl_efa_fast_path_remove();
-        ompi_mtl_efa_own_sends_remove();
+        mca_pml.pml_send = ompi_mtl_efa_cm.pml_send;
+        mca_pml.pml_isend = ompi_mtl_efa_cm.pml_isend;
+        mca_pml.pml_isend_init = ompi_mtl_efa_cm.pml_isend_init;
+        mca_pml.pml_recv = ompi_mtl_efa_cm.pml_recv;
+        mca_pml.pml_irecv = ompi_mtl_efa_cm.pml_irecv;
+        ompi_mtl_efa_fast_path_close();
+        ompi_mtl_efa_own_sends_close();
     }
     return OMPI_SUCCESS;
 }

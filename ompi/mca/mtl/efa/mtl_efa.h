@@ -72,9 +72,10 @@ int ompi_mtl_efa_send_held(fi_addr_t address, ompi_mtl_efa_request *send, bool b
 /* Each replaces some entries of mca_pml, and passes the calls that it does not serve on. */
 void ompi_mtl_efa_probes_install(void);
 void ompi_mtl_efa_own_sends_install(void);
-void ompi_mtl_efa_own_sends_remove(void);
 void ompi_mtl_efa_fast_path_install(void);
-void ompi_mtl_efa_fast_path_remove(void);
+/* Each frees its requests. */
+void ompi_mtl_efa_own_sends_close(void);
+void ompi_mtl_efa_fast_path_close(void);
 
 /* Fills in the contexts of the route table. Waits for every rank of the communicator. */
 int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);

@@ -19,7 +19,6 @@ static mca_pml_base_module_t slow_path; /* pml/cm's entries, behind mtl_efa_own_
 static opal_free_list_t requests;
 /* Without threads, freed requests are kept here, at a third of the free list's cost. */
 static ompi_mtl_efa_fast_t *spares;
-static bool installed;
 
 EFAC_NOINLINE static void recycle_fast_request(ompi_mtl_efa_fast_t *request)
 {
@@ -239,30 +238,21 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
 /* With a GPU everything goes through cm, since only its convertor recognizes GPU memory. */
 void ompi_mtl_efa_fast_path_install(void)
 {
-    if (!ompi_mtl_efa_wants_fast_path || opal_common_efa_has_accelerator()) {
-        return;
-    }
     opal_common_efa_free_list_init(&requests, OBJ_CLASS(ompi_mtl_efa_fast_t), 0,
                                    OMPI_MTL_EFA_REQUESTS_PER_GROWTH);
-    installed = true;
-    slow_path = mca_pml;
-    mca_pml.pml_send = fast_send;
-    mca_pml.pml_isend = fast_isend;
-    mca_pml.pml_recv = fast_recv;
-    mca_pml.pml_irecv = fast_irecv;
+    if (ompi_mtl_efa_wants_fast_path && !opal_common_efa_has_accelerator()) {
+        slow_path = mca_pml;
+        mca_pml.pml_send = fast_send;
+        mca_pml.pml_isend = fast_isend;
+        mca_pml.pml_recv = fast_recv;
+        mca_pml.pml_irecv = fast_irecv;
+    }
 }
 
-void ompi_mtl_efa_fast_path_remove(void)
+void ompi_mtl_efa_fast_path_close(void)
 {
-    if (installed) {
-        installed = false;
-        mca_pml.pml_send = slow_path.pml_send;
-        mca_pml.pml_isend = slow_path.pml_isend;
-        mca_pml.pml_recv = slow_path.pml_recv;
-        mca_pml.pml_irecv = slow_path.pml_irecv;
-        for (; spares; spares = spares->next_spare) {
-            opal_free_list_return(&requests, &spares->super.super);
-        }
-        OBJ_DESTRUCT(&requests);
+    for (; spares; spares = spares->next_spare) {
+        opal_free_list_return(&requests, &spares->super.super);
     }
+    OBJ_DESTRUCT(&requests);
 }

@@ -242,11 +242,8 @@ void ompi_mtl_efa_own_sends_install(void)
     mca_pml.pml_isend_init = own_isend_init;
 }
 
-void ompi_mtl_efa_own_sends_remove(void)
+void ompi_mtl_efa_own_sends_close(void)
 {
     buffered_under_way = 0;
-    mca_pml.pml_send = ompi_mtl_efa_cm.pml_send;
-    mca_pml.pml_isend = ompi_mtl_efa_cm.pml_isend;
-    mca_pml.pml_isend_init = ompi_mtl_efa_cm.pml_isend_init;
     OBJ_DESTRUCT(&requests);
 }
