@@ -31,16 +31,16 @@ static efac_error refusal;
 typedef struct parameter {
     const char *name;
     mca_base_var_info_lvl_t level;
-    void *value;
     mca_base_var_type_t type;
+    void *value;
     size_t least;
     size_t most;
     const char *help;
 } parameter;
 
-#define SWITCH(value) &(value), MCA_BASE_VAR_TYPE_BOOL, 0, 1
-#define TEXT(value) &(value), MCA_BASE_VAR_TYPE_STRING, 0, 0
-#define NUMBER(value, least, most) &(value), MCA_BASE_VAR_TYPE_SIZE_T, least, most
+#define SWITCH(value) MCA_BASE_VAR_TYPE_BOOL, &(value), 0, 1
+#define TEXT(value) MCA_BASE_VAR_TYPE_STRING, &(value), 0, 0
+#define NUMBER(value, least, most) MCA_BASE_VAR_TYPE_SIZE_T, &(value), least, most
 
 static const parameter parameters[] = {
     {"verbose", OPAL_INFO_LVL_1, NUMBER(settings.verbose, 0, INT32_MAX),

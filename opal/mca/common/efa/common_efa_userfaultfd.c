@@ -29,7 +29,7 @@
      UFFD_FEATURE_EVENT_REMOVE)
 /* UFFD_FEATURE_WP_ASYNC, of Linux 6.7: a program's initialized data can be subscribed too. */
 #define FEATURE_ANY_MAPPING (1 << 15)
-/* Then we give up and register anew, which is always safe: other threads may never pause. */
+/* How long to wait for unread reports. After that we register anew, which is always safe. */
 #define YIELDS_FOR_A_REPORT 64
 /* See may_subscribe_another. */
 #define SUBSCRIPTIONS_UNRATIONED 1000
