@@ -28,9 +28,7 @@ $(tools_ompi_efa_OBJECTS): Makefile
 TESTS += test/tools/compile-commands.tap test/tools/ompi-efa.tap
 EXTRA_DIST += test/tools/compile-commands.tap test/tools/ompi-efa.tap \
 	scripts/check scripts/common.sh \
-	scripts/compile-commands scripts/lint scripts/quickstart docs/testing.md
-TESTS += test/tools/layers.tap
-EXTRA_DIST += test/tools/layers.tap
+	scripts/compile-commands scripts/lint scripts/quickstart docs/internals/testing.md
 TESTS += test/tools/doctor.tap test/tools/manual.tap test/tools/selftest.tap
 EXTRA_DIST += test/tools/doctor.tap test/tools/manual.tap test/tools/selftest.tap \
 	test/tools/tools.sh

@@ -42,7 +42,7 @@ static struct {
 static const char usage[] =
     "Usage: mpi-tests [OPTION...] [PATTERN...]\n"
     "Runs the cases whose names match a shell PATTERN and no ^PATTERN. Without a PATTERN, runs\n"
-    "all but those that docs/testing.md lists as running only by name.\n"
+    "all but those that docs/internals/testing.md lists as running only by name.\n"
     "  --list           print their names instead; needs no mpirun\n"
     "  --shm-group N    ranks in blocks of N must use shared memory, others the device (1)\n"
     "  --any-transport  check no counter, so that the cases can run on another transport\n"

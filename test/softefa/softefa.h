@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Control of the software EFA device from a test that runs under softefa-run. There is nothing
- * to link: softefa() finds the preloaded library. See docs/software-device.md.
+ * to link: softefa() finds the preloaded library. See docs/internals/software-device.md.
  */
 #ifndef SOFTEFA_H
 #define SOFTEFA_H
