@@ -31,7 +31,7 @@ static struct test test;
 static double since;
 static char buffer[LARGE];
 
-/* docs/rails.md bounds the times that are printed; a test on a busy machine cannot. */
+/* docs/running.md bounds the times that are printed; a test on a busy machine cannot. */
 static void expect_failure(const char *what, int code)
 {
     int class;
