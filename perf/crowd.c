@@ -234,5 +234,7 @@ int main(int argc, char **argv)
     report("crowded", &near, &far);
     efac_close(near.endpoint, EFAC_CLOSE_DELIVER, NULL);
     efac_close(far.endpoint, EFAC_CLOSE_DELIVER, NULL);
-    return efac_close(hub, EFAC_CLOSE_DELIVER, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
+    efac_close_report closed;
+    efac_close(hub, EFAC_CLOSE_DELIVER, &closed);
+    return closed.losses.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -139,7 +139,8 @@ void forge_packet(const fuzz_step *step, const uint8_t *given, size_t given_size
     uint64_t dropped_before = dropped(endpoint);
 
     efac_lock(endpoint);
-    efac_arrive_on(endpoint, step->value % endpoint->rail_count, sent.bytes, sent.size, sent.immediate, endpoint->rail_count > 1);
+    efac_arrive_on(endpoint, step->value % endpoint->rail_count, sent.bytes, sent.size,
+                   sent.immediate, endpoint->rail_count > 1);
     FUZZ_REQUIRE(efac_packet_type_of(&sent) != EFAC_PACKET_INVALID ||
                  dropped(endpoint) == dropped_before + 1);
     free(packet.bytes);

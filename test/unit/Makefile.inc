@@ -3,12 +3,15 @@ check_PROGRAMS += test/unit/core-tests
 endif
 test_unit_core_tests_CPPFLAGS = $(CORE_CPPFLAGS) $(CMOCKA_CFLAGS)
 test_unit_core_tests_LDADD = core/libefacore_objects.la $(VERBS_LIBS) $(CMOCKA_LIBS) -ldl
+test_unit_core_tests_LDFLAGS = -Wl,--wrap=efac_alloc,--wrap=efac_alloc_zeroed,--wrap=realloc,--wrap=mmap
 test_unit_core_tests_SOURCES = \
+    test/unit/allocation.c \
     test/unit/atomics.c \
     test/unit/av.c \
     test/unit/close.c \
     test/unit/cma.c \
     test/unit/connections.c \
+    test/unit/containers.c \
     test/unit/device_memory.c \
     test/unit/direct.c \
     test/unit/failover.c \
@@ -17,6 +20,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
     test/unit/implicit_peers.c \
+    test/unit/losses.c \
     test/unit/lost_peers.c \
     test/unit/main.c \
     test/unit/matching.c \

@@ -26,7 +26,8 @@ static allocation *allocations;
 
 void *fixture_alloc(size_t size)
 {
-    allocation *made = efac_alloc_zeroed(sizeof *made + size);
+    allocation *made = calloc(1, sizeof *made + size); /* unseen by allocation.c */
+    REQUIRE(made);
     made->next = allocations;
     allocations = made;
     return made->bytes;

@@ -239,8 +239,7 @@ TEST(rings_are_large_only_with_few_ranks_and_a_large_budget)
     for (size_t i = 0; i < EFAC_COUNT_OF(cases); i++) {
         fixture.config.local_ranks = cases[i].ranks;
         fixture.config.unexpected_budget = cases[i].budget_mib * EFAC_MIB;
-        assert_int_equal(node_open()->endpoint->inbox->ring_size,
-                         cases[i].ring_kib * EFAC_KIB);
+        assert_int_equal(node_open()->endpoint->inbox->ring_size, cases[i].ring_kib * EFAC_KIB);
     }
 }
 

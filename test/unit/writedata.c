@@ -220,7 +220,8 @@ TEST(writes_that_fall_back_lose_no_credits)
         in.origin->endpoint->counters.rdma_fallbacks = 0;
         burst(&in, count);
         assert_true(in.origin->counters->rdma_fallbacks > 0);
-        assert_int_equal(in.target->endpoint->rma.credits_out, peer_of(in.origin, in.target)->rma.credits);
+        assert_int_equal(in.target->endpoint->rma.credits_out,
+                         peer_of(in.origin, in.target)->rma.credits);
     }
 }
 

@@ -130,20 +130,22 @@ void opal_common_efa_close(void)
     opal_common_efa_wrap_pmix_waits(false);
     opal_progress_unregister(progress_endpoint);
     opal_common_efa_unwatch_memory();
-    efac_counters counters;
-    size_t unreceived = efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &counters);
+    efac_close_report report;
+    efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &report);
     opal_common_efa_endpoint = NULL;
     started = false;
     opal_common_efa_forget_all();
     opal_common_efa_forget_communicators();
-    if (unreceived > 0) {
-        opal_common_efa_say("%zu of this rank's sends were not received: their peers had ended, or "
-                            "were silent for %u s. Fix: receive every message before MPI_Finalize, "
-                            "or raise mtl_efa_close_timeout.",
-                            unreceived, settings.endpoint.close_timeout_ms / 1000);
+    if (report.losses.count > 0) {
+        opal_common_efa_say(
+            "%zu of this rank's sends were not received%s: their peers had ended, or "
+            "were silent for %u s. Fix: receive every message before MPI_Finalize, "
+            "or raise mtl_efa_close_timeout.",
+            report.losses.count, opal_common_efa_name_losses(&report.losses).text,
+            settings.endpoint.close_timeout_ms / 1000);
     }
     if (settings.stats) {
-        opal_common_efa_print_stats(&counters);
+        opal_common_efa_print_stats(&report.counters);
     }
 }
 

@@ -15,14 +15,45 @@ static opal_process_name_t process_named(uint64_t name)
     return (opal_process_name_t){.jobid = (opal_jobid_t)(name >> 32), .vpid = (opal_vpid_t)name};
 }
 
+static const char *job_of(opal_process_name_t peer)
+{
+    return peer.jobid == OPAL_PROC_MY_NAME.jobid ? "" : " of another job";
+}
+
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text)
 {
     opal_process_name_t peer = process_named(name);
     char *host = opal_common_efa_host_of(opal_proc_for_name(peer));
-    opal_common_efa_say("%s rank %u%s on %s: %s", what, (unsigned)peer.vpid,
-                        peer.jobid == OPAL_PROC_MY_NAME.jobid ? "" : " of another job",
+    opal_common_efa_say("%s rank %u%s on %s: %s", what, (unsigned)peer.vpid, job_of(peer),
                         host ? host : "an unknown host", text);
     free(host);
+}
+
+static void describe_send(FILE *text, const efac_lost_send *send)
+{
+    opal_process_name_t peer = process_named(send->peer);
+    fprintf(text, "to rank %u%s, ", (unsigned)peer.vpid, job_of(peer));
+    if (send->context == OPAL_COMMON_EFA_NULL_CONTEXT || send->tag < 0) {
+        fputs("Open MPI's own", text); /* a collective's, or an active message */
+    } else {
+        fprintf(text, "tag %d", send->tag);
+    }
+    fprintf(text, ", %zu bytes%s", send->size, send->may_have_arrived ? ", unconfirmed" : "");
+}
+
+efac_error opal_common_efa_name_losses(const efac_losses *losses)
+{
+    efac_error names = {""};
+    FILE *text = losses->named ? fmemopen(names.text, sizeof names.text, "w") : NULL;
+    if (text) {
+        for (size_t i = 0; i < losses->named; i++) {
+            fputs(i ? "; " : " (", text);
+            describe_send(text, &losses->first[i]);
+        }
+        fputs(losses->count > losses->named ? "; and more)" : ")", text);
+        fclose(text);
+    }
+    return names;
 }
 
 /*
@@ -48,6 +79,10 @@ bool opal_common_efa_report_error(efac_endpoint *endpoint)
         opal_common_efa_say_of_peer("cannot reach", name, event.error.text);
     } else {
         opal_common_efa_say("cannot reach any other node: %s", event.error.text);
+    }
+    if (event.losses.count > 0) {
+        opal_common_efa_say("sends lost so far: %zu%s", event.losses.count,
+                            opal_common_efa_name_losses(&event.losses).text);
     }
     if (!errors_may_return()) {
         opal_common_efa_stop_job();

@@ -37,6 +37,8 @@ bool opal_common_efa_any_errors_return(void);
 
 void opal_common_efa_watch_peers(efac_config *config);
 void opal_common_efa_say_of_peer(const char *what, uint64_t name, const char *text);
+/* Returns " (to rank 1, tag 7, 8 bytes; ...)", or an empty text if no send is named. */
+efac_error opal_common_efa_name_losses(const efac_losses *losses);
 /* If an error is next in the event queue, prints it and returns true, or stops the job. */
 bool opal_common_efa_report_error(efac_endpoint *endpoint);
 _Noreturn void opal_common_efa_stop_job(void);
