@@ -76,8 +76,8 @@ static void add_live_values(draft packet, size_t header, const efac_peer *peer,
     }
 }
 
-/* Returns the size of a true introduction. */
-static size_t introduce(draft packet, unsigned side)
+/* Returns the size of a true connection header. */
+static size_t add_conn_header(draft packet, unsigned side)
 {
     const efac_peer *us = peer_for(world_other(side), world_endpoint(side));
     efac_conn_header conn_header = {world_other(side)->address,
@@ -115,7 +115,7 @@ static uint32_t route(draft packet, const fuzz_step *step)
         add_live_values(packet, 0, peer, step);
         return peer ? peer->entry.handle : EFAC_IMMEDIATE_LONG;
     case FUZZ_CONN_HEADER:
-        add_live_values(packet, introduce(packet, step->side), peer, step);
+        add_live_values(packet, add_conn_header(packet, step->side), peer, step);
         return EFAC_IMMEDIATE_LONG;
     case FUZZ_IN_STREAM:
         return stream_immediate(endpoint, step->choice) + step->value;

@@ -59,7 +59,7 @@ enum fuzz_operation_flag {
 /* What a packet's immediate is. */
 enum fuzz_route {
     FUZZ_FROM_PEER,   /* the other endpoint's handle */
-    FUZZ_CONN_HEADER, /* 0; the packet's first bytes are XORed with the other's introduction */
+    FUZZ_CONN_HEADER, /* 0; the packet's first bytes are XORed with the other's own */
     FUZZ_IN_STREAM,   /* an open stream's, plus `value` */
     FUZZ_RAW,         /* `value` */
     FUZZ_ROUTES

@@ -120,19 +120,19 @@ static void chunks(uint8_t flags)
     post(FUZZ_RECEIVE, TARGET, CHUNKED, flags);
 }
 
-static void offers(uint8_t flags)
+static void rts_packets(uint8_t flags)
 {
     post(FUZZ_RECEIVE, TARGET, SMALL, flags);
     struct {
         efac_rts fixed;
         efac_device_keys keys; /* ignored with one rail */
-    } offer = {.fixed.size = SMALL, .keys.rails = 3};
-    packet(0, (efac_header){.kind = EFAC_PACKET_RTS}, &offer, sizeof offer, 0);
+    } rts = {.fixed.size = SMALL, .keys.rails = 3};
+    packet(0, (efac_header){.kind = EFAC_PACKET_RTS}, &rts, sizeof rts, 0);
     put((fuzz_step){.route = FUZZ_IN_STREAM, .size = SMALL});
     bare(FUZZ_RX_ID, EFAC_PACKET_DATA, SMALL);
     post(FUZZ_RECEIVE, TARGET, LARGE, flags);
-    offer.fixed.size = LARGE;
-    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_RTS}, &offer, sizeof offer, 0);
+    rts.fixed.size = LARGE;
+    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_RTS}, &rts, sizeof rts, 0);
     act(FUZZ_EXCHANGE, TARGET);
 }
 
@@ -146,8 +146,8 @@ static void replies(uint8_t flags)
            sizeof assist, 0);
     bare(FUZZ_TX_ID, EFAC_PACKET_FIN, 0);
     post(FUZZ_SEND, TARGET, LARGE, flags);
-    efac_cts pull = {.size = LARGE};
-    packet(FUZZ_TX_ID, (efac_header){.kind = EFAC_PACKET_CTS}, &pull, sizeof pull, 0);
+    efac_cts cts = {.size = LARGE};
+    packet(FUZZ_TX_ID, (efac_header){.kind = EFAC_PACKET_CTS}, &cts, sizeof cts, 0);
 }
 
 /* The peer's real traffic, stopped half way, with a forged packet at each stage. */
@@ -167,18 +167,18 @@ static void interrupted_traffic(uint8_t flags)
     }
 }
 
-/* The peer itself, then with `flags` a stranger that differs from it in its incarnation. */
-static void sessions(uint8_t flags)
+/* The peer itself, then with `flags` an implicit peer that differs from it in its incarnation. */
+static void connections(uint8_t flags)
 {
     struct {
         efac_conn_header difference;
         efac_rail_address second_rail;
-    } hello = {.difference.address.incarnation = flags};
+    } handshake = {.difference.address.incarnation = flags};
     efac_header header = {.kind = EFAC_PACKET_EAGER};
     size_t conn_header = efac_conn_header_size(has_rails);
     uint8_t size = (uint8_t)(conn_header + sizeof header);
     put((fuzz_step){.route = FUZZ_CONN_HEADER, .given = size, .size = size});
-    fwrite(&hello, conn_header, 1, seed);
+    fwrite(&handshake, conn_header, 1, seed);
     fwrite(&header, sizeof header, 1, seed);
     act(FUZZ_PERIODIC_WORK, TARGET);
     act(FUZZ_EXCHANGE, TARGET);
@@ -221,8 +221,8 @@ static void one_sided_replies(uint8_t flags)
     packet(0, (efac_header){.kind = EFAC_PACKET_CREDIT, .credits = 1}, NULL, 0, 0);
 }
 
-/* With traffic in the journal: each signal, then those that end the last path. */
-static void signals(uint8_t flags)
+/* With traffic in flight: each link control packet, then those that end the last path. */
+static void link_control(uint8_t flags)
 {
     post(FUZZ_SEND, TARGET, CHUNKED, flags);
     post(FUZZ_SEND, TARGET, LARGE, flags);
@@ -304,17 +304,10 @@ static void write_every_type(const char *directory, uint8_t path)
 
 int main(int argc, char **argv)
 {
-    static void (*const scenes[])(uint8_t flags) = {whole_messages,
-                                                    deep_queues,
-                                                    chunks,
-                                                    offers,
-                                                    replies,
-                                                    interrupted_traffic,
-                                                    sessions,
-                                                    one_sided_requests,
-                                                    one_sided_replies,
-                                                    signals,
-                                                    lost_nics};
+    static void (*const scenes[])(uint8_t flags) = {
+        whole_messages,    deep_queues,         chunks,      rts_packets,
+        replies,           interrupted_traffic, connections, one_sided_requests,
+        one_sided_replies, link_control,        lost_nics};
     static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_IMPLICIT_PEERS,
                                       FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
     if (argc != 2) {

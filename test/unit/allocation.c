@@ -23,6 +23,14 @@ COUNTED(void *, realloc, (void *items, size_t size), (items, size))
 COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
         (at, size, access, flags, file, offset))
 
+static void arrive_unexpected(const window *in, size_t size)
+{
+    uint64_t before = in->target->counters->unexpected_messages;
+    operation *send = post_send(in->origin, in->target, MESSAGE(.size = size));
+    RUN_UNTIL(in->target->counters->unexpected_messages > before);
+    expect_delivery(send, post_receive(in->target, in->origin, MESSAGE(.size = size)));
+}
+
 /* Ends with the periodic work, which frees what it can of a quiet peer. */
 static void one_round(const window *in)
 {
@@ -33,10 +41,8 @@ static void one_round(const window *in)
     for (const message *shape = shapes; shape < shapes + EFAC_COUNT_OF(shapes); shape++) {
         transfer(in->origin, in->target, *shape);
     }
-    uint64_t unexpected = in->target->counters->unexpected_messages;
-    operation *send = post_send(in->origin, in->target, MESSAGE(.size = CHUNKED));
-    RUN_UNTIL(in->target->counters->unexpected_messages > unexpected);
-    expect_delivery(send, post_receive(in->target, in->origin, MESSAGE(.size = CHUNKED)));
+    arrive_unexpected(in, BULK);
+    arrive_unexpected(in, CHUNKED);
     assert_int_equal(await_rma(post_rma(in, EFAC_ATOMIC_ADD, 0, 8)), 0);
     assert_int_equal(await_rma(post_rma(in, EFAC_GET, 0, SMALL)), 0);
     run_a_while();

@@ -72,7 +72,7 @@ TEST(simultaneous_first_sends_need_no_answer)
     assert_handles_known(a, b);
 }
 
-/* The introduction shortens packets until the handshake ends, in the middle of these. */
+/* The connection header shortens packets until the handshake ends, in the middle of these. */
 TEST(simultaneous_first_sends_of_any_size)
 {
     const size_t sizes[] = {0, 8250, 8900, 30000, 100000, 300000};

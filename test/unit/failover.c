@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A path that fails under traffic: fences, tokens, keys and replay. */
+/* A path that fails under traffic: PATH_DOWN, SACK, keys and replay. */
 #include "test/unit/rails.h"
 
 #include "core/rdm/ep/arrival.h"
@@ -284,9 +284,9 @@ TEST(closing_replays_what_a_dying_nic_swallowed)
     }
 }
 
-/* ---- Offers ---- */
+/* ---- Rendezvous ---- */
 
-/* Starting the read sends an ACK, while the packets behind the offer are still being acted on. */
+/* Starting the read sends an ACK, while the packets behind the RTS are still being acted on. */
 TEST(packets_that_overtook_an_rts_are_acknowledged_unasked)
 {
     connect_with_rails(2, 2);

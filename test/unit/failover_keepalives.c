@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A receive that waits long probes its peer. */
+/* A receive that waits long sends its peer keepalives. */
 #include "test/unit/rails.h"
 
 static bool has_waited_long;

@@ -65,7 +65,7 @@ void set_disorder(uint64_t seed, uint32_t rnr_percent);
 
 /* One step of the device, and one efac_progress of each node that is awake. */
 void turn(void);
-/* Enough turns for anything to happen that can, chores included; for showing that it does not. */
+/* Enough turns for anything to happen that can, periodic work too; to show that it does not. */
 void run_a_while(void);
 /* Runs until the nodes that are awake have nothing queued or in flight. */
 void settle(void);

@@ -18,7 +18,7 @@ static bool is_implicit(const node *at, const node *other)
     return known(at, other) && efac_av_is_implicit(&known(at, other)->entry);
 }
 
-/* A message that nobody receives yet, so that its sender stays a stranger. */
+/* A message that nobody receives yet, so that its sender stays implicit. */
 static const operation *knock(const node *from, const node *at)
 {
     const operation *send = post_send(from, at, MESSAGE(.size = 8));
@@ -121,7 +121,9 @@ TEST(an_old_connections_packets_are_dropped)
     expect_stale(b, a, known(b, a)->receive_sequence, old_at_a, true);
 }
 
-/* A refusal is introduced if the RESET overtook the HANDSHAKE, and a later reset may overtake it.
+/*
+ * A refusal has a connection header if the RESET overtook the HANDSHAKE, and a later reset may
+ * overtake it.
  */
 TEST(a_late_refusal_does_not_revive_its_connection)
 {
@@ -374,7 +376,7 @@ enum {
     MIX_MESSAGES = 150
 };
 
-/* Each sender forgets its receiver at once, so that sessions end and start all the time. */
+/* Each sender forgets its receiver at once, so that connections end and start all the time. */
 static uint64_t run_mix(uint64_t seed)
 {
     static const size_t sizes[] = {0, 8, 8, 8, 500, 8900, 20000, 40000};

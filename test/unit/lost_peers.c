@@ -116,7 +116,7 @@ TEST(only_our_unread_messages_count_as_unreceived)
     assert_int_equal(node_close(other, EFAC_CLOSE_DELIVER), 50);
 }
 
-/* The receipt is still unread when the news comes that its sender has gone. */
+/* The SYNC_ACK is still unread when the news comes that its sender has gone. */
 TEST(a_sync_ack_from_a_peer_that_has_closed_still_counts)
 {
     node *a;

@@ -25,7 +25,7 @@ static void refuse_what_is_posted_after(unsigned turns)
     set_disorder(0, 0);
 }
 
-/* Between strangers, so that the handshake is part of it. */
+/* Between new peers, so that the handshake is part of it. */
 static void run_refused_at(unsigned moment, exchange *run)
 {
     fixture.config.queue_limit = 64;

@@ -134,7 +134,7 @@ static inline efac_header efac_data_header(efac_packet_type type, uint32_t id, u
  */
 typedef struct efac_conn_header {
     efac_address address;
-    uint32_t handle; /* the sender's for the receiver */
+    uint32_t handle; /* the sender's handle for the receiver */
     uint32_t reserved;
 } efac_conn_header;
 
@@ -287,8 +287,7 @@ static inline bool efac_body_take(efac_body *body, void *part, size_t size)
     return true;
 }
 
-/* Copies out the header and returns the body. The packet's type is neither INVALID nor HEADERLESS.
- */
+/* Copies out the header, which the packet must have, and returns the body. */
 static inline efac_body efac_packet_split(const efac_packet *packet, efac_header *header)
 {
     size_t offset = efac_packet_header_offset(packet);

@@ -68,8 +68,7 @@ static void put_in_order(efac_endpoint *endpoint, efac_peer *peer, const efac_he
     }
 }
 
-/* Over several rails every known type is sequenced. An unknown one must not take a packet's turn.
- */
+/* Over several rails every known type is sequenced. An unknown one must not take a turn. */
 static bool arrive_on_multirail(efac_endpoint *endpoint, unsigned rail, efac_peer *peer,
                                 const efac_header *header, efac_body body)
 {
@@ -86,6 +85,24 @@ static bool arrive_on_multirail(efac_endpoint *endpoint, unsigned rail, efac_pee
     return true;
 }
 
+/* Returns false for a malformed packet. */
+static bool route_packet(efac_endpoint *endpoint, unsigned rail, efac_peer *peer,
+                         const efac_header *header, efac_body body)
+{
+    efac_packet_type type = efac_header_type(header);
+    if (efac_is_multirail(peer) && rail >= peer->multirail->count) {
+        return false;
+    }
+    if (efac_is_link_control(type)) {
+        return efac_handle_link_control(endpoint, peer, rail, header, body);
+    }
+    if (efac_is_multirail(peer)) {
+        return arrive_on_multirail(endpoint, rail, peer, header, body);
+    }
+    (efac_is_sequenced(type) ? put_in_order : efac_dispatch)(endpoint, peer, header, body);
+    return true;
+}
+
 void efac_arrive_from(efac_endpoint *endpoint, unsigned rail, efac_peer *peer, const uint8_t *bytes,
                       size_t size)
 {
@@ -99,16 +116,7 @@ void efac_arrive_from(efac_endpoint *endpoint, unsigned rail, efac_peer *peer, c
     efac_header header;
     memcpy(&header, bytes, sizeof header);
     efac_body body = {bytes + sizeof header, size - sizeof header};
-    efac_packet_type type = efac_header_type(&header);
-    bool multirail = efac_is_multirail(peer);
-    if (EFAC_LIKELY(!multirail && efac_is_sequenced(type))) {
-        put_in_order(endpoint, peer, &header, body);
-    } else if (!multirail && !efac_is_link_control(type)) {
-        efac_dispatch(endpoint, peer, &header, body);
-    } else if ((multirail && rail >= peer->multirail->count) ||
-               !(efac_is_link_control(type)
-                     ? efac_handle_link_control(endpoint, peer, rail, &header, body)
-                     : arrive_on_multirail(endpoint, rail, peer, &header, body))) {
+    if (!route_packet(endpoint, rail, peer, &header, body)) {
         efac_drop_malformed(endpoint);
     }
 }
@@ -117,12 +125,14 @@ void efac_arrive_without_handle(efac_endpoint *endpoint, unsigned rail, const ef
 {
     efac_packet_type type = efac_packet_type_of(packet);
     efac_peer *peer;
-    if (type == EFAC_PACKET_HEADERLESS
-            ? !efac_handle_headerless(endpoint, packet)
-            : type == EFAC_PACKET_INVALID || !efac_accept_conn_header(endpoint, packet, &peer)) {
-        efac_drop_malformed(endpoint);
-    } else if (type != EFAC_PACKET_HEADERLESS) {
+    if (type == EFAC_PACKET_HEADERLESS) {
+        if (!efac_handle_headerless(endpoint, packet)) {
+            efac_drop_malformed(endpoint);
+        }
+    } else if (type != EFAC_PACKET_INVALID && efac_accept_conn_header(endpoint, packet, &peer)) {
         size_t offset = efac_packet_header_offset(packet);
         efac_arrive_from(endpoint, rail, peer, packet->bytes + offset, packet->size - offset);
+    } else {
+        efac_drop_malformed(endpoint);
     }
 }

@@ -88,7 +88,7 @@ int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *err
     init_state(endpoint, config);
     int status = open_inbox(endpoint, error);
     status = status ? status : efac_rails_open(endpoint, error);
-    endpoint->config.devices = NULL; /* the caller's, and of no more use */
+    endpoint->config.devices = NULL; /* the caller may free the text */
     if (status) {
         efac_endpoint_destroy(endpoint);
         return status;

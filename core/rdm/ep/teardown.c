@@ -37,8 +37,7 @@ void efac_peer_check_on(efac_endpoint *endpoint, efac_peer *peer)
     if (!efac_peer_failed(peer)) {
         if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
             efac_shm_segment_is_closed(peer->shm.writer->segment)) {
-            /* Its operations end in a later call: it may have written since the links were empty.
-             */
+            /* Its operations end later: it may have written since the links were empty. */
             efac_peer_fail(endpoint, peer, -FI_ENOENT, &efac_peer_ended);
         }
         return;

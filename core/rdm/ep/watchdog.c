@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The device finds a peer gone only when it sends to it, so peers that are waited for get
- * keepalives.
- */
+/* Keepalives for peers that are only waited for: the device notices a lost peer only by sending. */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"

@@ -51,8 +51,7 @@ bool efac_attach(efac_endpoint *endpoint, efac_peer *peer);
 
 /* ---- connection.c ---- */
 
-/* Finds or makes a packet's sender, which is NULL if the packet is stale. False if it is malformed.
- */
+/* Finds or makes the sender; NULL for a stale packet. Returns false for a malformed one. */
 bool efac_accept_conn_header(efac_endpoint *endpoint, const efac_packet *packet,
                              efac_peer **sender);
 void efac_start_reset(efac_endpoint *endpoint, efac_peer *peer);
@@ -76,8 +75,7 @@ typedef struct efac_registration {
     bool of_window;
 } efac_registration;
 
-/* Tries a set of rails, and returns the keys of those that took the buffer. Set `of_window` first.
- */
+/* Returns the keys of those `rails` that took the buffer. Set `of_window` first. */
 efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
                                       unsigned rails, const void *base, size_t size,
                                       unsigned access);
@@ -89,8 +87,7 @@ void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registra
 void efac_handle_unusual_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
                                     unsigned status);
 
-/* Acts on a send-queue completion. `several_rails` is a constant; if false, no peer is multirail.
- */
+/* Acts on a send completion. `several_rails` is a constant; if false, no peer is multirail. */
 EFAC_INLINE void efac_handle_completion(efac_endpoint *endpoint, unsigned rail, efac_srd_tx *tx,
                                         unsigned status, bool several_rails)
 {

@@ -57,7 +57,7 @@ static int check_devices(const efac_endpoint *endpoint, const efac_address *addr
                           "--mca mtl_efa_verbose 1 makes each rank say what it found.");
 }
 
-/* RDMA needs both ends to have it, and a first-generation device has it only with its like. */
+/* RDMA needs both ends to have it. The first generation has none with later ones. */
 static uint16_t common_capabilities(uint16_t ours, uint16_t theirs)
 {
     return (ours ^ theirs) & EFAC_SRD_FIRST_GENERATION ? EFAC_SRD_PRESENT : ours & theirs;

@@ -112,8 +112,7 @@ void efac_send_keepalive(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
-/* Tells a peer that we have failed it, or it would wait for ever. efac_path_reserve would refuse.
- */
+/* The peer would otherwise wait for ever. It has failed, so efac_path_reserve would refuse. */
 void efac_send_given_up(efac_endpoint *endpoint, efac_peer *peer, unsigned rail)
 {
     efac_srd_rail *nic = &endpoint->rail[rail];

@@ -53,8 +53,7 @@ static efac_rtx_entry *replay(void *context, const efac_purged *purged)
                : efac_rtx_entry_copy(&purge->peer->multirail->rtx, purged->entry);
 }
 
-/* Warns once for each rail, and only at the end that saw the error. A dead NIC has its own warning.
- */
+/* Warns once for each rail, at the end that saw the error. A dead NIC has its own warning. */
 static void warn_of_path(efac_endpoint *endpoint, const efac_peer *peer, unsigned path)
 {
     efac_srd_rail *rail = &endpoint->rail[path];

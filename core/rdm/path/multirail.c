@@ -86,7 +86,7 @@ static void post_rtx_queue(efac_endpoint *endpoint, efac_peer *peer)
     efac_rtx_queue *rtx = &peer->multirail->rtx;
     while (!efac_rtx_is_posted(rtx) && !efac_peer_failed(peer)) {
         efac_list *link = rtx->unposted;
-        rtx->unposted = link->next; /* first, since a piece may end instead of being posted */
+        rtx->unposted = link->next; /* before post_entry, which may free the entry */
         if (!post_entry(endpoint, peer, efac_rtx_entry_at(link))) {
             rtx->unposted = link;
             return;
@@ -128,10 +128,7 @@ bool efac_multirail_has_backlog(const efac_peer *peer)
     return paths && paths->live && (efac_control_is_due(paths) || !efac_rtx_is_posted(&paths->rtx));
 }
 
-/*
- * Returns EFAC_NO_PATH unless the packet can be posted now: a send is complete once it is
- * committed.
- */
+/* A committed send counts as complete, so it gets a path only if it can be posted at once. */
 static uint8_t path_with_room(efac_endpoint *endpoint, efac_peer *peer, size_t body_size)
 {
     efac_multirail *paths = peer->multirail;

@@ -37,8 +37,7 @@ bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, unsigned
                               const efac_header *header, efac_body body);
 /* Sends keepalives when an ACK or a SACK is overdue: a dying NIC may have swallowed it. */
 void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer);
-/* Gives up all in the retransmit queue. Its RDMAs end with `code`; the device holds none of them.
- */
+/* Gives up the retransmit queue, of which the device holds nothing. RDMAs end with `code`. */
 void efac_multirail_abandon(efac_endpoint *endpoint, efac_peer *peer, int code);
 
 /* Call after acting on packets: acting may send an ACK that covers only the first of them. */

@@ -47,8 +47,7 @@ typedef struct efac_multirail {
 void efac_path_init(efac_endpoint *endpoint);
 void efac_paths_open(efac_endpoint *endpoint, efac_peer *peer, const efac_address *address);
 void efac_paths_close(efac_endpoint *endpoint, efac_peer *peer);
-/* Makes the AHs that let the peer's RDMA in, where the NIC has one to spare. Returns those paths.
- */
+/* Makes the AHs that let the peer's RDMA in, if there are any to spare. Returns those paths. */
 unsigned efac_paths_admit(efac_endpoint *endpoint, efac_peer *peer);
 /* Returns the implicit peer that should be reset to free its AH, once; or NULL. */
 efac_peer *efac_path_take_peer_to_reset(efac_endpoint *endpoint);

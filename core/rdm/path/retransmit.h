@@ -39,7 +39,7 @@ typedef struct efac_rtx_entry {
     efac_list link;
     uint8_t kind;         /* efac_rtx_kind */
     uint8_t path;         /* EFAC_NO_PATH until one is chosen */
-    bool has_conn_header; /* each of its packets starts with one */
+    bool has_conn_header; /* as the peer needed when it was queued */
     uint32_t room;        /* bytes of `body` in each packet */
     uint32_t requests;    /* packets that it takes; 1 for a piece */
     uint32_t posted;
@@ -90,9 +90,7 @@ void efac_rtx_release(efac_rtx_queue *rtx, efac_rtx_entry *entry);
 /* Calls back once all that is in the queue now has left it, which may be at once. */
 void efac_rtx_flush(efac_rtx_queue *rtx, efac_flush_callback *callback, void *context);
 
-/*
- * Releases the packets before `received`. Returns false if the peer had acknowledged them before.
- */
+/* Releases the packets before `received`. Returns false if that is not news. */
 bool efac_rtx_acknowledge(efac_rtx_queue *rtx, uint32_t received);
 /*
  * Empties a path, or with EFAC_NO_PATH the whole queue. `sack` may be NULL. For each operation not

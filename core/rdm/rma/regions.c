@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The memory that peers may reach. A region's number is not reused soon, so old keys are refused.
- */
+/* The memory that peers may reach. Region numbers count upward, so an old key is refused. */
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 

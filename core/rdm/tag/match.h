@@ -15,7 +15,7 @@ struct efac_message {
     struct efac_index_entry *index_entries;
     int32_t rank;
     int32_t tag;
-    uint32_t implicit_sender; /* its handle, if a match should promote it */
+    uint32_t implicit_sender; /* the sender's handle, if it was implicit */
     uint16_t size;            /* of bytes[] */
     bool whole;               /* bytes[] is the payload; otherwise a pointer to its efac_rx_op */
     _Alignas(void *) uint8_t bytes[];

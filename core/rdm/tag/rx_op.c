@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Putting a message's data into its receive or its staging buffer. */
 #include "core/rdm/tag/rx_op.h"
 
 #include "core/rdm/base/fault.h"

@@ -3,13 +3,12 @@
  * The receiving side of matched messages. A message whose data has yet to come, or whose sender
  * awaits a reply, has an efac_rx_op. Its phases:
  *
- *   EAGER_FIRST ----------------------------------------> DATA ---------.
- *                                                          ^            |
- *           matched,     .--> READING (RDMA) --. refused:  |            v
- *   RTS --- or eager ----+--> COPYING (CMA) ---+--- CTS ---+        complete
- *                        |         | done: FIN |           v          ^ ^
- *                        '---------|-----------'        STREAMING ----' |
- *                                  '------------------------------------'
+ *   DATA, after an EAGER_FIRST ----------------------------------------------> complete
+ *
+ *           matched                                            send FIN
+ *   RTS --------+-----> READING (RDMA) or COPYING (CMA) ---------------------> complete
+ *               |                  | refused
+ *               '------------------'-- send CTS --> STREAMING or DATA -------> complete
  *
  * If the sender fails before the message is matched, it waits as FAILED for its receive.
  */

@@ -119,11 +119,11 @@ static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_reque
 static bool send_rts(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                      efac_rts_reason reason)
 {
-    bool offered = efac_tx_start_rendezvous(endpoint, peer, request, reason);
-    if (offered) {
+    bool sent = efac_tx_start_rendezvous(endpoint, peer, request, reason);
+    if (sent) {
         dequeue_sent(endpoint, peer);
     }
-    return offered;
+    return sent;
 }
 
 static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *peer,

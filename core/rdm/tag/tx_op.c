@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Sends of several packets, rendezvous sends, and the replies to them. */
 #include "core/rdm/tag/tx_op.h"
 
 #include "core/rdm/tag/budget.h"
@@ -80,15 +81,13 @@ void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
         efac_budget_send_released(endpoint);
     }
     efac_list_remove(&tx_op->transfer.link);
-    /* The user gets the buffer back, and a peer that we have given up on may still try to read it.
-     */
+    /* After a failure the peer may still try to read the buffer, which the user gets back. */
     release_registration(endpoint, tx_op, status != 0);
     efac_complete_send(endpoint, tx_op->request, status);
     efac_pool_put(&endpoint->tag.tx_ops, tx_op);
 }
 
-/* A message's id is its sequence number, which wraps. A HANDSHAKE uses up one that is still taken.
- */
+/* A message's id is its sequence number, which wraps. A HANDSHAKE uses up one that is taken. */
 static void skip_ids_in_use(efac_endpoint *endpoint, efac_peer *peer)
 {
     while (!efac_list_empty(&peer->work->ops[EFAC_OP_TX]) &&
@@ -127,8 +126,8 @@ bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request 
  * Lets the receiver fetch the data itself, if it can. Its reads need our AH for it, which we do not
  * pin: ranks short of AHs would deadlock on each other. A read that is refused ends in a CTS.
  */
-static bool offer_buffer(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
-                         efac_device_keys *keys)
+static bool make_fetchable(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
+                           efac_device_keys *keys)
 {
     const efac_request *request = tx_op->request;
     if (request->packer || peer->link != EFAC_LINK_SRD) {
@@ -156,7 +155,7 @@ bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_req
     }
     efac_tx_op *tx_op = new_tx_op(endpoint, request);
     efac_device_keys keys = {0};
-    rts.address = offer_buffer(endpoint, peer, tx_op, &keys) ? (uintptr_t)request->buffer : 0;
+    rts.address = make_fetchable(endpoint, peer, tx_op, &keys) ? (uintptr_t)request->buffer : 0;
     if (efac_is_multirail(peer)) {
         memcpy(outgoing.bytes + sizeof rts, &keys, sizeof keys);
     } else {

@@ -31,7 +31,8 @@ static size_t pool_for(size_t data_size)
 static size_t cost_of(const efac_message *message)
 {
     size_t pool = pool_for(message->size);
-    size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool] : sizeof *message + message->size;
+    size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool]
+                                            : efac_block_cost(sizeof *message + message->size);
     return size + (message->whole ? 0 : sizeof(efac_rx_op));
 }
 
@@ -41,7 +42,7 @@ static void add_message(efac_endpoint *endpoint, efac_peer *peer, efac_match_que
     size_t pool = pool_for(data.size);
     efac_message *message = pool < EFAC_MESSAGE_POOLS
                                 ? efac_pool_get(&endpoint->tag.message_pools[pool])
-                                : efac_alloc(sizeof *message + data.size);
+                                : efac_block_get(&endpoint->blocks, sizeof *message + data.size);
     message->rank = envelope.rank;
     message->tag = envelope.tag;
     message->implicit_sender =
@@ -88,7 +89,7 @@ static void free_message(void *argument, efac_message *message)
     if (pool < EFAC_MESSAGE_POOLS) {
         efac_pool_put(&endpoint->tag.message_pools[pool], message);
     } else {
-        free(message);
+        efac_block_put(&endpoint->blocks, message, sizeof *message + message->size);
     }
 }
 
