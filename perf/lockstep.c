@@ -194,6 +194,8 @@ int main(int argc, char **argv)
     for (int i = 2; i < argc; i++) {
         measure(argv[i], counting_parse_positive(argv[1]));
     }
+    /* Otherwise the receiver may deregister before the sender has read the device's counts. */
+    meet();
     counting_release_device();
     if (puts) {
         btl_put_close();
