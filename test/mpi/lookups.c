@@ -7,7 +7,7 @@ enum {
 };
 
 struct costs {
-    uint64_t sent, received, hashes, translations;
+    uint64_t sent, received, lookups, hashes, translations;
 };
 
 static struct costs costs_since(struct costs start)
@@ -15,12 +15,13 @@ static struct costs costs_since(struct costs start)
     return (struct costs){
         .sent = counter("send_completions") - start.sent,
         .received = counter("receive_completions") - start.received,
+        .lookups = counter("peer_lookups") - start.lookups,
         .hashes = counter("peer_hash_lookups") - start.hashes,
         .translations = counter("av_translations") - start.translations,
     };
 }
 
-/* A rank's second message follows all its introductions. Any rank may speak during the case. */
+/* A rank's second message follows all its handshakes. Any rank may speak during the case. */
 static void shake_hands_with_all(const struct test *test)
 {
     for (int round = 0; round < 2; round++) {
@@ -52,6 +53,7 @@ static void check_costs_with(int rank, int peer)
         return;
     }
     CHECK(spent.received > 0);
+    CHECK(spent.lookups <= spent.received); /* which leaves none for an RDMA's completion */
     CHECK(!pair.sender || counter("srd_sends") == device_sends || spent.sent >= REPEATS);
     CHECK_EQUAL(spent.hashes, 0);
     CHECK_EQUAL(spent.translations, 0);

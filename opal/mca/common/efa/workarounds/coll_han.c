@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Open MPI 5.0 runs collectives across nodes on coll/han, which fails on valid programs:
- * docs/limits.md lists how. Unless the user has asked for han, we give it the priority that it has
- * in 4.1, at which it is never chosen.
- */
-#include "opal/mca/common/efa/common_efa_internal.h"
+/* Gives coll/han priority 0, as in 4.1, unless the user names han or sets a parameter of it. */
+#include "opal/mca/common/efa/common_efa.h"
 #include "opal/mca/common/efa/common_efa_list.h"
 
 #include "ompi/mca/coll/base/base.h"
