@@ -28,9 +28,11 @@ void efac_handle_unusual_completion(efac_endpoint *endpoint, unsigned rail, efac
 {
     efac_peer *peer = tx->owner;
     const efac_rdma_handler *rdma = tx->rdma_context;
-    if (status == EFAC_SRD_OK) {
+    if (status == EFAC_SRD_OK && peer->obstacles & EFAC_OBSTACLE_BACKING_OFF) {
         efac_end_back_off(peer);
-    } else if (rdma ? !efac_srd_status_spares_path(status) : status != EFAC_SRD_RNR) {
+    }
+    if (status != EFAC_SRD_OK &&
+        !(rdma ? efac_srd_status_spares_path(status) : status == EFAC_SRD_RNR)) {
         efac_path_fail(endpoint, peer, rail, status);
     }
     if (rdma) {

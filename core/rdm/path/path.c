@@ -138,7 +138,7 @@ void efac_back_off(efac_endpoint *endpoint, efac_peer *peer)
 
 void efac_end_back_off(efac_peer *peer)
 {
-    if (peer->obstacles & EFAC_OBSTACLE_BACKING_OFF && peer->work->resume_at_us == 0) {
+    if (peer->work->resume_at_us == 0) {
         peer->work->backoff_us = 0;
         peer->obstacles &= ~EFAC_OBSTACLE_BACKING_OFF;
     }
