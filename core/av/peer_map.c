@@ -63,8 +63,6 @@ efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation)
     uint32_t last_handle = entry->handle & (EFAC_HANDLE_LIMIT - 1);
     memset(entry, 0, map->entry_size);
     entry->handle = last_handle + ONE_GENERATION;
-    entry->index = EFAC_NO_INDEX;
-    efac_list_init(&entry->link);
     efac_id_add(&map->by_incarnation, &entry->node, incarnation);
     return entry;
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/shm/cma.h"
 
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -30,54 +29,43 @@ void efac_cma_allow_peers(void)
 }
 
 /* The kernel stops short near 2 GiB, hence the loop. */
-static bool copy_across(copy_call *call, pid_t pid, efac_cma_span span)
+static bool copy_across(copy_call *call, const efac_shm_writer *peer, efac_cma_span span,
+                        uint64_t *bytes_copied)
 {
     for (size_t done = 0; done < span.size;) {
         struct iovec local = {span.local + done, span.size - done};
         struct iovec remote = {(void *)(uintptr_t)(span.remote + done), span.size - done};
-        ssize_t copied = call(pid, &local, 1, &remote, 1, 0);
+        ssize_t copied = call(peer->segment->owner_pid, &local, 1, &remote, 1, 0);
         if (copied <= 0) {
             return false;
         }
         done += (size_t)copied;
     }
+    *bytes_copied += span.size;
     return true;
 }
 
-/* In another pid namespace the owner's pid means some other process, so read a known value. */
-static uint8_t probe(const efac_shm_writer *peer)
-{
-    const efac_shm_segment *segment = peer->segment;
-    uint64_t id = 0;
-    efac_cma_span span = {(uint8_t *)&id, segment->owner_address, sizeof id};
-    bool works = copy_across(process_vm_readv, segment->owner_pid, span);
-    return works && id == segment->owner_id ? CMA_WORKS : CMA_REFUSED;
-}
-
+/* Tests by reading a known value: in another PID namespace, the owner's PID is another process. */
 bool efac_cma_usable(efac_shm_writer *peer)
 {
     if (peer->cma_state == CMA_UNTRIED) {
-        peer->cma_state = probe(peer);
+        uint64_t id = 0;
+        uint64_t uncounted = 0;
+        efac_cma_span span = {(uint8_t *)&id, peer->segment->owner_address, sizeof id};
+        bool works = efac_cma_read(peer, span, &uncounted) && id == peer->segment->owner_id;
+        peer->cma_state = works ? CMA_WORKS : CMA_REFUSED;
     }
     return peer->cma_state != CMA_REFUSED;
 }
 
-static bool copy_counted(copy_call *call, const efac_shm_writer *peer, efac_cma_span span,
-                         uint64_t *bytes_copied)
-{
-    bool copied = copy_across(call, peer->segment->owner_pid, span);
-    *bytes_copied += copied ? span.size : 0;
-    return copied;
-}
-
 bool efac_cma_read(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_copied)
 {
-    return copy_counted(process_vm_readv, peer, span, bytes_copied);
+    return copy_across(process_vm_readv, peer, span, bytes_copied);
 }
 
 bool efac_cma_write(efac_shm_writer *peer, efac_cma_span span, uint64_t *bytes_copied)
 {
-    return copy_counted(process_vm_writev, peer, span, bytes_copied);
+    return copy_across(process_vm_writev, peer, span, bytes_copied);
 }
 
 static size_t piece_size(size_t size)

@@ -63,11 +63,6 @@ typedef struct limits {
     size_t free_segments;
 } limits;
 
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* A system that will not tell is taken to have none. */
 static limits read_limits(void)
 {
@@ -85,8 +80,9 @@ static limits read_limits(void)
 static size_t allowed_size(size_t local_ranks)
 {
     limits system = read_limits();
-    size_t pages = efac_min(system.free_pages / local_ranks, SIZE_MAX / page_size());
-    return efac_min(pages * page_size(), system.most.shmmax);
+    size_t page = (size_t)getpagesize();
+    size_t pages = efac_min(system.free_pages / local_ranks, SIZE_MAX / page);
+    return efac_min(pages * page, system.most.shmmax);
 }
 
 static layout choose_layout(size_t local_ranks, size_t ring_size, size_t allowed)
@@ -129,13 +125,6 @@ static void *create_shared(size_t size, int32_t *segment_id)
     return memory;
 }
 
-static void *create_private(size_t size, int32_t *segment_id)
-{
-    *segment_id = EFAC_SHM_NO_SEGMENT;
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
 /* What is in a ring when its sender is throttled comes on top of the budget. */
 static size_t largest_ring(unsigned local_ranks, size_t unexpected_budget)
 {
@@ -175,7 +164,7 @@ static int report_refusal(size_t size, size_t local_ranks, efac_error *error)
 {
     int refusal = errno;
     limits system = read_limits();
-    size_t pages = efac_divide_up(size, page_size());
+    size_t pages = efac_divide_up(size, (size_t)getpagesize());
     if (refusal == EINVAL && size > system.most.shmmax) {
         return report_limit(error, "shmmax", system.most.shmmax, size, "bytes in one segment");
     }
@@ -199,12 +188,10 @@ int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, size_t unex
                             efac_error *error)
 {
     layout shape = choose_layout(1, RING_SIZE_USUAL, SIZE_MAX);
+    *segment_id = EFAC_SHM_NO_SEGMENT;
     efac_shm_segment *made =
         shared ? create_largest(local_ranks, unexpected_budget, &shape, segment_id)
-               : create_private(segment_size(shape), segment_id);
-    if (!made && !shared) {
-        efac_out_of_memory(segment_size(shape));
-    }
+               : efac_alloc_pages(segment_size(shape));
     if (!made) {
         return report_refusal(segment_size(shape), local_ranks, error);
     }

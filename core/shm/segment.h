@@ -11,7 +11,6 @@
 
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #define EFAC_SHM_NO_SEGMENT (-1)

@@ -50,14 +50,6 @@ EFAC_INLINE void start_or_step(efac_srd_cq *cq)
     cq->poll_open = cq->poll_error == 0;
 }
 
-EFAC_INLINE void end(efac_srd_cq *cq)
-{
-    if (cq->poll_open) {
-        ibv_end_poll(cq->verbs);
-        cq->poll_open = false;
-    }
-}
-
 EFAC_COLD static uint8_t read_failure(struct ibv_cq_ex *verbs)
 {
     uint32_t status = ibv_wc_read_vendor_err(verbs);
@@ -100,6 +92,9 @@ unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, uns
             cq->counters->stale_completions++;
         }
     }
-    end(cq);
+    if (cq->poll_open) {
+        ibv_end_poll(cq->verbs);
+        cq->poll_open = false;
+    }
     return count;
 }

@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "config.h"
-
 #include "core/srd/locality.h"
 
 #include "core/util/error.h"

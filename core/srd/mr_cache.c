@@ -6,9 +6,7 @@
 
 #include <errno.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* The device's 262,144 registrations are shared by up to 256 ranks. */
@@ -18,6 +16,7 @@
 #define LOCK_TRIES 10000
 /* In the count of releases, which it puts past the limit. */
 #define RELEASE_MISSED (1U << 31)
+#define ALL_MEMORY ((efac_mr_range){0, UINTPTR_MAX})
 
 void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
                         void (*notice)(const char *text), efac_counters *counters)
@@ -130,7 +129,7 @@ void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access)
 
 void efac_mr_cache_clear(efac_mr_cache *cache)
 {
-    retire_overlaps(cache, (efac_mr_range){0, UINTPTR_MAX});
+    retire_overlaps(cache, ALL_MEMORY);
     EFAC_LIST_FOREACH_SAFE (link, &cache->busy) {
         destroy(EFAC_CONTAINER(link, efac_mr, link));
     }
@@ -211,7 +210,7 @@ static efac_mr_range take_release(efac_mr_releases *releases)
         efac_let_others_run(tries);
     }
     unsigned count = atomic_load(&releases->count);
-    efac_mr_range range = {0, UINTPTR_MAX};
+    efac_mr_range range = ALL_MEMORY;
     if (count > EFAC_MR_RELEASES_MAX) {
         atomic_store(&releases->count, 0);
     } else {
@@ -263,8 +262,9 @@ static bool start_watching(efac_mr_cache *cache, efac_mr_range range, bool for_w
     efac_mr_cache_apply_releases(cache);
     if (why_not && !for_window && ++cache->unwatched == UNWATCHED_BEFORE_NOTICE) {
         efac_error error;
-        snprintf(error.text, sizeof error.text,
-                 "some buffers are registered anew for each transfer, which is slow: %s", why_not);
+        efac_error_set(&error, 0,
+                       "some buffers are registered anew for each transfer, which is slow: %s",
+                       why_not);
         notice(cache, error.text);
     }
     return !why_not;
@@ -305,20 +305,14 @@ static bool serves(const efac_mr *mr, efac_mr_range range, unsigned access)
            (mr->access & access) == access;
 }
 
-static void drop_released(efac_mr_cache *cache)
-{
-    if (cache->watch && !cache->watch->works()) {
-        cache->watch = NULL;
-        cache->counters->mr_invalidations +=
-            retire_overlaps(cache, (efac_mr_range){0, UINTPTR_MAX});
-    }
-    efac_mr_cache_apply_releases(cache);
-}
-
 /* An entry that serves the range and is proved to be on its pages, or NULL. */
 static efac_mr *look_up(efac_mr_cache *cache, efac_mr_range range, unsigned access)
 {
-    drop_released(cache);
+    if (cache->watch && !cache->watch->works()) {
+        cache->watch = NULL;
+        cache->counters->mr_invalidations += retire_overlaps(cache, ALL_MEMORY);
+    }
+    efac_mr_cache_apply_releases(cache);
     efac_mr *mr = find_overlap(cache, range);
     if (!mr || !serves(mr, range, access)) {
         return NULL;

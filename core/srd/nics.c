@@ -1,6 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "config.h"
-
 #include "core/srd/nics.h"
 
 #include <errno.h>
@@ -11,6 +9,7 @@
 
 typedef struct candidates {
     struct ibv_context *contexts[EFAC_SRD_NICS_MAX];
+    bool listed[EFAC_SRD_NICS_MAX]; /* the context now belongs to the efac_srd_nics */
     unsigned count;
     int open_errno; /* of a device that we were not let into */
 } candidates;
@@ -86,47 +85,38 @@ static int report_unknown_name(const candidates *found, const char *name, size_t
                           (int)length, name, names);
 }
 
-static struct ibv_context *find_named(const candidates *found, const char *name, size_t length)
+/* Returns found->count if no device has the name. */
+static unsigned index_of_name(const candidates *found, const char *name, size_t length)
 {
     for (unsigned i = 0; i < found->count; i++) {
         const char *candidate = name_of(found->contexts[i]);
         if (strlen(candidate) == length && strncmp(candidate, name, length) == 0) {
-            return found->contexts[i];
+            return i;
         }
     }
-    return NULL;
+    return found->count;
 }
 
-static bool is_listed(const efac_srd_nics *nics, const struct ibv_context *context)
+static void list_once(efac_srd_nics *nics, candidates *found, unsigned index)
 {
-    for (unsigned i = 0; i < nics->count; i++) {
-        if (nics->nic[i].context == context) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void list_once(efac_srd_nics *nics, struct ibv_context *context)
-{
-    if (!is_listed(nics, context)) {
+    if (!found->listed[index]) {
+        found->listed[index] = true;
         efac_srd_nic *nic = &nics->nic[nics->count++];
-        nic->context = context;
-        snprintf(nic->name, sizeof nic->name, "%s", name_of(context));
-        efac_srd_locality_read(&nic->locality, context->device->ibdev_path);
+        nic->context = found->contexts[index];
+        snprintf(nic->name, sizeof nic->name, "%s", name_of(nic->context));
+        efac_srd_locality_read(&nic->locality, nic->context->device->ibdev_path);
     }
 }
 
-static int list_named(efac_srd_nics *nics, const candidates *found, const char *names,
-                      efac_error *error)
+static int list_named(efac_srd_nics *nics, candidates *found, const char *names, efac_error *error)
 {
     for (const char *name = names;; name++) {
         size_t length = strcspn(name, ",");
-        struct ibv_context *context = find_named(found, name, length);
-        if (!context) {
+        unsigned index = index_of_name(found, name, length);
+        if (index == found->count) {
             return report_unknown_name(found, name, length, error);
         }
-        list_once(nics, context);
+        list_once(nics, found, index);
         name += length;
         if (*name == '\0') {
             return 0;
@@ -146,8 +136,8 @@ int efac_srd_nics_find(efac_srd_nics *nics, const char *allowed, efac_error *err
     int status = narrowed ? list_named(nics, &found, allowed, error) : 0;
     for (unsigned i = 0; i < found.count; i++) {
         if (!narrowed) {
-            list_once(nics, found.contexts[i]);
-        } else if (!is_listed(nics, found.contexts[i])) {
+            list_once(nics, &found, i);
+        } else if (!found.listed[i]) {
             ibv_close_device(found.contexts[i]);
         }
     }

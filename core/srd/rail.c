@@ -88,11 +88,11 @@ static int start_qp(efac_srd_rail *rail, uint32_t qkey, efac_error *error)
     return 0;
 }
 
-/* rdma-core 59 has the queries, but hides a CQ doorbell that the device may need. */
-#ifdef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
-/* The first generation splits a CQ into several rings, which the query does not show. */
+/* Refuses a first-generation NIC, which splits a CQ into rings that the query does not show. */
 static bool map_rings(efac_srd_rail *rail)
 {
+/* rdma-core 59 has the queries, but hides a CQ doorbell that the device may need. */
+#ifdef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
     struct efadv_wq_attr sq = {0};
     struct efadv_wq_attr rq = {0};
     struct efadv_cq_attr cq = {0};
@@ -107,14 +107,11 @@ static bool map_rings(efac_srd_rail *rail)
     rail->rq_ring = (efac_ring){rq.buffer, rq.doorbell, rq.entry_size, rq.num_entries, 0};
     rail->cq_ring = (efac_ring){cq.buffer, cq.doorbell, cq.entry_size, cq.num_entries, 0};
     return true;
-}
 #else
-static bool map_rings(efac_srd_rail *rail)
-{
     (void)rail;
     return false;
-}
 #endif
+}
 
 /* Wide requests halve the deepest send queue, so they are taken only if ours still fits. */
 static uint32_t choose_inline_size(const efac_srd_rail *rail, bool may_be_wide)

@@ -6,12 +6,10 @@
 #include "core/srd/buffers.h"
 #include "core/srd/cq.h"
 #include "core/srd/direct.h"
-#include "core/srd/remote.h"
 #include "core/srd/mr_cache.h"
 #include "core/srd/negotiation.h"
+#include "core/srd/remote.h"
 #include "core/srd/status.h"
-
-#define EFAC_SRD_INLINE_MAX EFAC_WIDE_WQE_INLINE
 
 typedef struct efac_srd_config {
     struct ibv_context *context; /* the rail takes it over */
@@ -40,7 +38,7 @@ typedef struct efac_srd_tx {
     uint32_t size;
     uint16_t id; /* its place in tx_slots */
     union {
-        uint8_t inline_bytes[EFAC_SRD_INLINE_MAX];
+        uint8_t inline_bytes[EFAC_WIDE_WQE_INLINE];
         void *rdma_operation; /* the caller's */
     };
 } efac_srd_tx;

@@ -5,8 +5,6 @@
 
 #include "core/util/error.h"
 
-#include <stdbool.h>
-
 enum efac_srd_status {
     EFAC_SRD_OK = 0,
     EFAC_SRD_FLUSHED = 1,

@@ -39,21 +39,16 @@ static inline void efac_prefetch(const void *bytes, size_t size)
     }
 }
 
-/* Starts taking a line from whichever cache has it. Stores would wait for lines one by one. */
-EFAC_INLINE void efac_claim_line(const void *line)
-{
-#ifdef __x86_64__
-    /* Without -mprfchw the builtin only fetches a shared copy. */
-    __asm__ volatile("prefetchw (%0)" : : "r"(line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
+/* Prefetches lines for writing, all at once; stores alone would wait for them one by one. */
 static inline void efac_claim_lines(const void *bytes, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += EFAC_CACHE_LINE) {
-        efac_claim_line((const uint8_t *)bytes + offset);
+#ifdef __x86_64__
+        /* Without -mprfchw the builtin only fetches a shared copy. */
+        __asm__ volatile("prefetchw (%0)" : : "r"((const uint8_t *)bytes + offset));
+#else
+        __builtin_prefetch((const uint8_t *)bytes + offset, 1);
+#endif
     }
 }
 

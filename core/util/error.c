@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static efac_fatal_handler *fatal_handler;
 
@@ -60,6 +61,12 @@ void *efac_alloc(size_t size)
 void *efac_alloc_zeroed(size_t size)
 {
     return checked(calloc(1, efac_max(size, 1)), size);
+}
+
+void *efac_alloc_pages(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return checked(memory == MAP_FAILED ? NULL : memory, size);
 }
 
 void *efac_grow(void *items, size_t item_size, size_t *capacity, size_t needed)

@@ -23,6 +23,7 @@ EFAC_COLD EFAC_PRINTF(1, 2) _Noreturn void efac_fatal(const char *format, ...);
 EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc(size_t size);
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
+__attribute__((returns_nonnull)) void *efac_alloc_pages(size_t size); /* freed by munmap */
 
 /* Grows an array, if need be, to hold `needed` items (not 0). New ones are zeroed. */
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_grow(void *items, size_t item_size,

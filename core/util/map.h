@@ -5,7 +5,6 @@
 
 #include "core/util/error.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define EFAC_HASH_RUN 64

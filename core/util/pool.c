@@ -14,10 +14,7 @@ void efac_pool_init(efac_pool *pool, size_t item_size)
 
 void efac_pool_grow(efac_pool *pool)
 {
-    char *slab = mmap(NULL, SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (slab == MAP_FAILED) {
-        efac_out_of_memory(SLAB_SIZE);
-    }
+    char *slab = efac_alloc_pages(SLAB_SIZE);
     efac_pool_item *header = (efac_pool_item *)slab;
     header->next = pool->slabs;
     pool->slabs = header;
