@@ -86,7 +86,7 @@ static efac_cma_span piece_of(efac_cma_span span, uint32_t piece)
     return (efac_cma_span){span.local + offset, span.remote + offset, size};
 }
 
-static bool claim(efac_shm_job *job, uint32_t serial, bool from_front, uint32_t *piece)
+static bool claim_piece(efac_shm_job *job, uint32_t serial, bool from_front, uint32_t *piece)
 {
     uint64_t seen = atomic_load_explicit(&job->unclaimed, memory_order_acquire);
     uint64_t claimed;
@@ -115,7 +115,7 @@ efac_cma_outcome efac_cma_job_advance(efac_cma_job *job, efac_shm_writer *sender
                                       efac_cma_span span, uint64_t *bytes_copied)
 {
     uint32_t piece;
-    while (claim(job->shared, job->serial, true, &piece)) {
+    while (claim_piece(job->shared, job->serial, true, &piece)) {
         job->own_pieces++;
         job->failed = job->failed || !efac_cma_read(sender, piece_of(span, piece), bytes_copied);
     }
@@ -135,7 +135,7 @@ void efac_cma_job_help(efac_shm_writer *receiver, unsigned slot, uint32_t serial
     efac_shm_job *job = &receiver->segment->jobs[slot];
     uint32_t piece;
     bool copied = true;
-    while (copied && claim(job, serial, false, &piece)) {
+    while (copied && claim_piece(job, serial, false, &piece)) {
         copied = efac_cma_write(receiver, piece_of(span, piece), bytes_copied);
         if (!copied) {
             atomic_store_explicit(&job->helper_failed, true, memory_order_relaxed);

@@ -43,7 +43,7 @@ static void move_to_ring(efac_shm_writer *writer, uint32_t ring, uint64_t positi
     efac_shm_refresh(writer);
 }
 
-static void claim_left_ring(efac_shm_writer *writer)
+static void claim_returned_ring(efac_shm_writer *writer)
 {
     for (uint32_t ring = 0; ring < writer->segment->ring_count && !writer->ring; ring++) {
         _Atomic uint64_t *left_at = &writer->segment->ring_left_at[ring];
@@ -60,7 +60,7 @@ static void claim_ring(efac_shm_writer *writer)
     uint32_t ring = atomic_load_explicit(&segment->rings_claimed, memory_order_relaxed);
     do {
         if (ring >= segment->ring_count) {
-            claim_left_ring(writer);
+            claim_returned_ring(writer);
             return;
         }
     } while (!atomic_compare_exchange_weak(&segment->rings_claimed, &ring, ring + 1));
@@ -110,7 +110,8 @@ void efac_shm_queue_consume(efac_shm_reader *reader, size_t size)
     atomic_store_explicit(reader->consumed, reader->position, memory_order_release);
 }
 
-static void visit_rest(efac_shm_reader reader, bool is_ring, efac_shm_visitor *visit, void *context)
+static void visit_records(efac_shm_reader reader, bool is_ring, efac_shm_visitor *visit,
+                          void *context)
 {
     reader.position = atomic_load_explicit(reader.consumed, memory_order_acquire);
     uint64_t last = reader.position + reader.mask;
@@ -128,9 +129,9 @@ void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visi
 {
     efac_shm_reader queue;
     efac_shm_reader_init_queue(&queue, writer->segment);
-    visit_rest(queue, false, visit, context);
+    visit_records(queue, false, visit, context);
     if (writer->ring) {
         efac_shm_reader ring = {writer->ring, 0, writer->mask, writer->consumed};
-        visit_rest(ring, true, visit, context);
+        visit_records(ring, true, visit, context);
     }
 }

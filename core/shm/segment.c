@@ -105,7 +105,7 @@ static uint64_t namespace_id(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static void *attach(int32_t segment_id)
+static void *attach_segment(int32_t segment_id)
 {
     void *memory = shmat(segment_id, NULL, 0);
     return memory == (void *)-1 ? NULL : memory;
@@ -118,7 +118,7 @@ static void *create_shared(size_t size, int32_t *segment_id)
     if (*segment_id < 0) {
         return NULL;
     }
-    void *memory = attach(*segment_id);
+    void *memory = attach_segment(*segment_id);
     int attach_errno = errno;
     shmctl(*segment_id, IPC_RMID, NULL);
     errno = attach_errno;
@@ -160,7 +160,7 @@ static int report_limit(efac_error *error, const char *name, size_t limit, size_
         name, limit, need, unit);
 }
 
-static int report_refusal(size_t size, size_t local_ranks, efac_error *error)
+static int report_shm_refusal(size_t size, size_t local_ranks, efac_error *error)
 {
     int refusal = errno;
     limits system = read_limits();
@@ -193,7 +193,7 @@ int efac_shm_segment_create(uint64_t owner_id, unsigned local_ranks, size_t unex
         shared ? create_largest(local_ranks, unexpected_budget, &shape, segment_id)
                : efac_alloc_pages(segment_size(shape));
     if (!made) {
-        return report_refusal(segment_size(shape), local_ranks, error);
+        return report_shm_refusal(segment_size(shape), local_ranks, error);
     }
     made->owner_id = owner_id;
     made->owner_address = (uintptr_t)made;
@@ -227,7 +227,7 @@ static bool is_segment_of(const efac_shm_segment *segment, int32_t segment_id, u
 int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,
                             efac_error *error)
 {
-    efac_shm_segment *attached = attach(segment_id);
+    efac_shm_segment *attached = attach_segment(segment_id);
     if (!attached && errno != EINVAL && errno != EIDRM) {
         return efac_error_set(error, -FI_EACCES,
                               "cannot attach its shared memory: %s. Fix: run all ranks as one "
@@ -254,12 +254,12 @@ void efac_shm_segment_detach(efac_shm_segment *segment)
 
 void efac_shm_segment_stop_reading(efac_shm_segment *segment)
 {
-    atomic_store_explicit(&segment->deaf, true, memory_order_release);
+    atomic_store_explicit(&segment->stopped_reading, true, memory_order_release);
 }
 
 bool efac_shm_owner_reads(efac_shm_segment *segment)
 {
-    return !atomic_load_explicit(&segment->deaf, memory_order_acquire) &&
+    return !atomic_load_explicit(&segment->stopped_reading, memory_order_acquire) &&
            (kill(segment->owner_pid, 0) == 0 || errno != ESRCH ||
             segment->owner_pid_namespace != namespace_id(PID_NAMESPACE));
 }

@@ -41,8 +41,8 @@ typedef struct efac_shm_segment {
     uint32_t ring_count;
     uint32_t ring_size;
     _Atomic uint32_t rings_claimed;
-    _Atomic bool deaf;   /* the owner will read no more */
-    _Atomic bool closed; /* nor write to others */
+    _Atomic bool stopped_reading; /* the owner will read no more */
+    _Atomic bool closed;          /* nor write to others */
     /* Of a ring that its writer has left: where the next one is to go on, plus 1. Otherwise 0. */
     _Atomic uint64_t ring_left_at[EFAC_SHM_RINGS_MAX];
     efac_shm_position queue_reserved;

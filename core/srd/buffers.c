@@ -14,7 +14,7 @@ struct efac_srd_slab {
     efac_srd_buffer buffers[];
 };
 
-static size_t stride(const efac_srd_device *device)
+static size_t buffer_stride(const efac_srd_device *device)
 {
     return efac_align_up(device->mtu, EFAC_CACHE_LINE);
 }
@@ -37,7 +37,7 @@ static struct ibv_mr *map_and_register(const efac_srd_device *device, size_t siz
 
 static bool add_slab(efac_srd_buffers *pool, uint32_t count)
 {
-    size_t step = stride(pool->device);
+    size_t step = buffer_stride(pool->device);
     struct ibv_mr *mr = map_and_register(pool->device, count * step);
     if (!mr) {
         return false;
@@ -58,7 +58,7 @@ static bool add_slab(efac_srd_buffers *pool, uint32_t count)
     return true;
 }
 
-static int report_refusal(const efac_srd_device *device, efac_error *error)
+static int report_mr_refusal(const efac_srd_device *device, efac_error *error)
 {
     const char *cause = strerror(errno);
     char limit[32] = "unlimited";
@@ -66,7 +66,8 @@ static int report_refusal(const efac_srd_device *device, efac_error *error)
     if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY) {
         snprintf(limit, sizeof limit, "%llu KiB", (unsigned long long)locked.rlim_cur / EFAC_KIB);
     }
-    size_t need = 2 * efac_align_up(EFAC_SRD_BUFFERS_MIN * stride(device), (size_t)getpagesize());
+    size_t need =
+        2 * efac_align_up(EFAC_SRD_BUFFERS_MIN * buffer_stride(device), (size_t)getpagesize());
     return efac_error_set(
         error, -FI_ENOMEM,
         "cannot register packet buffers with %s: %s. The locked-memory limit is "
@@ -82,7 +83,7 @@ int efac_srd_buffers_init(efac_srd_buffers *pool, const efac_srd_device *device,
 {
     *pool = (efac_srd_buffers){.device = device, .limit = limit};
     uint32_t count = (uint32_t)efac_min(efac_max(wanted, EFAC_SRD_BUFFERS_MIN), limit);
-    return add_slab(pool, count) ? 0 : report_refusal(device, error);
+    return add_slab(pool, count) ? 0 : report_mr_refusal(device, error);
 }
 
 bool efac_srd_buffers_grow(efac_srd_buffers *pool, efac_mr_cache *registrations)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static efac_srd_distances measure(const efac_srd_nics *nics, hwloc_const_cpuset_t cpus)
+static efac_srd_distances distances_to_nics(const efac_srd_nics *nics, hwloc_const_cpuset_t cpus)
 {
     efac_srd_distances distances = {0};
     for (unsigned i = 0; i < nics->count; i++) {
@@ -23,8 +23,8 @@ static bool are_in_one_place(const efac_srd_nics *nics)
     return true;
 }
 
-static void ask_launcher(const efac_srd_nics *nics, const efac_srd_choice *choice,
-                         efac_srd_distances *of_each_rank)
+static void distances_from_launcher(const efac_srd_nics *nics, const efac_srd_choice *choice,
+                                    efac_srd_distances *of_each_rank)
 {
     char **lists = efac_alloc_zeroed(choice->local_ranks * sizeof *lists);
     if (choice->local_bindings) {
@@ -32,7 +32,7 @@ static void ask_launcher(const efac_srd_nics *nics, const efac_srd_choice *choic
     }
     for (unsigned rank = 0; rank < choice->local_ranks; rank++) {
         hwloc_cpuset_t cpus = efac_srd_cpus_parse(lists[rank]);
-        of_each_rank[rank] = measure(nics, cpus);
+        of_each_rank[rank] = distances_to_nics(nics, cpus);
         hwloc_bitmap_free(cpus);
         free(lists[rank]);
     }
@@ -45,11 +45,11 @@ static void choose_by_distance(const efac_srd_nics *nics, const efac_srd_choice 
 {
     char list[64];
     hwloc_cpuset_t cpus = efac_srd_cpus_of_caller();
-    efac_srd_distances own = measure(nics, cpus);
+    efac_srd_distances own = distances_to_nics(nics, cpus);
     hwloc_bitmap_list_snprintf(list, sizeof list, cpus);
     hwloc_bitmap_free(cpus);
 
-    ask_launcher(nics, choice, of_each_rank);
+    distances_from_launcher(nics, choice, of_each_rank);
     /* A launcher that is wrong about this rank is no guide to the others. */
     bool informed = memcmp(&own, &of_each_rank[choice->local_rank], sizeof own) == 0;
     if (informed) {

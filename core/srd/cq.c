@@ -39,7 +39,7 @@ void efac_srd_cq_close(efac_srd_cq *cq)
 }
 
 /* A start that fails leaves the poll closed; a step that fails leaves it open. */
-EFAC_INLINE void start_or_step(efac_srd_cq *cq)
+EFAC_INLINE void start_or_next_poll(efac_srd_cq *cq)
 {
     if (cq->poll_open) {
         cq->poll_error = ibv_next_poll(cq->verbs);
@@ -81,7 +81,7 @@ unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, uns
     unsigned count = 0;
     unsigned stale = 0;
     while (count < capacity && stale < STALE_PER_POLL_MAX) {
-        start_or_step(cq);
+        start_or_next_poll(cq);
         if (cq->poll_error == ENOENT) {
             break;
         }

@@ -25,7 +25,7 @@ static uint16_t capabilities_of(const struct efadv_device_attr *efa, uint32_t pa
     return capabilities;
 }
 
-static int query(efac_srd_device *device)
+static int query_device(efac_srd_device *device)
 {
     struct efadv_device_attr efa;
     struct ibv_device_attr limits;
@@ -67,7 +67,7 @@ int efac_srd_device_open(efac_srd_device *device, struct ibv_context *context, e
     *device = (efac_srd_device){.context = context};
     snprintf(device->name, sizeof device->name, "%s", ibv_get_device_name(context->device));
     device->hides_pages_from_fork = make_fork_safe();
-    int status = query(device);
+    int status = query_device(device);
     device->pd = status ? NULL : ibv_alloc_pd(device->context);
     if (!device->pd) {
         efac_error_set(error, 0,

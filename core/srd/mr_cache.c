@@ -49,7 +49,7 @@ static efac_mr *find_overlap(const efac_mr_cache *cache, efac_mr_range range)
     return found ? *found : NULL;
 }
 
-static void destroy(efac_mr *mr)
+static void destroy_mr(efac_mr *mr)
 {
     efac_list_remove(&mr->link);
     if (mr->verbs) {
@@ -58,18 +58,18 @@ static void destroy(efac_mr *mr)
     free(mr);
 }
 
-static void uncache(efac_mr_cache *cache, efac_mr *mr)
+static void uncache_mr(efac_mr_cache *cache, efac_mr *mr)
 {
     tdelete(mr, &cache->tree, compare_ranges);
     mr->cached = false;
 }
 
-static void retire(efac_mr_cache *cache, efac_mr *mr)
+static void retire_mr(efac_mr_cache *cache, efac_mr *mr)
 {
-    uncache(cache, mr);
+    uncache_mr(cache, mr);
     if (mr->users == 0) {
         cache->idle_count--;
-        destroy(mr);
+        destroy_mr(mr);
     }
 }
 
@@ -77,7 +77,7 @@ static size_t retire_overlaps(efac_mr_cache *cache, efac_mr_range range)
 {
     size_t count = 0;
     for (efac_mr *mr; (mr = find_overlap(cache, range)); count++) {
-        retire(cache, mr);
+        retire_mr(cache, mr);
     }
     return count;
 }
@@ -102,7 +102,7 @@ bool efac_mr_cache_shed(efac_mr_cache *cache)
 void efac_mr_revoke(efac_mr_cache *cache, efac_mr *mr)
 {
     if (mr->cached) {
-        uncache(cache, mr);
+        uncache_mr(cache, mr);
     }
     if (mr->verbs) {
         ibv_dereg_mr(mr->verbs);
@@ -116,7 +116,7 @@ void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access)
     EFAC_LIST_FOREACH_SAFE (link, &cache->idle) {
         efac_mr *mr = EFAC_CONTAINER(link, efac_mr, link);
         if (mr->access & access) {
-            retire(cache, mr);
+            retire_mr(cache, mr);
         }
     }
     EFAC_LIST_FOREACH (link, &cache->busy) {
@@ -131,7 +131,7 @@ void efac_mr_cache_clear(efac_mr_cache *cache)
 {
     retire_overlaps(cache, ALL_MEMORY);
     EFAC_LIST_FOREACH_SAFE (link, &cache->busy) {
-        destroy(EFAC_CONTAINER(link, efac_mr, link));
+        destroy_mr(EFAC_CONTAINER(link, efac_mr, link));
     }
 }
 
@@ -228,7 +228,7 @@ void efac_mr_cache_apply_releases(efac_mr_cache *cache)
     }
 }
 
-static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned access)
+static efac_mr *create_mr(efac_mr_cache *cache, efac_mr_range range, unsigned access)
 {
     struct ibv_mr *verbs;
     do {
@@ -248,7 +248,7 @@ static efac_mr *create(efac_mr_cache *cache, efac_mr_range range, unsigned acces
     return mr;
 }
 
-static void notice(const efac_mr_cache *cache, const char *text)
+static void warn_user(const efac_mr_cache *cache, const char *text)
 {
     if (cache->notice) {
         cache->notice(text);
@@ -265,12 +265,12 @@ static bool start_watching(efac_mr_cache *cache, efac_mr_range range, bool for_w
         efac_error_set(&error, 0,
                        "some buffers are registered anew for each transfer, which is slow: %s",
                        why_not);
-        notice(cache, error.text);
+        warn_user(cache, error.text);
     }
     return !why_not;
 }
 
-static void keep(efac_mr_cache *cache, efac_mr *mr)
+static void cache_mr(efac_mr_cache *cache, efac_mr *mr)
 {
     if (mr->range.start < atomic_load(&cache->lowest)) {
         atomic_store(&cache->lowest, mr->range.start);
@@ -296,17 +296,17 @@ static efac_mr *create_merged(efac_mr_cache *cache, efac_mr_range range, unsigne
     }
     access |= neighbour->access;
     retire_overlaps(cache, both);
-    return create(cache, both, access);
+    return create_mr(cache, both, access);
 }
 
-static bool serves(const efac_mr *mr, efac_mr_range range, unsigned access)
+static bool mr_covers(const efac_mr *mr, efac_mr_range range, unsigned access)
 {
     return mr->range.start <= range.start && range.end <= mr->range.end &&
            (mr->access & access) == access;
 }
 
 /* An entry that serves the range and is proved to be on its pages, or NULL. */
-static efac_mr *look_up(efac_mr_cache *cache, efac_mr_range range, unsigned access)
+static efac_mr *look_up_mr(efac_mr_cache *cache, efac_mr_range range, unsigned access)
 {
     if (cache->watch && !cache->watch->works()) {
         cache->watch = NULL;
@@ -314,7 +314,7 @@ static efac_mr *look_up(efac_mr_cache *cache, efac_mr_range range, unsigned acce
     }
     efac_mr_cache_apply_releases(cache);
     efac_mr *mr = find_overlap(cache, range);
-    if (!mr || !serves(mr, range, access)) {
+    if (!mr || !mr_covers(mr, range, access)) {
         return NULL;
     }
     if (mr->watched) {
@@ -335,12 +335,12 @@ static efac_mr *add_entry(efac_mr_cache *cache, efac_mr_range range, unsigned ac
                       : NULL;
     if (!mr) {
         retire_overlaps(cache, range);
-        mr = create(cache, range, access);
+        mr = create_mr(cache, range, access);
     }
     if (mr) {
         mr->watched = watched;
         mr->of_window = for_window;
-        keep(cache, mr);
+        cache_mr(cache, mr);
     }
     return mr;
 }
@@ -350,25 +350,26 @@ static efac_mr *refuse_for_fork(efac_mr_cache *cache)
 {
     if (!cache->said_why_refused) {
         cache->said_why_refused = true;
-        notice(cache, "this kernel would hide registered buffers from a forked child, so large "
-                      "messages and windows are copied through packets, which is slower than RDMA. "
-                      "Fix: use Linux 5.13 or newer.");
+        warn_user(cache,
+                  "this kernel would hide registered buffers from a forked child, so large "
+                  "messages and windows are copied through packets, which is slower than RDMA. "
+                  "Fix: use Linux 5.13 or newer.");
     }
     return NULL;
 }
 
-static efac_mr *acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access,
-                        bool for_window)
+static efac_mr *acquire_mr(efac_mr_cache *cache, const void *base, size_t size, unsigned access,
+                           bool for_window)
 {
     if (cache->device->hides_pages_from_fork) {
         return refuse_for_fork(cache);
     }
     efac_mr_range range = {(uintptr_t)base, (uintptr_t)base + size};
-    efac_mr *mr = look_up(cache, range, access);
+    efac_mr *mr = look_up_mr(cache, range, access);
     if (!mr) {
         cache->counters->mr_cache_misses++;
         return cache->watch ? add_entry(cache, range, access, for_window)
-                            : create(cache, range, access);
+                            : create_mr(cache, range, access);
     }
     cache->counters->mr_cache_hits++;
     if (mr->users++ == 0) {
@@ -380,26 +381,26 @@ static efac_mr *acquire(efac_mr_cache *cache, const void *base, size_t size, uns
 
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access)
 {
-    return acquire(cache, base, size, access, false);
+    return acquire_mr(cache, base, size, access, false);
 }
 
 efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t size,
                                 unsigned access)
 {
-    return acquire(cache, base, size, access, true);
+    return acquire_mr(cache, base, size, access, true);
 }
 
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
 {
     /* The users that remain may have only a part, and the rest is then free to change. */
     if (mr->cached && !mr->watched && !mr->of_window) {
-        uncache(cache, mr);
+        uncache_mr(cache, mr);
     }
     if (--mr->users > 0) {
         return;
     }
     if (!mr->cached) {
-        destroy(mr);
+        destroy_mr(mr);
         return;
     }
     efac_list_move_to_end(&cache->idle, &mr->link);

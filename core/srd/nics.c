@@ -26,7 +26,7 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Names do not tell: udev renames efa_0 to rdmap0s6. Only an EFA device answers efadv. */
-static void consider(candidates *found, struct ibv_device *device)
+static void open_if_efa(candidates *found, struct ibv_device *device)
 {
     struct ibv_context *context = ibv_open_device(device);
     if (!context) {
@@ -42,7 +42,7 @@ static void consider(candidates *found, struct ibv_device *device)
     }
 }
 
-static void discover(candidates *found)
+static void open_efa_devices(candidates *found)
 {
     int count = 0;
     struct ibv_device **devices = ibv_get_device_list(&count);
@@ -50,13 +50,13 @@ static void discover(candidates *found)
         return;
     }
     for (int i = 0; i < count; i++) {
-        consider(found, devices[i]);
+        open_if_efa(found, devices[i]);
     }
     ibv_free_device_list(devices);
     qsort(found->contexts, found->count, sizeof(void *), compare_names);
 }
 
-static int report_none(const candidates *found, efac_error *error)
+static int report_no_device(const candidates *found, efac_error *error)
 {
     if (found->open_errno) {
         return efac_error_set(error, -FI_ENODEV,
@@ -128,9 +128,9 @@ int efac_srd_nics_find(efac_srd_nics *nics, const char *allowed, efac_error *err
 {
     candidates found = {0};
     nics->count = 0;
-    discover(&found);
+    open_efa_devices(&found);
     if (found.count == 0) {
-        return report_none(&found, error);
+        return report_no_device(&found, error);
     }
     bool narrowed = allowed && *allowed;
     int status = narrowed ? list_named(nics, &found, allowed, error) : 0;

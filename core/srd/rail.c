@@ -182,7 +182,8 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
     return status ? status : create_pools(rail, rq_depth, error);
 }
 
-static int negotiate(efac_srd_rail *rail, const efac_srd_config *config, efac_error *error)
+static int choose_capabilities(efac_srd_rail *rail, const efac_srd_config *config,
+                               efac_error *error)
 {
     uint16_t offered = rail->device.capabilities & ~config->withheld;
     efac_srd_terms terms;
@@ -212,7 +213,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
     }
     efac_srd_remotes_init(&rail->remotes, &rail->device);
     efac_mr_cache_init(&rail->registrations, &rail->device, config->notice, counters);
-    status = negotiate(rail, config, error);
+    status = choose_capabilities(rail, config, error);
     status = status ? status : create_queues(rail, config, error);
     if (status) {
         efac_srd_rail_close(rail);

@@ -5,8 +5,8 @@
 /* At most this share of the buffers waits for a batch to fill. */
 #define UNPOSTED_DIVISOR 16
 
-EFAC_INLINE void translate(const efac_srd_rail *rail, const efac_cqe *entry,
-                           efac_srd_completion *completion)
+EFAC_INLINE void decode_cqe(const efac_srd_rail *rail, const efac_cqe *entry,
+                            efac_srd_completion *completion)
 {
     completion->status = entry->status;
     if ((entry->flags & EFAC_CQE_QUEUE_MASK) == EFAC_CQE_OF_SEND_QUEUE) {
@@ -34,7 +34,7 @@ unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *comple
     efac_ring cq = rail->cq_ring;
     unsigned count = 0;
     do {
-        translate(rail, efac_completion_ring_pop(&cq), &completions[count++]);
+        decode_cqe(rail, efac_completion_ring_pop(&cq), &completions[count++]);
     } while (count < capacity && efac_completion_ring_has_entry(&cq));
     rail->cq_ring.position = cq.position;
     if (cq.doorbell) {
@@ -55,7 +55,7 @@ static void post_directly(efac_srd_rail *rail)
     efac_receive_ring_flush(&rq);
 }
 
-static void post_batch(efac_srd_rail *rail)
+static void post_by_verbs(efac_srd_rail *rail)
 {
     struct ibv_recv_wr requests[POST_BATCH];
     size_t count = 0;
@@ -80,7 +80,7 @@ static void post_batch(efac_srd_rail *rail)
 void efac_srd_post_receives(efac_srd_rail *rail)
 {
     while (rail->receive_buffers.free) {
-        (rail->direct ? post_directly : post_batch)(rail);
+        (rail->direct ? post_directly : post_by_verbs)(rail);
     }
     rail->receives_unposted = 0;
 }

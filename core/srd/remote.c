@@ -11,7 +11,7 @@ void efac_srd_remotes_init(efac_srd_remotes *remotes, efac_srd_device *device)
     efac_list_init(&remotes->connected);
 }
 
-static void disconnect(efac_srd_remotes *remotes, efac_srd_remote *remote)
+static void destroy_ah(efac_srd_remotes *remotes, efac_srd_remote *remote)
 {
     if (remote->ah) {
         ibv_destroy_ah(remote->ah);
@@ -24,9 +24,9 @@ static void disconnect(efac_srd_remotes *remotes, efac_srd_remote *remote)
     }
 }
 
-static void forget(efac_srd_remotes *remotes, efac_srd_remote *remote)
+static void destroy_remote(efac_srd_remotes *remotes, efac_srd_remote *remote)
 {
-    disconnect(remotes, remote);
+    destroy_ah(remotes, remote);
     efac_map_remove(&remotes->by_gid, &remote->node);
     free(remote->peer_by_qpn);
     free(remote);
@@ -36,7 +36,7 @@ void efac_srd_remotes_clear(efac_srd_remotes *remotes)
 {
     for (efac_map_node *node = remotes->by_gid.first, *next; node; node = next) {
         next = efac_map_next(node);
-        forget(remotes, EFAC_CONTAINER(node, efac_srd_remote, node));
+        destroy_remote(remotes, EFAC_CONTAINER(node, efac_srd_remote, node));
     }
     free(remotes->by_ah_number);
 }
@@ -59,7 +59,7 @@ efac_srd_remote *efac_srd_remote_get(efac_srd_remotes *remotes, const uint8_t gi
 void efac_srd_remote_put(efac_srd_remotes *remotes, efac_srd_remote *remote)
 {
     if (--remote->peers == 0) {
-        forget(remotes, remote);
+        destroy_remote(remotes, remote);
     }
 }
 
@@ -140,7 +140,7 @@ bool efac_srd_remotes_disconnect_idlest(efac_srd_remotes *remotes)
     EFAC_LIST_FOREACH (link, &remotes->connected) {
         efac_srd_remote *remote = EFAC_CONTAINER(link, efac_srd_remote, age);
         if (remote->users == 0) {
-            disconnect(remotes, remote);
+            destroy_ah(remotes, remote);
             return true;
         }
     }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/srd/send.h"
 
-EFAC_INLINE void post_directly(efac_srd_rail *rail, efac_wqe_head head, const efac_srd_rdma *rdma)
+EFAC_INLINE void post_rdma_directly(efac_srd_rail *rail, efac_wqe_head head,
+                                    const efac_srd_rdma *rdma)
 {
     const struct ibv_sge *local = &rdma->local;
     const uint64_t data[4] = {
@@ -16,7 +17,7 @@ void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_des
 {
     rail->counters->rdma_reads++;
     if (rail->direct) {
-        post_directly(rail, efac_srd_head(tx, to, EFAC_WQE_READ, 1, 0), rdma);
+        post_rdma_directly(rail, efac_srd_head(tx, to, EFAC_WQE_READ, 1, 0), rdma);
         return;
     }
     struct ibv_qp_ex *qp = efac_srd_begin_request(rail, tx);
@@ -33,7 +34,7 @@ void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_de
     rail->counters->rdma_writedata += data != NULL;
     if (rail->direct) {
         uint16_t control = EFAC_WQE_WRITE | (data ? EFAC_WQE_HAS_IMMEDIATE : 0);
-        post_directly(rail, efac_srd_head(tx, to, control, 1, data ? *data : 0), rdma);
+        post_rdma_directly(rail, efac_srd_head(tx, to, control, 1, data ? *data : 0), rdma);
         return;
     }
     struct ibv_qp_ex *qp = efac_srd_begin_request(rail, tx);

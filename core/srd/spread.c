@@ -37,7 +37,7 @@ static int compare_takers(const void *left, const void *right)
 }
 
 /* The nearest NIC that it does not have yet, and of those the least used. */
-static uint8_t take(taker *rank, unsigned nics, unsigned *users)
+static uint8_t take_nic(taker *rank, unsigned nics, unsigned *users)
 {
     unsigned best = 0;
     uint64_t least_cost = UINT64_MAX;
@@ -70,7 +70,7 @@ void efac_srd_spread(efac_srd_node node, const efac_srd_distances *of_each_rank,
     unsigned users[EFAC_SRD_NICS_MAX] = {0};
     for (unsigned rail = 0; rail < node.rails; rail++) {
         for (unsigned i = 0; i < node.ranks; i++) {
-            uint8_t nic = take(&takers[i], node.nics, users);
+            uint8_t nic = take_nic(&takers[i], node.nics, users);
             if (takers[i].rank == rank) {
                 chosen[rail] = nic;
             }

@@ -45,7 +45,7 @@ void efac_out_of_memory(size_t size)
                size);
 }
 
-static void *checked(void *memory, size_t size)
+static void *check_allocated(void *memory, size_t size)
 {
     if (!memory) {
         efac_out_of_memory(size);
@@ -55,18 +55,18 @@ static void *checked(void *memory, size_t size)
 
 void *efac_alloc(size_t size)
 {
-    return checked(malloc(efac_max(size, 1)), size);
+    return check_allocated(malloc(efac_max(size, 1)), size);
 }
 
 void *efac_alloc_zeroed(size_t size)
 {
-    return checked(calloc(1, efac_max(size, 1)), size);
+    return check_allocated(calloc(1, efac_max(size, 1)), size);
 }
 
 void *efac_alloc_pages(size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return checked(memory == MAP_FAILED ? NULL : memory, size);
+    return check_allocated(memory == MAP_FAILED ? NULL : memory, size);
 }
 
 void *efac_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
@@ -76,7 +76,7 @@ void *efac_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
     }
     /* By a quarter, not double: these tables count towards the cost of a peer. */
     size_t grown = efac_max(needed, *capacity + *capacity / 4 + 16);
-    char *resized = checked(realloc(items, grown * item_size), grown * item_size);
+    char *resized = check_allocated(realloc(items, grown * item_size), grown * item_size);
     memset(resized + *capacity * item_size, 0, (grown - *capacity) * item_size);
     *capacity = grown;
     return resized;

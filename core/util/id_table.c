@@ -15,14 +15,14 @@ static efac_id_node **bucket_of(const efac_id_table *table, uint64_t id)
     return &table->buckets[id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits)];
 }
 
-static void push(efac_id_table *table, efac_id_node *node)
+static void add_to_bucket(efac_id_table *table, efac_id_node *node)
 {
     efac_id_node **bucket = bucket_of(table, node->id);
     node->next = *bucket;
     *bucket = node;
 }
 
-static void grow(efac_id_table *table)
+static void grow_buckets(efac_id_table *table)
 {
     efac_id_table old = *table;
     table->bucket_count = efac_max(2 * old.bucket_count, BUCKETS_MIN);
@@ -30,7 +30,7 @@ static void grow(efac_id_table *table)
     for (size_t i = 0; i < old.bucket_count; i++) {
         for (efac_id_node *node = old.buckets[i], *next; node; node = next) {
             next = node->next;
-            push(table, node);
+            add_to_bucket(table, node);
         }
     }
     free(old.buckets);
@@ -48,10 +48,10 @@ efac_id_node *efac_id_find(const efac_id_table *table, uint64_t id)
 void efac_id_add(efac_id_table *table, efac_id_node *node, uint64_t id)
 {
     if (table->count++ == table->bucket_count) {
-        grow(table);
+        grow_buckets(table);
     }
     node->id = id;
-    push(table, node);
+    add_to_bucket(table, node);
 }
 
 void efac_id_remove(efac_id_table *table, efac_id_node *node)
