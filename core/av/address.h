@@ -15,9 +15,9 @@ typedef struct efac_rail_address {
     uint16_t reserved;
 } efac_rail_address;
 
-/* How to reach an endpoint. It travels through the modex and in long headers. */
+/* How to reach an endpoint. An address travels through the modex and in connection headers. */
 typedef struct efac_address {
-    uint16_t version;      /* first in every version, so that any two can refuse each other */
+    uint16_t version;      /* first in every version, so that a mismatch is always seen */
     uint16_t capabilities; /* efac_srd_capability; 0 without a device */
     uint16_t qpn;
     uint16_t mtu;
@@ -25,7 +25,7 @@ typedef struct efac_address {
     uint32_t more_rails;  /* how many efac_rail_address follow, for the rails after the first */
     uint64_t incarnation; /* random, never 0: tells this endpoint from others that had its QPN */
     uint64_t node;
-    uint64_t name; /* the owner's, for error messages */
+    uint64_t name; /* the owning process's name, for error messages */
     uint8_t gid[16];
 } efac_address;
 
@@ -53,13 +53,13 @@ static inline efac_rail_address efac_address_rail(const efac_address *address, u
     return found;
 }
 
-/* The keys of one buffer. */
+/* The remote keys of one registered buffer. */
 typedef struct efac_device_keys {
     uint32_t of_rail[EFAC_RAILS_MAX];
-    uint32_t rails; /* a bit for each that has one */
+    uint32_t rails; /* a bit for each rail that has a key */
 } efac_device_keys;
 
-/* Keys from 0x80000000 are privileged. */
+/* Derives an endpoint's Q_Key. The top bit is cleared, because such keys are privileged. */
 static inline uint32_t efac_address_qkey(uint64_t incarnation)
 {
     return (uint32_t)incarnation & 0x7fffffffU;

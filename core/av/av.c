@@ -64,7 +64,7 @@ void efac_av_demote(efac_av *av, efac_peer_entry *entry)
     join_implicit(av, entry);
 }
 
-/* The index is the stamp: a slot that is used again has another. */
+/* The stamp is the index's low bits, so an entry that is used again gets a different address. */
 fi_addr_t efac_av_address_of(const efac_av *av, const efac_peer_entry *entry)
 {
     if (av->type == FI_AV_TABLE) {
@@ -85,7 +85,7 @@ fi_addr_t efac_av_translate(efac_av *av, uint32_t index)
     return efac_av_address_of(av, av->entries[index]);
 }
 
-/* Never follows the address: it is compared with the few entries whose index has its stamp. */
+/* Never dereferences `address`: compares it with the few entries whose index has its stamp. */
 efac_peer_entry *efac_av_resolve_checked(const efac_av *av, fi_addr_t address)
 {
     if (av->type == FI_AV_TABLE) {

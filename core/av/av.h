@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The address vector: the peers that have an fi_addr_t. An FI_AV_TABLE address is the index; an
- * FI_AV_MAP address is the entry's location, with a stamp above it that only strict mode reads.
- * Peers that sent to us without being inserted are strangers, kept in the implicit AV.
+ * The address vector (AV): the peers that have an fi_addr_t. An FI_AV_TABLE address is the peer's
+ * index; an FI_AV_MAP address is a pointer to its entry, with a stamp in the top bits that only
+ * strict mode reads. Peers that sent to us without being inserted are implicit peers.
  */
 #ifndef EFAC_AV_AV_H
 #define EFAC_AV_AV_H
@@ -22,12 +22,12 @@ typedef enum efac_av_mode {
 } efac_av_mode;
 
 typedef struct efac_av {
-    efac_av_mode mode; /* the type and the strict flag as of opening, in one compare */
+    efac_av_mode mode; /* `type` and the strict flag together, so that one compare tests both */
     enum fi_av_type type;
     efac_peer_entry **entries;
     size_t count;
     size_t capacity;
-    efac_list implicit; /* the least recently heard first */
+    efac_list implicit; /* the implicit peers, the least recently heard first */
     size_t implicit_count;
     efac_peer_map peers;
     efac_counters *counters;
@@ -37,15 +37,15 @@ void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_s
                   efac_counters *counters);
 void efac_av_close(efac_av *av);
 
-/* Every new peer starts as a stranger. */
+/* Every new peer starts as an implicit peer. */
 efac_peer_entry *efac_av_add_implicit(efac_av *av, uint64_t incarnation);
 void efac_av_evict_implicit(efac_av *av, efac_peer_entry *entry);
-/* Gives a stranger the next index; all its state stays where it is. Indices are never reused. */
+/* Gives an implicit peer the next index. The entry does not move. Indices are never reused. */
 void efac_av_promote(efac_av *av, efac_peer_entry *entry);
 void efac_av_demote(efac_av *av, efac_peer_entry *entry);
 
 fi_addr_t efac_av_address_of(const efac_av *av, const efac_peer_entry *entry);
-/* For a completion's source. FI_ADDR_NOTAVAIL for a stranger or a removed peer. */
+/* The address of a completion's source; FI_ADDR_NOTAVAIL for an implicit or removed peer. */
 fi_addr_t efac_av_translate(efac_av *av, uint32_t index);
 /* NULL for an address that is stale or not from this AV. */
 efac_peer_entry *efac_av_resolve_checked(const efac_av *av, fi_addr_t address);

@@ -80,7 +80,7 @@ void efac_peer_map_renew(efac_peer_entry *entry)
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry)
 {
     efac_id_remove(&map->by_incarnation, &entry->node);
-    /* A slot is retired unless its next tenant could have a handle and renew it. */
+    /* Reuse the slot only if two generations are left: one for the next peer, one to renew. */
     if (entry->handle + 2 * ONE_GENERATION < EFAC_HANDLE_LIMIT) {
         efac_list_append(&map->free_slots, &entry->link);
     }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Every peer, inserted or not, by handle and by incarnation. A handle is a slot number and the
- * slot's generation; we give it to the peer, whose packets then name it, so that finding their
- * sender is an array access. Entries never move.
+ * Finds every peer, inserted or implicit, by handle or by incarnation. A handle is a slot number
+ * and the slot's generation. We give each peer its handle, and the peer puts the handle in its
+ * packets, so that finding a packet's sender is an array access. Entries never move.
  */
 #ifndef EFAC_AV_PEER_MAP_H
 #define EFAC_AV_PEER_MAP_H
@@ -22,8 +22,8 @@
 /* The first member of the protocol's peer. */
 typedef struct efac_peer_entry {
     efac_id_node node; /* its id is the peer's incarnation */
-    efac_list link;    /* among the strangers, or the free slots */
-    uint32_t index;    /* in the address vector; EFAC_NO_INDEX for a stranger */
+    efac_list link;    /* in the list of implicit peers, or of free slots */
+    uint32_t index;    /* in the address vector; EFAC_NO_INDEX for an implicit peer */
     uint32_t handle;   /* in a free slot, with EFAC_HANDLE_LIMIT added so that nothing matches */
 } efac_peer_entry;
 
@@ -40,16 +40,16 @@ void efac_peer_map_init(efac_peer_map *map, size_t entry_size);
 void efac_peer_map_clear(efac_peer_map *map);
 
 efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnation);
-/* A zeroed entry with a fresh handle and no index. */
+/* Returns an entry with a fresh handle. The caller sets `link` and `index`; the rest is zeroed. */
 efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation);
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry);
 
 /* The entry in use that follows `entry`, or with NULL the first; NULL after the last. */
 efac_peer_entry *efac_peer_map_next(const efac_peer_map *map, const efac_peer_entry *entry);
 
-/* Has this handle a successor? No handle is ever issued twice. */
+/* Has the handle's slot a generation left? No handle is ever issued twice. */
 bool efac_peer_map_can_renew(uint32_t handle);
-/* Makes the entry's present handle stale. */
+/* Gives the entry its slot's next handle, which makes the present one stale. */
 void efac_peer_map_renew(efac_peer_entry *entry);
 
 EFAC_INLINE efac_peer_entry *efac_peer_map_slot(const efac_peer_map *map, uint32_t slot)

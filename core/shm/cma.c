@@ -24,11 +24,11 @@ typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const stru
 
 void efac_cma_allow_peers(void)
 {
-    /* Fails without Yama, where it is not needed. */
+    /* The call fails on a kernel without Yama, which needs no such permission. */
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 }
 
-/* The kernel stops short near 2 GiB, hence the loop. */
+/* Loops, because one system call copies at most about 2 GiB. */
 static bool copy_across(copy_call *call, const efac_shm_writer *peer, efac_cma_span span,
                         uint64_t *bytes_copied)
 {

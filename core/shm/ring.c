@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/shm/ring.h"
 
-/* Enough that start-up collectives do not use up the rings. */
+/* A writer claims a ring only after this many packets, so start-up collectives take no rings. */
 #define PACKETS_BEFORE_RING 32
 
 void efac_shm_writer_init(efac_shm_writer *writer, efac_shm_segment *segment)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Records in a byte ring. A record's size is its flag: the reader waits on the very line that
- * brings the data. The word where the next record will start must therefore read 0 until then. On
- * a private ring the writer clears it; in the shared queue, where a writer does not own what
- * follows its record, the reader clears every place at which a record could start.
+ * Records in a byte ring. A record's size is also its ready flag, so the reader polls the cache
+ * line that brings the data. The word where the next record will start must therefore read 0 until
+ * that record is committed. On a private ring the writer clears the word; in the shared queue,
+ * where a writer does not own what follows its record, the reader clears every possible start.
  */
 #ifndef EFAC_SHM_RING_H
 #define EFAC_SHM_RING_H
@@ -12,10 +12,9 @@
 #include "core/shm/segment.h"
 #include "core/util/copy.h"
 
-/* Half a line, so that the smallest records never lie across two. */
+/* Half a cache line, so that the smallest records never straddle two lines. */
 #define EFAC_SHM_RING_GRAIN 32
-/* From this size the next record is placed so that the data after its packet header starts a line.
- */
+/* After a packet of this size or more, the next packet's payload is aligned to a cache line. */
 #define EFAC_SHM_ALIGNED_SIZE 256
 #define EFAC_SHM_DATA_OFFSET 24
 #define EFAC_SHM_CLAIM_AHEAD (3 * (uint64_t)EFAC_CACHE_LINE)
@@ -28,11 +27,11 @@ typedef struct efac_shm_record {
     uint8_t bytes[];
 } efac_shm_record;
 
-/* Our way into one peer's segment. */
+/* This rank's state for writing to one peer's segment. */
 typedef struct efac_shm_writer {
     uint8_t *ring;     /* the private ring, once there is one */
     uint64_t position; /* in the private ring */
-    uint64_t limit;    /* how far we knew that we may write, when we last looked */
+    uint64_t limit;    /* the position up to which there was room at the last refresh */
     uint64_t mask;
     _Atomic uint64_t *consumed;
     efac_shm_segment *segment;
@@ -52,17 +51,17 @@ typedef struct efac_shm_reader {
 void efac_shm_writer_init(efac_shm_writer *writer, efac_shm_segment *segment);
 void efac_shm_reader_init_queue(efac_shm_reader *reader, efac_shm_segment *segment);
 void efac_shm_reader_init_ring(efac_shm_reader *reader, efac_shm_segment *segment, unsigned ring);
-/* Leaves the writer's private ring, if it has one, to a later writer. It must write no more. */
+/* Returns the private ring, if any, for another writer to claim. `writer` must write no more. */
 void efac_shm_give_back_ring(const efac_shm_writer *writer);
 
-/* Room for a packet in the ring or the queue, or NULL. Commit it before reserving again. */
+/* Reserves a record in the ring or the queue; NULL if full. Commit it before reserving again. */
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size);
-/* Looks at how far the reader has come. This is the one cache line that both sides touch. */
+/* Updates `limit` from the reader's position, the one cache line that both sides touch. */
 void efac_shm_refresh(efac_shm_writer *writer);
 void efac_shm_queue_consume(efac_shm_reader *reader, size_t size);
 
 typedef void efac_shm_visitor(void *context, const efac_shm_record *record, uint32_t size);
-/* Visits what is left in our ring and, from any sender, in the queue. The owner reads no more. */
+/* Once the owner has stopped reading: visits what is left in our ring and in the shared queue. */
 void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visit, void *context);
 
 EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
@@ -70,7 +69,7 @@ EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
     return efac_align_up(sizeof(efac_shm_record) + size, grain);
 }
 
-/* A message tends to be like the last, and one that is copied line for line is a fifth faster. */
+/* Aligns after a long record: the next is likely long too, and copies a fifth faster aligned. */
 EFAC_INLINE uint64_t efac_shm_ring_next(uint64_t position, size_t size)
 {
     uint64_t end = position + sizeof(efac_shm_record) + size;
@@ -105,8 +104,9 @@ EFAC_INLINE void efac_shm_commit(efac_shm_record *record, uint32_t immediate, si
 }
 
 /*
- * After a commit, claims the lines of a later record of that size, so that a stream does not wait
- * for each. Nearer lines the reader's prefetcher takes back. A long copy needs no claim.
+ * After a commit, claims the cache lines of a later record of that size, so that a stream does not
+ * wait for each line. Skips the nearest lines, which the reader's prefetcher would take back, and
+ * long records, whose copy needs no claim.
  */
 EFAC_INLINE void efac_shm_claim_ahead(const efac_shm_writer *writer, size_t size)
 {

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What a node's ranks use together, as long as each still gets its queue and two small rings. */
+/* The limit on a node's segments together. Each rank still gets its queue and two small rings. */
 #define NODE_BUDGET (30 * EFAC_MIB)
 #define RING_SIZE_MIN (64 * EFAC_KIB)
 /*
@@ -42,8 +42,8 @@ static size_t size_of(const efac_shm_segment *segment)
 }
 
 /*
- * Faults on a large ring would slow thousands of messages. Reading maps the pages around a fault
- * too. With so few ranks the last ring is left for sends to self.
+ * Maps large rings now, or their page faults would slow thousands of messages. A read fault maps
+ * nearby pages too. Skips the last ring, which with so few ranks is left for sends to self.
  */
 static void map_large_rings(efac_shm_segment *segment)
 {
@@ -63,7 +63,7 @@ typedef struct limits {
     size_t free_segments;
 } limits;
 
-/* A system that will not tell is taken to have none. */
+/* If the system does not report its limits, assumes that there are none. */
 static limits read_limits(void)
 {
     limits found;
@@ -76,7 +76,7 @@ static limits read_limits(void)
     return found;
 }
 
-/* Only a share of what is left, or the first ranks to start would leave the last ones nothing. */
+/* One rank's share of what is left, or the first ranks to start would leave the last nothing. */
 static size_t allowed_size(size_t local_ranks)
 {
     limits system = read_limits();
@@ -125,7 +125,7 @@ static void *create_shared(size_t size, int32_t *segment_id)
     return memory;
 }
 
-/* What is in a ring when its sender is throttled comes on top of the budget. */
+/* Keeps rings small beside the unexpected budget: a throttled sender's ring adds to that budget. */
 static size_t largest_ring(unsigned local_ranks, size_t unexpected_budget)
 {
     size_t size = local_ranks > 1 ? RING_SIZE_MAX : RING_SIZE_USUAL;
@@ -135,7 +135,7 @@ static size_t largest_ring(unsigned local_ranks, size_t unexpected_budget)
     return size;
 }
 
-/* The queue alone carries everything, so it is the last resort whatever refused the rings. */
+/* If a segment with rings is refused, tries one without: the queue alone can carry everything. */
 static void *create_largest(unsigned local_ranks, size_t unexpected_budget, layout *shape,
                             int32_t *segment_id)
 {

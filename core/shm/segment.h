@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A rank's inbox: one System V segment with a queue for all senders, rings for the busy ones, and
- * the copy jobs of large messages. It is removed as soon as it is made, so it has no name, does
- * not count against /dev/shm, and goes with the last process that has it attached.
+ * the CMA jobs of large messages. The segment is marked for removal as soon as it is made, so it
+ * has no name, does not count against /dev/shm, and is freed when the last process detaches.
  */
 #ifndef EFAC_SHM_SEGMENT_H
 #define EFAC_SHM_SEGMENT_H
@@ -21,7 +21,7 @@
 /* A record that starts near the end of a ring runs on into this space instead of wrapping. */
 #define EFAC_SHM_OVERRUN (EFAC_SHM_PACKET_MAX + 128)
 
-/* Two lines, because prefetchers fetch lines in pairs. */
+/* Takes two cache lines, because prefetchers fetch lines in pairs. */
 typedef struct efac_shm_position {
     alignas(2 * EFAC_CACHE_LINE) _Atomic uint64_t bytes;
 } efac_shm_position;
@@ -42,8 +42,8 @@ typedef struct efac_shm_segment {
     uint32_t ring_size;
     _Atomic uint32_t rings_claimed;
     _Atomic bool stopped_reading; /* the owner will read no more */
-    _Atomic bool closed;          /* nor write to others */
-    /* Of a ring that its writer has left: where the next one is to go on, plus 1. Otherwise 0. */
+    _Atomic bool closed;          /* the owner will not write to other ranks either */
+    /* For a ring that was given back: the position for its next writer, plus 1. Otherwise 0. */
     _Atomic uint64_t ring_left_at[EFAC_SHM_RINGS_MAX];
     efac_shm_position queue_reserved;
     efac_shm_position queue_consumed;
@@ -64,7 +64,7 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
                             efac_error *error);
 void efac_shm_segment_detach(efac_shm_segment *segment);
 void efac_shm_segment_stop_reading(efac_shm_segment *segment);
-/* False too for an owner that was killed, if it is in our PID namespace. Makes system calls. */
+/* Does the owner still read? Sees a killed owner only in our PID namespace. Makes system calls. */
 bool efac_shm_owner_reads(efac_shm_segment *segment);
 
 static inline bool efac_shm_segment_is_closed(efac_shm_segment *segment)
@@ -72,7 +72,7 @@ static inline bool efac_shm_segment_is_closed(efac_shm_segment *segment)
     return atomic_load_explicit(&segment->closed, memory_order_acquire);
 }
 
-/* Equal in processes that can attach each other's segments. */
+/* Returns an id that is equal in processes that can attach each other's segments. */
 uint64_t efac_shm_node_id(void);
 
 /* The ids of one host's IPC namespaces differ only in their lower halves. */

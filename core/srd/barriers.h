@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Ordering between this CPU and the device, which C11's fences do not cover. The software device
- * cannot see a missing one; they are those of rdma-core's own EFA provider.
+ * Barriers between this CPU and the device, which C11's atomics do not cover. They are those of
+ * rdma-core's own EFA provider. Tests on the software device cannot detect a missing barrier.
  */
 #ifndef EFAC_SRD_BARRIERS_H
 #define EFAC_SRD_BARRIERS_H
@@ -24,8 +24,8 @@
 #endif
 
 /*
- * Orders all earlier stores, write-combining ones too, before all later ones. Before a batch it
- * keeps work requests behind the last doorbell; after one, ahead of its own, as are the payloads.
+ * Orders all earlier stores, write-combining ones too, before all later ones: the last doorbell
+ * before a batch's work requests, and those requests and their payloads before the next doorbell.
  */
 EFAC_INLINE void efac_barrier_write_combining(void)
 {
@@ -46,7 +46,7 @@ EFAC_INLINE void efac_barrier_from_device(void)
 
 #define EFAC_DEVICE_BLOCK 64
 
-/* Fills one aligned block of write-combining memory, each byte once, so that it leaves whole. */
+/* Fills an aligned block of write-combining memory, each byte once, so that it is sent whole. */
 EFAC_INLINE void efac_write_device_block(void *to, const uint64_t words[8])
 {
 #ifdef __aarch64__

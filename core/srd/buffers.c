@@ -19,7 +19,7 @@ static size_t buffer_stride(const efac_srd_device *device)
     return efac_align_up(device->mtu, EFAC_CACHE_LINE);
 }
 
-/* Pages of their own, so that fork protection never hides a neighbour from the child. */
+/* Maps separate pages, so that fork protection never hides neighbouring data from a child. */
 static struct ibv_mr *map_and_register(const efac_srd_device *device, size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

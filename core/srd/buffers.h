@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registered packet buffers. A pool grows a slab at a time, up to its bound. */
+/* Registered packet buffers. A pool grows a slab at a time, up to its limit. */
 #ifndef EFAC_SRD_BUFFERS_H
 #define EFAC_SRD_BUFFERS_H
 
@@ -28,8 +28,8 @@ int efac_srd_buffers_init(efac_srd_buffers *pool, const efac_srd_device *device,
                           uint32_t limit, efac_error *error);
 void efac_srd_buffers_destroy(efac_srd_buffers *pool);
 /*
- * Doubles the pool, unpinning idle user buffers if need be. A refusal even then lowers the bound,
- * so that the firmware is not asked again.
+ * Doubles the pool, deregistering idle user buffers if need be. If the device refuses even then,
+ * lowers the pool's limit, so that the firmware is not asked again, and returns false.
  */
 bool efac_srd_buffers_grow(efac_srd_buffers *pool, efac_mr_cache *registrations);
 

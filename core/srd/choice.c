@@ -50,7 +50,7 @@ static void choose_by_distance(const efac_srd_nics *nics, const efac_srd_choice 
     hwloc_bitmap_free(cpus);
 
     distances_from_launcher(nics, choice, of_each_rank);
-    /* A launcher that is wrong about this rank is no guide to the others. */
+    /* Trust the launcher's bindings of the other ranks only if it is right about this rank's. */
     bool informed = memcmp(&own, &of_each_rank[choice->local_rank], sizeof own) == 0;
     if (informed) {
         efac_srd_spread(node, of_each_rank, choice->local_rank, chosen);

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* Returns to the caller now and then even if stale entries never end. */
+/* A poll returns after this many stale entries, even if more keep coming. */
 #define STALE_PER_POLL_MAX 64
 
 int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t depth,
@@ -17,7 +17,7 @@ int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t de
                                              .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
                                                          IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_SLID |
                                                          IBV_WC_EX_WITH_SRC_QP};
-    /* Not efadv_create_cq, which rdma-core 59.0 and 60.0 refuse to a build against an older one. */
+    /* Avoid efadv_create_cq: in rdma-core 59.0 and 60.0 it refuses builds against older ones. */
     *cq = (efac_srd_cq){.verbs = ibv_create_cq_ex(device->context, &attributes),
                         .counters = counters,
                         .takes_writes = capabilities & EFAC_SRD_WRITE};
@@ -38,7 +38,7 @@ void efac_srd_cq_close(efac_srd_cq *cq)
     }
 }
 
-/* A start that fails leaves the poll closed; a step that fails leaves it open. */
+/* A failed ibv_start_poll leaves the poll closed; a failed ibv_next_poll leaves it open. */
 EFAC_INLINE void start_or_next_poll(efac_srd_cq *cq)
 {
     if (cq->poll_open) {

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The CQ poller. Completions are copied out and the poll is ended before anyone acts on them: an
- * open poll holds the CQ's lock, and must never see a firmware command or another poll.
+ * Polls a CQ through verbs. Completions are copied out and the poll is ended before anyone acts on
+ * them: an open poll holds the CQ's lock, so no firmware command or other poll may run inside it.
+ *
+ *   closed --- ibv_start_poll finds an entry ---> open --+ ibv_next_poll: an entry, or a stale one
+ *    ^  ^ | ibv_start_poll: empty or stale         | ^---+
+ *    |  +-+                                        |
+ *    +---------------- ibv_end_poll ---------------+ CQ empty, array full, or too many stale
  */
 #ifndef EFAC_SRD_CQ_H
 #define EFAC_SRD_CQ_H
@@ -20,11 +25,11 @@ typedef enum efac_srd_event {
 
 typedef struct efac_srd_completion {
     void *context;
-    uint32_t size;      /* of what was received */
-    uint32_t immediate; /* likewise */
+    uint32_t size;      /* in bytes; not set for EFAC_SRD_SENT */
+    uint32_t immediate; /* not set for EFAC_SRD_SENT */
     uint8_t event;      /* efac_srd_event */
     uint8_t status;     /* efac_srd_status */
-    uint16_t source_ah; /* of a writedata */
+    uint16_t source_ah; /* this and source_qpn are set only for EFAC_SRD_WRITTEN */
     uint16_t source_qpn;
 } efac_srd_completion;
 
@@ -33,7 +38,7 @@ typedef struct efac_srd_cq {
     efac_counters *counters;
     bool takes_writes;
     bool poll_open;
-    int poll_error; /* of the last start or step: 0, ENOENT when empty, EINVAL when stale */
+    int poll_error; /* of the last verbs poll call: 0, ENOENT when empty, EINVAL when stale */
 } efac_srd_cq;
 
 int efac_srd_cq_open(efac_srd_cq *cq, const efac_srd_device *device, uint32_t depth,

@@ -52,7 +52,7 @@ static int query_device(efac_srd_device *device)
 
 /*
  * Before Linux 5.13 a fork would move registered pages away from under the device, so rdma-core
- * must keep them from the child. Returns whether it does.
+ * must hide them from the child. Turns that on if needed, and returns whether pages are hidden.
  */
 static bool make_fork_safe(void)
 {

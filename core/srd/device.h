@@ -14,7 +14,7 @@ enum efac_srd_capability {
     EFAC_SRD_READ = 1 << 1,
     EFAC_SRD_WRITE = 1 << 2,
     EFAC_SRD_UNSOLICITED = 1 << 3,
-    EFAC_SRD_FIRST_GENERATION = 1 << 4,   /* whose RDMA does not work with later parts */
+    EFAC_SRD_FIRST_GENERATION = 1 << 4,   /* its RDMA does not work with later generations */
     EFAC_SRD_WRITEDATA_CONSUMES = 1 << 5, /* of a QP: the alternative to EFAC_SRD_UNSOLICITED */
 };
 
@@ -37,7 +37,7 @@ typedef struct efac_srd_device {
     uint32_t max_mrs;
 } efac_srd_device;
 
-/* Takes over `context`, even if it fails. */
+/* Takes ownership of `context`, even on failure. */
 int efac_srd_device_open(efac_srd_device *device, struct ibv_context *context, efac_error *error);
 void efac_srd_device_close(efac_srd_device *device);
 

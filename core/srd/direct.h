@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The device's send, receive and completion rings, driven without libefa. Callers never have more
- * requests under way than a ring has entries. Little-endian, as the device is.
+ * Drives the device's send, receive and completion rings without libefa. Callers never have more
+ * requests in flight than a ring has entries. All fields are little-endian, as the device is.
  */
 #ifndef EFAC_SRD_DIRECT_H
 #define EFAC_SRD_DIRECT_H
@@ -39,7 +39,7 @@ typedef struct efac_ring {
     uint8_t *entries;
     volatile uint32_t *doorbell; /* a CQ may have none */
     uint32_t entry_size;
-    uint32_t count;    /* of entries: a power of two, so that this bit of `position` is the lap's */
+    uint32_t count;    /* of entries; a power of two, so `position & count` is the lap's parity */
     uint32_t position; /* entries written, or read */
 } efac_ring;
 
@@ -64,11 +64,11 @@ typedef struct efac_cqe {
     uint8_t status;
     uint8_t flags;
     uint16_t qpn;
-    uint16_t length; /* from here on, of a receive */
+    uint16_t length; /* this and the later fields are valid only for a receive */
     uint16_t source_ah;
     uint16_t source_qpn;
     uint32_t immediate;
-    uint16_t write_length_high; /* beyond the end of a 16-byte entry, which no write has */
+    uint16_t write_length_high; /* only in a write's entry, which is longer than 16 bytes */
 } efac_cqe;
 
 EFAC_INLINE uint8_t *efac_ring_entry(const efac_ring *ring)
@@ -90,7 +90,7 @@ EFAC_INLINE void efac_ring_tell_position(const efac_ring *ring)
 
 EFAC_INLINE void efac_send_ring_flush(efac_send_ring *sq)
 {
-    efac_barrier_write_combining(); /* the requests, before their doorbell */
+    efac_barrier_write_combining(); /* orders the requests before their doorbell */
     efac_ring_tell_position(&sq->ring);
     sq->batch = 0;
 }
@@ -101,8 +101,9 @@ EFAC_INLINE uint64_t efac_wqe_extent(uint32_t length, uint32_t key)
 }
 
 /*
- * `data` is the request's second 32 bytes. `more`, the 48 inline bytes after those, is read only by
- * a wide ring, and may be NULL. The request waits for efac_send_ring_flush, or for the next batch.
+ * Writes a work request. `data` is its second 32 bytes; `more`, the next 48 inline bytes, may be
+ * NULL and is read only on a wide ring. The doorbell rings at the next flush, or when a batch
+ * fills.
  */
 EFAC_INLINE void efac_send_ring_push(efac_send_ring *sq, efac_wqe_head head, const uint64_t data[4],
                                      const uint8_t *more)
@@ -111,7 +112,7 @@ EFAC_INLINE void efac_send_ring_push(efac_send_ring *sq, efac_wqe_head head, con
         efac_send_ring_flush(sq);
     }
     if (sq->batch++ == 0) {
-        efac_barrier_write_combining(); /* the last doorbell, before these requests */
+        efac_barrier_write_combining(); /* orders the last doorbell before these requests */
     }
     uint64_t control = head.control | EFAC_WQE_ALWAYS;
     control |= efac_ring_is_on_odd_lap(&sq->ring) ? EFAC_WQE_PHASE : 0;
@@ -151,7 +152,7 @@ EFAC_INLINE void efac_receive_ring_push(efac_ring *rq, uint16_t id, uint64_t add
 
 EFAC_INLINE void efac_receive_ring_flush(const efac_ring *rq)
 {
-    efac_barrier_to_device(); /* the descriptors, before their doorbell */
+    efac_barrier_to_device(); /* orders the descriptors before their doorbell */
     efac_ring_tell_position(rq);
 }
 
@@ -164,11 +165,11 @@ EFAC_INLINE bool efac_completion_ring_has_entry(const efac_ring *cq)
     return (bool)(*flags & EFAC_CQE_PHASE) != efac_ring_is_on_odd_lap(cq);
 }
 
-/* Only after efac_completion_ring_has_entry. Valid until the ring's doorbell is rung. */
+/* Call only after efac_completion_ring_has_entry. The entry is valid until the CQ's doorbell. */
 EFAC_INLINE const efac_cqe *efac_completion_ring_pop(efac_ring *cq)
 {
     const efac_cqe *entry = (const efac_cqe *)efac_ring_entry(cq);
-    efac_barrier_from_device(); /* the phase bit, before the rest and the data */
+    efac_barrier_from_device(); /* orders the phase bit's read before the entry's and data's */
     cq->position++;
     return entry;
 }

@@ -44,7 +44,7 @@ hwloc_cpuset_t efac_srd_cpus_of_caller(void)
     return cpus;
 }
 
-/* The first line, which the caller frees, or NULL. */
+/* Returns the file's first line, which the caller frees, or NULL. */
 static char *read_line(const char *directory, const char *name)
 {
     char path[PATH_MAX];

@@ -9,8 +9,8 @@
 typedef struct efac_srd_locality {
     char pci_address[32];       /* empty if unknown */
     int numa_node;              /* -1 if unknown */
-    hwloc_cpuset_t cpus;        /* of that NUMA node; all, if unknown */
-    hwloc_cpuset_t socket_cpus; /* likewise, of its socket */
+    hwloc_cpuset_t cpus;        /* the CPUs of that NUMA node; all CPUs if unknown */
+    hwloc_cpuset_t socket_cpus; /* the CPUs of the NIC's socket; all CPUs if unknown */
 } efac_srd_locality;
 
 enum efac_srd_distance {
@@ -19,15 +19,15 @@ enum efac_srd_distance {
     EFAC_SRD_OTHER_SOCKET,
 };
 
-/* `device_path` is SYSFS/class/infiniband/NAME. Reading it is far quicker than hwloc's I/O scan. */
+/* Reads `device_path`, SYSFS/class/infiniband/NAME, which is far quicker than hwloc's I/O scan. */
 void efac_srd_locality_read(efac_srd_locality *locality, const char *device_path);
 void efac_srd_locality_free(efac_srd_locality *locality);
-/* From the nearest of `cpus`. */
+/* Returns the efac_srd_distance between the NIC and the nearest of `cpus`. */
 uint8_t efac_srd_distance_to(const efac_srd_locality *locality, hwloc_const_cpuset_t cpus);
 
-/* From a list such as "0-3,8"; all CPUs if it is NULL, empty or malformed. The caller frees it. */
+/* Parses a list such as "0-3,8"; NULL, empty or malformed means all. The caller frees the set. */
 hwloc_cpuset_t efac_srd_cpus_parse(const char *list);
-/* Where the calling thread may run. The caller frees it. */
+/* The CPUs on which the calling thread may run. The caller frees the set. */
 hwloc_cpuset_t efac_srd_cpus_of_caller(void);
 
 #endif

@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The device's 262,144 registrations are shared by up to 256 ranks. */
+/* The most idle entries: the device's 262,144 registrations are shared by up to 256 ranks. */
 #define IDLE_MAX 1000
-/* Enough of them to have cost the job something. */
+/* Warn after this many uncached transfers, which is enough to have slowed the job. */
 #define UNWATCHED_BEFORE_NOTICE 100
 #define LOCK_TRIES 10000
-/* In the count of releases, which it puts past the limit. */
+/* Set in the log's count when a release could not be logged, which makes the log overflow. */
 #define RELEASE_MISSED (1U << 31)
 #define ALL_MEMORY ((efac_mr_range){0, UINTPTR_MAX})
 
@@ -135,7 +135,7 @@ void efac_mr_cache_clear(efac_mr_cache *cache)
     }
 }
 
-/* It gives up in time, since the holder may be the very code that a signal has interrupted. */
+/* Gives up after LOCK_TRIES: the lock's holder may be the code that a signal has interrupted. */
 static bool lock_releases(efac_mr_releases *releases)
 {
     for (unsigned tries = 0; tries < LOCK_TRIES; tries++) {
@@ -165,7 +165,7 @@ static void store_release(efac_mr_releases *releases, unsigned index, efac_mr_ra
     atomic_store_explicit(&releases->ends[index], range.end, memory_order_relaxed);
 }
 
-/* A hook and the kernel often report the same pages, and blocks that are freed together adjoin. */
+/* Merges into a logged range: hooks and the kernel repeat pages, and freed blocks often adjoin. */
 static bool extend_release(efac_mr_releases *releases, unsigned count, efac_mr_range range)
 {
     for (unsigned i = count; i-- > 0;) {
@@ -203,7 +203,7 @@ void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t s
     }
 }
 
-/* One at a time, because retiring frees memory and may so report another release. */
+/* Takes only one range, because retiring an entry frees memory and so may log another release. */
 static efac_mr_range take_release(efac_mr_releases *releases)
 {
     for (unsigned tries = 0; !lock_releases(releases); tries++) {
@@ -282,9 +282,9 @@ static void cache_mr(efac_mr_cache *cache, efac_mr *mr)
 }
 
 /*
- * Replaces a neighbour with one entry for both, or two buffers that overlap would evict each other
- * for ever. The size bound keeps a window that slides over an array from pinning it again and
- * again.
+ * Replaces a neighbour with one entry for both ranges, or two buffers that overlap would evict each
+ * other for ever. Refuses to more than double the range, or a buffer that slides along an array
+ * would register the array again and again.
  */
 static efac_mr *create_merged(efac_mr_cache *cache, efac_mr_range range, unsigned access,
                               const efac_mr *neighbour)
@@ -305,7 +305,7 @@ static bool mr_covers(const efac_mr *mr, efac_mr_range range, unsigned access)
            (mr->access & access) == access;
 }
 
-/* An entry that serves the range and is proved to be on its pages, or NULL. */
+/* Returns an entry that covers the range and whose pages are known to be unchanged, or NULL. */
 static efac_mr *look_up_mr(efac_mr_cache *cache, efac_mr_range range, unsigned access)
 {
     if (cache->watch && !cache->watch->works()) {
@@ -324,7 +324,7 @@ static efac_mr *look_up_mr(efac_mr_cache *cache, efac_mr_range range, unsigned a
     return find_overlap(cache, range);
 }
 
-/* The watch comes first, or another thread could change a neighbour's pages unseen. */
+/* Watches before it registers, or another thread could change a neighbour's pages unseen. */
 static efac_mr *add_entry(efac_mr_cache *cache, efac_mr_range range, unsigned access,
                           bool for_window)
 {
@@ -345,7 +345,7 @@ static efac_mr *add_entry(efac_mr_cache *cache, efac_mr_range range, unsigned ac
     return mr;
 }
 
-/* A child would lack not only the buffer, but whatever shares its first and last page. */
+/* Warns once. A child would lack the buffer, and whatever shares its first and last page. */
 static efac_mr *refuse_for_fork(efac_mr_cache *cache)
 {
     if (!cache->said_why_refused) {
@@ -392,7 +392,7 @@ efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t s
 
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
 {
-    /* The users that remain may have only a part, and the rest is then free to change. */
+    /* Other users may hold only part of an unwatched entry, so the rest could change unseen. */
     if (mr->cached && !mr->watched && !mr->of_window) {
         uncache_mr(cache, mr);
     }

@@ -1,5 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registrations of user buffers, kept for reuse until their memory is released. */
+/*
+ * A cache of registrations of user buffers, kept for reuse until their memory is released.
+ *
+ *   acquire --> busy and cached --- last release ---> idle and cached
+ *                    |          <----- acquire ------      |
+ *                    | dropped, revoked, or                | dropped, revoked, or evicted
+ *                    v released while unwatched            v
+ *               busy, not cached -- last release --> deregistered and freed
+ *
+ * An entry is dropped when its memory is released or a new entry overlaps it. Revoking a busy entry
+ * deregisters it at once. Without a page watch, entries start as "busy, not cached".
+ */
 #ifndef EFAC_SRD_MR_CACHE_H
 #define EFAC_SRD_MR_CACHE_H
 
@@ -18,25 +29,25 @@ typedef struct efac_mr_range {
 } efac_mr_range;
 
 typedef struct efac_mr {
-    efac_mr_range range;  /* first: the tree compares these */
+    efac_mr_range range;  /* must be first: the tree compares entries as ranges */
     struct ibv_mr *verbs; /* NULL once revoked; the device then refuses the keys */
     uint32_t local_key;
     uint32_t remote_key;
     unsigned access;
     unsigned users;
-    bool cached;    /* in the tree; otherwise it goes with its last user */
+    bool cached;    /* in the tree; otherwise freed by its last user's release */
     bool watched;   /* changes of its pages are reported; if not, it is cached only while in use */
-    bool of_window; /* a window keeps all its pages in use */
+    bool of_window; /* an MPI window uses all its pages, so they cannot change */
     efac_list link; /* in `idle` or `busy` */
 } efac_mr;
 
 /*
- * Memory that was released since the cache last looked. Releases are reported from inside free()
- * and munmap(), on any thread, where nothing may allocate, so they are only noted here.
+ * A log of memory released since the cache last looked. Releases are reported from inside free()
+ * and munmap(), on any thread, where nothing may allocate, so the cache applies them later.
  */
 typedef struct efac_mr_releases {
     atomic_flag lock;
-    _Atomic unsigned count; /* past EFAC_MR_RELEASES_MAX: everything is suspect */
+    _Atomic unsigned count; /* above EFAC_MR_RELEASES_MAX: any memory may have been released */
     /* Atomic, since signal handlers write them too. */
     _Atomic uintptr_t starts[EFAC_MR_RELEASES_MAX];
     _Atomic uintptr_t ends[EFAC_MR_RELEASES_MAX];
@@ -47,7 +58,7 @@ typedef struct efac_mr_cache {
     void (*notice)(const char *text); /* or NULL */
     efac_counters *counters;
     const efac_page_watch *watch; /* NULL when nothing is cached */
-    unsigned revoked;             /* the kinds of access that ever were */
+    unsigned revoked;             /* every kind of access that was ever revoked */
     void *tree;                   /* of registrations that do not overlap */
     efac_list idle;               /* the least recently used first */
     efac_list busy;
@@ -65,23 +76,23 @@ void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
 void efac_mr_cache_clear(efac_mr_cache *cache);
 
 /*
- * Returns NULL when the device will not register it, even with the idle entries gone, or when a
- * forked child would then lack its pages.
+ * Finds or makes a registration. Returns NULL when the device refuses, even after the idle entries
+ * are deregistered, or when registering would hide the buffer's pages from a forked child.
  */
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access);
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
-/* The same for a window. */
+/* As efac_mr_acquire and efac_mr_release, for the memory of an MPI window. */
 efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t size,
                                 unsigned access);
 void efac_mr_release_window(efac_mr_cache *cache, efac_mr *mr);
-/* Unpins every idle entry. Returns false when there was none. */
+/* Deregisters every idle entry. Returns false when there was none. */
 bool efac_mr_cache_shed(efac_mr_cache *cache);
-/* Deregisters one that is in use. Its other users fall back on packets. */
+/* Deregisters an entry that is in use. The entry's other users fall back on packets. */
 void efac_mr_revoke(efac_mr_cache *cache, efac_mr *mr);
-/* Deregisters all that give any of this access, in use or not. */
+/* Deregisters every entry, busy or idle, that grants any of `access`. */
 void efac_mr_cache_revoke(efac_mr_cache *cache, unsigned access);
 
-/* Covers whole pages, as the kernel does. Safe on any thread and inside the allocator. */
+/* Logs a release, of whole pages as in the kernel. Safe on any thread and inside the allocator. */
 void efac_mr_cache_note_release(efac_mr_cache *cache, const void *base, size_t size);
 void efac_mr_cache_apply_releases(efac_mr_cache *cache);
 

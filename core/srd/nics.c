@@ -11,7 +11,7 @@ typedef struct candidates {
     struct ibv_context *contexts[EFAC_SRD_NICS_MAX];
     bool listed[EFAC_SRD_NICS_MAX]; /* the context now belongs to the efac_srd_nics */
     unsigned count;
-    int open_errno; /* of a device that we were not let into */
+    int open_errno; /* from a device that could not be opened */
 } candidates;
 
 static const char *name_of(struct ibv_context *context)
@@ -25,7 +25,7 @@ static int compare_names(const void *a, const void *b)
                       name_of(*(struct ibv_context *const *)b));
 }
 
-/* Names do not tell: udev renames efa_0 to rdmap0s6. Only an EFA device answers efadv. */
+/* Only an EFA device answers efadv. Its name is no guide: udev renames efa_0 to rdmap0s6. */
 static void open_if_efa(candidates *found, struct ibv_device *device)
 {
     struct ibv_context *context = ibv_open_device(device);

@@ -21,12 +21,12 @@ typedef struct efac_srd_nics {
 } efac_srd_nics;
 
 /*
- * Finds the devices in `allowed`, a comma-separated list, each once and in its order; or with NULL
- * or "" all, by name. Returns -FI_ENODEV when the host has none, and -FI_EINVAL when it lacks one
- * that is named; then there is nothing to close.
+ * Opens the devices in `allowed`, a comma-separated list, each once and in that order; with NULL or
+ * "", all devices, sorted by name. Returns -FI_ENODEV when the host has none, and -FI_EINVAL when a
+ * named device is missing; after an error there is nothing to close.
  */
 int efac_srd_nics_find(efac_srd_nics *nics, const char *allowed, efac_error *error);
-/* For efac_srd_device_open, which tells the device's features. */
+/* Hands the NIC's context over to the caller, who passes it to efac_srd_device_open. */
 struct ibv_context *efac_srd_nic_take(efac_srd_nic *nic);
 void efac_srd_nics_close(efac_srd_nics *nics);
 

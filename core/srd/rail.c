@@ -7,15 +7,14 @@
 
 #include <errno.h>
 
-/* With 8,928-byte packets and 1,024 receives a rank registers 3.3 MiB at first and 13.1 MiB at
- * most. */
+/* With 8,928-byte packets and 1,024 receives, a rank registers from 3.3 up to 13.1 MiB. */
 #define SEND_BUFFERS_FIRST 128
 #define SEND_BUFFERS_MAX 512
 #define RECEIVE_BUFFERS_FIRST 256
 
-/* The device's default retries for ever, which would let one sleeping peer hold the SQ. */
+/* By default the device retries for ever, so one sleeping peer could hold up the send queue. */
 #define DEVICE_RNR_RETRIES 3
-/* How much deeper than both queues the CQ is, where writes can fill it with no receive. */
+/* The CQ's depth as a multiple of both queues', when unsolicited writes also add entries. */
 #define UNSOLICITED_CQ_FACTOR 4
 
 static uint64_t send_operations(uint16_t capabilities)
@@ -113,7 +112,7 @@ static bool map_rings(efac_srd_rail *rail)
 #endif
 }
 
-/* Wide requests halve the deepest send queue, so they are taken only if ours still fits. */
+/* Wide work requests halve the send queue's greatest depth, so use them only if ours still fits. */
 static uint32_t choose_inline_size(const efac_srd_rail *rail, bool may_be_wide)
 {
     const efac_srd_device *device = &rail->device;
@@ -244,7 +243,7 @@ efac_srd_tx *efac_srd_next_in_flight(efac_srd_rail *rail, efac_srd_tx *tx)
     return NULL;
 }
 
-/* The QP goes first: nothing may be deregistered under posted receives. */
+/* Destroys the QP first: a buffer must not be deregistered while it is posted as a receive. */
 void efac_srd_rail_close(efac_srd_rail *rail)
 {
     efac_srd_rail_stop(rail);

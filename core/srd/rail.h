@@ -12,12 +12,12 @@
 #include "core/srd/status.h"
 
 typedef struct efac_srd_config {
-    struct ibv_context *context; /* the rail takes it over */
+    struct ibv_context *context; /* the rail takes ownership */
     uint32_t qkey;
-    uint32_t queue_limit; /* on both queues */
+    uint32_t queue_limit; /* the greatest depth of the send and the receive queue */
     efac_srd_hints hints;
-    bool direct;                      /* drive the rings ourselves, where that is offered */
-    bool wide_wqes;                   /* use 128-byte work requests, likewise */
+    bool direct;                      /* drive the rings without verbs, where possible */
+    bool wide_wqes;                   /* use 128-byte work requests, where possible */
     uint16_t withheld;                /* capabilities of the device that are not to be used */
     void (*notice)(const char *text); /* or NULL */
 } efac_srd_config;
@@ -28,7 +28,7 @@ typedef struct efac_srd_destination {
     uint16_t qpn;
 } efac_srd_destination;
 
-/* One send-queue slot. An inline packet stays here until it completes, since RNR may refuse it. */
+/* One send-queue slot. An inline packet is kept here until it completes, to resend it after RNR. */
 typedef struct efac_srd_tx {
     struct efac_srd_tx *next;
     void *owner;              /* the caller's */
@@ -36,7 +36,7 @@ typedef struct efac_srd_tx {
     efac_srd_buffer *buffer;  /* NULL when the packet is inline */
     uint32_t immediate;
     uint32_t size;
-    uint16_t id; /* its place in tx_slots */
+    uint16_t id; /* the slot's index in tx_slots */
     union {
         uint8_t inline_bytes[EFAC_WIDE_WQE_INLINE];
         void *rdma_operation; /* the caller's */
@@ -70,8 +70,8 @@ typedef struct efac_srd_rail {
     uint32_t unsolicited_room; /* CQ entries beyond those that the two queues can fill */
     uint16_t capabilities;     /* the device's, as far as this QP was made to use them */
     uint8_t failure;           /* the status with which the NIC itself failed, or 0 */
-    bool retired;              /* it has failed, and its QP is gone */
-    bool warned;               /* of a failed path */
+    bool retired;              /* the NIC has failed, and the QP is destroyed */
+    bool warned;               /* the user has been told of a failed path on this rail */
     efac_srd_tx *tx_slots;
     efac_srd_remotes remotes;
     efac_srd_device device;
@@ -83,7 +83,7 @@ int efac_srd_rail_open(efac_srd_rail *rail, const efac_srd_config *config, efac_
 /* Destroys the QP, after which the device touches no memory. Closing does this too. */
 void efac_srd_rail_stop(efac_srd_rail *rail);
 void efac_srd_rail_close(efac_srd_rail *rail);
-/* The slot in use that follows `tx`, or with NULL the first. None may be taken during the walk. */
+/* The slot in use after `tx`, or with NULL the first. Do not take a slot during the walk. */
 efac_srd_tx *efac_srd_next_in_flight(efac_srd_rail *rail, efac_srd_tx *tx);
 
 #endif

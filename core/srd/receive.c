@@ -2,7 +2,7 @@
 #include "core/srd/receive.h"
 
 #define POST_BATCH 32
-/* At most this share of the buffers waits for a batch to fill. */
+/* Free buffers are posted together, once more than 1/UNPOSTED_DIVISOR of the pool is waiting. */
 #define UNPOSTED_DIVISOR 16
 
 EFAC_INLINE void decode_cqe(const efac_srd_rail *rail, const efac_cqe *entry,
@@ -38,7 +38,7 @@ unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *comple
     } while (count < capacity && efac_completion_ring_has_entry(&cq));
     rail->cq_ring.position = cq.position;
     if (cq.doorbell) {
-        efac_barrier_from_device(); /* our reads of the entries, before the device may reuse them */
+        efac_barrier_from_device(); /* orders our reads of the entries before their reuse */
         efac_ring_tell_position(&cq);
     }
     return count;

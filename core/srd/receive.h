@@ -8,7 +8,7 @@
 unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *completions,
                                 unsigned capacity);
 
-/* Ends any open batch first: it holds the send queue's lock, which a send completion takes. */
+/* Ends an open batch first: a batch holds the send queue's lock, which a send completion takes. */
 static inline unsigned efac_srd_poll(efac_srd_rail *rail, efac_srd_completion *completions,
                                      unsigned capacity)
 {
@@ -25,8 +25,8 @@ static inline unsigned efac_srd_poll(efac_srd_rail *rail, efac_srd_completion *c
 void efac_srd_post_receives(efac_srd_rail *rail);
 
 /*
- * Call after each poll that found something, with its buffers released. Refills in batches, and
- * grows the pool when one burst has used as many buffers as it has.
+ * Call after each poll that found something, once its buffers are released. Reposts buffers in
+ * batches, and grows the pool when one burst has used nearly all of its buffers.
  */
 void efac_srd_refill(efac_srd_rail *rail, bool cq_drained);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Remote NICs, by GID. All peers behind one share its address handle: the device refuses a second
- * one, and destroying it would abort the first one's work.
+ * Remote NICs, by GID. All peers behind one remote NIC share one address handle (AH): the device
+ * refuses a second AH for a GID, and destroying that one would abort the first AH's work.
  */
 #ifndef EFAC_SRD_REMOTE_H
 #define EFAC_SRD_REMOTE_H
@@ -26,8 +26,8 @@ typedef struct efac_srd_remotes {
     efac_srd_device *device;
     efac_map by_gid;
     uint32_t connected_count;
-    uint32_t share;      /* how many we held when the NIC ran out; we take no more after that */
-    efac_list connected; /* those with an address handle, the longest idle first */
+    uint32_t share;      /* the most AHs to hold: as many as we had when the NIC ran out */
+    efac_list connected; /* the remote NICs that have an AH, the longest idle first */
     efac_srd_remote **by_ah_number;
     size_t ah_number_capacity;
 } efac_srd_remotes;
@@ -39,21 +39,21 @@ efac_srd_remote *efac_srd_remote_get(efac_srd_remotes *remotes, const uint8_t gi
 void efac_srd_remote_put(efac_srd_remotes *remotes, efac_srd_remote *remote);
 
 /*
- * The NIC's address handles may be shared with other ranks, which never give one up for us. A rank
- * that holds one from the start can always trade it for the one that it needs.
+ * Takes one AH at start-up. Other ranks may use up the NIC's AHs and never free one for us, but a
+ * rank that holds one from the start can always trade it for the one that it needs.
  */
 void efac_srd_remotes_reserve_one(efac_srd_remotes *remotes);
 /* Makes the address handle: a firmware command. Returns -FI_ENOSPC when the NIC has none left. */
 int efac_srd_remote_connect(efac_srd_remotes *remotes, efac_srd_remote *remote, efac_error *error);
-/* Returns whether it has an address handle now. A refusal is left for the first send to report. */
+/* Returns whether `remote` has an AH now. A refusal is left for the first send to report. */
 bool efac_srd_remote_try_connect(efac_srd_remotes *remotes, efac_srd_remote *remote);
 /* Gives up the address handle that has been idle longest. Returns false when all are in use. */
 bool efac_srd_remotes_disconnect_idlest(efac_srd_remotes *remotes);
 
-/* A writedata's completion names its source only by AH number and QPN. The newest peer wins. */
+/* Maps a QPN to its newest peer: a writedata's completion gives only an AH number and a QPN. */
 void efac_srd_remote_name_peer(efac_srd_remote *remote, uint16_t qpn, uint32_t handle);
 void efac_srd_remote_forget_peer(efac_srd_remote *remote, uint16_t qpn, uint32_t handle);
-/* 0 if it is not known: the device may report AH 0xFFFF even for a host that has an AH. */
+/* The peer's handle, or 0: the device may report AH 0xFFFF even for a remote NIC with an AH. */
 uint32_t efac_srd_remotes_find_peer(const efac_srd_remotes *remotes, uint16_t ah_number,
                                     uint16_t qpn);
 

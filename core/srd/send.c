@@ -26,7 +26,7 @@ void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_des
     efac_srd_address_request(qp, to);
 }
 
-/* Even an empty write needs its one buffer. */
+/* The device needs exactly one local buffer, even for an empty write. */
 void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
                          const efac_srd_rdma *rdma, const uint32_t *data)
 {
@@ -47,7 +47,7 @@ void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_de
     efac_srd_address_request(qp, to);
 }
 
-/* Slots are counted before posting, so a full queue is not among the causes. */
+/* A full send queue cannot be the cause, because slots are counted before posting. */
 void efac_srd_batch_refused(const efac_srd_rail *rail, int status)
 {
     efac_fatal("%s refused a batch of work requests: %s. Fix: look in dmesg for what the efa "

@@ -9,12 +9,12 @@
 
 void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
                         const efac_srd_rdma *rdma);
-/* With CQ data unless `data` is NULL. */
+/* Posts an RDMA write, with `*data` as its CQ data unless `data` is NULL. */
 void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_destination *to,
                          const efac_srd_rdma *rdma, const uint32_t *data);
 EFAC_COLD _Noreturn void efac_srd_batch_refused(const efac_srd_rail *rail, int status);
 
-/* A slot with room for `size` bytes (0 for RDMA), or NULL while the queue or the pool is spent. */
+/* Takes a slot with room for `size` bytes (0 for RDMA). NULL if no slot or no buffer is free. */
 EFAC_INLINE efac_srd_tx *efac_srd_tx_get(efac_srd_rail *rail, size_t size, bool control)
 {
     if (EFAC_UNLIKELY(rail->free_tx_count <= (control ? 0 : rail->control_reserve))) {

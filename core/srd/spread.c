@@ -27,7 +27,7 @@ unsigned efac_srd_count_nearest(const efac_srd_distances *distances, unsigned ni
     return count;
 }
 
-/* Ranks with few options go first, so that the others can even out what they leave. */
+/* Ranks with few nearest NICs choose first, so that the other ranks can even out the load. */
 static int compare_takers(const void *left, const void *right)
 {
     const taker *a = left;
@@ -36,7 +36,7 @@ static int compare_takers(const void *left, const void *right)
                                     : (int)a->rank - (int)b->rank;
 }
 
-/* The nearest NIC that it does not have yet, and of those the least used. */
+/* Takes the nearest NIC that the rank does not have yet; among equals, the least used. */
 static uint8_t take_nic(taker *rank, unsigned nics, unsigned *users)
 {
     unsigned best = 0;
@@ -80,9 +80,9 @@ void efac_srd_spread(efac_srd_node node, const efac_srd_distances *of_each_rank,
 }
 
 /*
- * The ranks near the same NICs are numbered either in a block or with a stride, the number of such
- * groups. Plain turns would put a stride of two on one of two NICs, so the turn slips by one
- * whenever the stride comes back to where it began.
+ * Ranks that are near the same NICs are numbered either in a block, or with a stride equal to the
+ * number of such groups. Plain round-robin would put every rank of a stride of two on the same one
+ * of two NICs, so the turn advances by one more each time that the stride wraps around.
  */
 void efac_srd_spread_blindly(efac_srd_node node, const efac_srd_distances *own, unsigned rank,
                              uint8_t *chosen)

@@ -7,7 +7,7 @@
 
 #define EFAC_SRD_NICS_MAX 64
 
-/* Of one rank; lower is nearer. */
+/* One rank's distance to each NIC; lower is nearer. */
 typedef struct efac_srd_distances {
     uint8_t to[EFAC_SRD_NICS_MAX];
 } efac_srd_distances;
@@ -24,7 +24,7 @@ unsigned efac_srd_count_nearest(const efac_srd_distances *distances, unsigned ni
 void efac_srd_spread(efac_srd_node node, const efac_srd_distances *of_each_rank, unsigned rank,
                      uint8_t *chosen);
 
-/* The same for a rank that knows only its own distances. */
+/* As efac_srd_spread, for a rank that knows only its own distances. */
 void efac_srd_spread_blindly(efac_srd_node node, const efac_srd_distances *own, unsigned rank,
                              uint8_t *chosen);
 

@@ -39,8 +39,8 @@ static inline bool efac_srd_status_blames_own_device(unsigned status)
 }
 
 /*
- * Fills in the cause and the fix, and returns the FI_E* code, negated. The device remembers only
- * whether this address handle was ever answered, so the caller says whether the peer ever did.
+ * Fills in the cause and the fix, and returns the negated FI_E* code. The caller says whether the
+ * peer has ever answered, because the device remembers that only for the present address handle.
  */
 int efac_srd_status_explain(unsigned status, bool has_answered, const char *device,
                             efac_error *error);

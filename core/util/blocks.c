@@ -8,7 +8,7 @@
 #define BLOCK_MIN 64
 #define KEPT_MAX ((size_t)1 << EFAC_BLOCKS_KEPT_BITS)
 
-/* The size is rounded up to a multiple of 2^this. */
+/* Returns n such that a block of `size` bytes is rounded up to a multiple of 2^n. */
 static int step_bits(size_t size)
 {
     return 63 - __builtin_clzll(size - 1) - EFAC_BLOCK_STEP_BITS;
@@ -49,7 +49,7 @@ void efac_block_put(efac_blocks *blocks, void *block, size_t size)
         return;
     }
     if (blocks->kept + cost > KEPT_MAX) {
-        efac_blocks_clear(blocks); /* or sizes that are no longer used would stay for ever */
+        efac_blocks_clear(blocks); /* or blocks of sizes no longer in use would stay for ever */
     }
     efac_pool_item *item = block;
     EFAC_POISON(item, cost);

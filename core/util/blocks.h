@@ -5,9 +5,9 @@
 
 #include "core/util/pool.h"
 
-/* At most 2^this bytes are kept. */
+/* log2 of the most bytes that are kept for reuse. */
 #define EFAC_BLOCKS_KEPT_BITS 22
-/* Sizes are rounded up to one of 2^this for each power of two. */
+/* log2 of the number of block sizes from one power of two to the next. */
 #define EFAC_BLOCK_STEP_BITS 3
 
 /* A zeroed cache is empty. */
@@ -16,10 +16,10 @@ typedef struct efac_blocks {
     efac_pool_item *free[EFAC_BLOCKS_KEPT_BITS << EFAC_BLOCK_STEP_BITS];
 } efac_blocks;
 
-/* What a block of `size` bytes really takes. */
+/* The bytes that a block of `size` takes, after rounding. */
 size_t efac_block_cost(size_t size);
 __attribute__((returns_nonnull)) void *efac_block_get(efac_blocks *blocks, size_t size);
-/* `size` is the one that the block was got with. */
+/* `size` must be the size that was passed to efac_block_get. */
 void efac_block_put(efac_blocks *blocks, void *block, size_t size);
 /* Frees the blocks that are kept. */
 void efac_blocks_clear(efac_blocks *blocks);

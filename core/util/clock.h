@@ -21,7 +21,7 @@ static inline uint64_t efac_now_us(void)
     return (uint64_t)efac_now_ns() / 1000;
 }
 
-/* A pause in a wait for another thread. Only sleep lets one of a lower real-time priority run. */
+/* Yields, and later sleeps: only sleep lets a thread of lower real-time priority run. */
 static inline void efac_let_others_run(unsigned tries)
 {
     if (tries < EFAC_YIELDS_BEFORE_SLEEP) {

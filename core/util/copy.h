@@ -10,7 +10,7 @@
 #define EFAC_COPY_TINY_MAX 16
 #define EFAC_PREFETCH_MAX (4 * EFAC_KIB)
 
-/* Two moves that may overlap cover every size in a range without a loop or a call. */
+/* Copies up to 16 bytes. Two moves that may overlap cover a range of sizes with no loop or call. */
 EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t size)
 {
     uint8_t *to = destination;
@@ -29,8 +29,8 @@ EFAC_INLINE void efac_copy_tiny(void *destination, const void *source, size_t si
 }
 
 /*
- * Before unpacking, whose many steps for each line would meet the misses one at a time. More than
- * this is part of a stream, which the processor follows better by itself.
+ * Prefetches data that is about to be unpacked; unpacking alone would take the cache misses one at
+ * a time. Skips sizes above EFAC_PREFETCH_MAX, which the processor streams better by itself.
  */
 static inline void efac_prefetch(const void *bytes, size_t size)
 {

@@ -5,52 +5,52 @@
 
 #include <stdint.h>
 
-#define EFAC_COUNTERS(X)                                                                    \
-    X(self_sends, "Messages sent to this rank itself")                                      \
-    X(shm_sends, "Messages sent through shared memory")                                     \
-    X(srd_sends, "Messages sent through the device")                                        \
-    X(self_recvs, "Messages that arrived from this rank itself")                            \
-    X(shm_recvs, "Messages that arrived through shared memory")                             \
-    X(srd_recvs, "Messages that arrived through the device")                                \
-    X(rendezvous_sends, "Messages whose data waited for the matching receive")              \
-    X(coalesced_sends, "Messages that shared a packet with others")                         \
-    X(unexpected_messages, "Messages that arrived before their receive was posted")         \
-    X(throttled_peers, "Times that a sender was told that the unexpected budget is spent")  \
-    X(inline_packets, "Packets that fitted inside their work request")                      \
-    X(rdma_reads, "RDMA reads posted")                                                      \
-    X(rdma_writes, "RDMA writes posted")                                                    \
-    X(rdma_writedata, "Of those, the ones that carried CQ data")                            \
-    X(rma_puts, "Puts started, writedata included")                                         \
-    X(rma_gets, "Gets started")                                                             \
-    X(rma_atomics, "Atomic operations started")                                             \
-    X(rma_in_packets, "Puts and gets that the target's software had to serve")              \
-    X(writedata_arrivals, "Writedata operations that arrived")                              \
-    X(writedata_receives, "Of those, the ones whose RDMA write consumed a posted receive")  \
-    X(writedata_credits, "Credits granted to peers for unsolicited writedata")              \
-    X(rdma_fallbacks, "Transfers sent in packets because a registration or an RDMA failed") \
-    X(cma_bytes, "Bytes that this rank copied by cross-memory attach")                      \
-    X(streamed_bytes, "Bytes of rendezvous messages that this rank sent in packets")        \
-    X(headerless_packets, "Packets that arrived without a header")                          \
-    X(rnr_retries, "Packets queued again because the receiver was not ready")               \
-    X(probes, "Packets sent only to learn whether a peer can still be reached")             \
-    X(failovers, "Failed paths to peers whose work has moved to other rails")               \
-    X(replayed_operations, "Operations sent again on another rail")                         \
-    X(close_reposts, "Packets queued again while the endpoint was closing")                 \
-    X(reordered_packets, "Packets that arrived ahead of their turn")                        \
-    X(duplicate_packets, "Packets dropped because they had arrived before")                 \
-    X(stale_packets, "Packets dropped because their session had ended")                     \
-    X(malformed_packets, "Packets dropped because they made no sense")                      \
-    X(send_completions, "Send-queue completions from the device")                           \
-    X(receive_completions, "Packets received, on any link")                                 \
-    X(stale_completions, "Completions skipped because their queue pair was gone")           \
-    X(peer_lookups, "Times that a packet's sender was looked up")                           \
-    X(peer_hash_lookups, "Peer look-ups that needed the hash table")                        \
-    X(peer_promotions, "Strangers promoted into the address vector")                        \
-    X(peer_evictions, "Strangers evicted from the implicit address vector")                 \
-    X(ah_evictions, "Address handles given up to make room for others")                     \
-    X(av_translations, "Sources translated from an index to an FI_AV_MAP address")          \
-    X(mr_cache_hits, "Buffers found registered")                                            \
-    X(mr_cache_misses, "Buffers that had to be registered")                                 \
+#define EFAC_COUNTERS(X)                                                                       \
+    X(self_sends, "Messages sent to this rank itself")                                         \
+    X(shm_sends, "Messages sent through shared memory")                                        \
+    X(srd_sends, "Messages sent through the device")                                           \
+    X(self_recvs, "Messages that arrived from this rank itself")                               \
+    X(shm_recvs, "Messages that arrived through shared memory")                                \
+    X(srd_recvs, "Messages that arrived through the device")                                   \
+    X(rendezvous_sends, "Messages whose data waited for the matching receive")                 \
+    X(coalesced_sends, "Messages that shared a packet with others")                            \
+    X(unexpected_messages, "Messages that arrived before their receive was posted")            \
+    X(throttled_peers, "Times that a sender was paused because the unexpected budget ran out") \
+    X(inline_packets, "Packets that fitted inside their work request")                         \
+    X(rdma_reads, "RDMA reads posted")                                                         \
+    X(rdma_writes, "RDMA writes posted")                                                       \
+    X(rdma_writedata, "RDMA writes posted that carried CQ data")                               \
+    X(rma_puts, "Puts started, writedata included")                                            \
+    X(rma_gets, "Gets started")                                                                \
+    X(rma_atomics, "Atomic operations started")                                                \
+    X(rma_in_packets, "Puts and gets that the target's software had to serve")                 \
+    X(writedata_arrivals, "Writedata operations that arrived")                                 \
+    X(writedata_receives, "Writedata arrivals whose RDMA write consumed a posted receive")     \
+    X(writedata_credits, "Credits granted to peers for unsolicited writedata")                 \
+    X(rdma_fallbacks, "Transfers sent in packets because a registration or an RDMA failed")    \
+    X(cma_bytes, "Bytes that this rank copied by cross-memory attach")                         \
+    X(streamed_bytes, "Bytes of rendezvous messages that this rank sent in packets")           \
+    X(headerless_packets, "Packets that arrived without a header")                             \
+    X(rnr_retries, "Packets queued again because the receiver was not ready")                  \
+    X(probes, "Keepalives sent to learn whether a peer can still be reached")                  \
+    X(failovers, "Failed paths to peers whose work has moved to other rails")                  \
+    X(replayed_operations, "Operations sent again on another rail")                            \
+    X(close_reposts, "Packets queued again while the endpoint was closing")                    \
+    X(reordered_packets, "Packets that arrived out of order")                                  \
+    X(duplicate_packets, "Packets dropped because they had arrived before")                    \
+    X(stale_packets, "Packets dropped because their connection had ended")                     \
+    X(malformed_packets, "Packets dropped because they were malformed")                        \
+    X(send_completions, "Send-queue completions from the device")                              \
+    X(receive_completions, "Packets received, on any link")                                    \
+    X(stale_completions, "Completions skipped because their queue pair was gone")              \
+    X(peer_lookups, "Times that a packet's sender was looked up")                              \
+    X(peer_hash_lookups, "Peer look-ups that needed the hash table")                           \
+    X(peer_promotions, "Implicit peers promoted into the address vector")                      \
+    X(peer_evictions, "Implicit peers evicted")                                                \
+    X(ah_evictions, "Address handles given up to make room for others")                        \
+    X(av_translations, "Sources translated from an index to an FI_AV_MAP address")             \
+    X(mr_cache_hits, "Buffers found registered")                                               \
+    X(mr_cache_misses, "Buffers that had to be registered")                                    \
     X(mr_invalidations, "Registrations dropped because their memory was released")
 
 typedef struct efac_counters {

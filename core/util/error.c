@@ -74,7 +74,7 @@ void *efac_grow(void *items, size_t item_size, size_t *capacity, size_t needed)
     if (needed <= *capacity) {
         return items;
     }
-    /* By a quarter, not double: these tables count towards the cost of a peer. */
+    /* Grow by a quarter, not double: these tables count towards the memory cost of a peer. */
     size_t grown = efac_max(needed, *capacity + *capacity / 4 + 16);
     char *resized = check_allocated(realloc(items, grown * item_size), grown * item_size);
     memset(resized + *capacity * item_size, 0, (grown - *capacity) * item_size);

@@ -11,15 +11,15 @@ typedef struct efac_error {
     char text[512];
 } efac_error;
 
-/* Returns code, a negative FI_E* value, so that callers can return the call. */
+/* Formats the text. Returns `code`, a negative FI_E* value, for `return efac_error_set(...)`. */
 EFAC_PRINTF(3, 4) int efac_error_set(efac_error *error, int code, const char *format, ...);
 
-/* Told of what the process cannot survive. It should end the job; abort() follows otherwise. */
+/* Called on an error that the process cannot survive. Should end the job, or abort() follows. */
 typedef void efac_fatal_handler(const char *text);
 EFAC_EXPORT void efac_set_fatal_handler(efac_fatal_handler *handler);
 EFAC_COLD EFAC_PRINTF(1, 2) _Noreturn void efac_fatal(const char *format, ...);
 
-/* A packet that has arrived cannot be refused, so lack of memory for one is fatal. */
+/* Failed allocations are fatal, because a packet that has arrived cannot be refused. */
 EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc(size_t size);
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);

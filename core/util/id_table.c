@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define BUCKETS_MIN 64
-/* A table that a burst has grown past this gives its memory back when it empties. */
+/* A table with more buckets than this frees them when it becomes empty. */
 #define BUCKETS_KEPT 16384
 
 static efac_id_node **bucket_of(const efac_id_table *table, uint64_t id)

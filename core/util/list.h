@@ -46,7 +46,7 @@ static inline void efac_list_remove(efac_list *link)
     next->prev = prev;
 }
 
-/* Removes, and leaves the link reading as empty so that membership can be asked later. */
+/* Removes the link and resets it, so that efac_list_empty(link) tells that it is in no list. */
 static inline void efac_list_detach(efac_list *link)
 {
     efac_list_remove(link);

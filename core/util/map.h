@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* uthash behind functions. Nodes and their keys live inside the items. */
+/* A hash table with keys of any size, wrapping uthash. Nodes and keys live inside the items. */
 #ifndef EFAC_UTIL_MAP_H
 #define EFAC_UTIL_MAP_H
 
@@ -33,7 +33,7 @@ typedef struct efac_map_node {
     UT_hash_handle hh;
 } efac_map_node;
 
-/* Zeroed, it is empty; empty, it holds no memory. */
+/* A zeroed map is empty, and an empty map holds no memory. */
 typedef struct efac_map {
     efac_map_node *first; /* the oldest */
 } efac_map;

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the registration cache asks of whoever reports to efac_memory_released. */
+/* How the registration cache controls the code that watches pages for unmapping and remapping. */
 #ifndef EFAC_UTIL_PAGE_WATCH_H
 #define EFAC_UTIL_PAGE_WATCH_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each of these may call efac_memory_released. */
+/* Each of these functions may report changed pages, by calling efac_memory_released. */
 typedef struct efac_page_watch {
-    /* Before each look-up: is every change still reported? After a no, nothing is cached again. */
+    /* Before each look-up: is every change still reported? If not, caching stops for good. */
     bool (*works)(void);
     /* Before a registration. Returns NULL if these pages will be watched, else why not. */
     const char *(*add)(uintptr_t start, uintptr_t end);

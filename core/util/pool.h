@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Items of one size, without malloc's header, in slabs that go back to the system. */
+/* A pool of items of one size, with no malloc header, in slabs that can go back to the system. */
 #ifndef EFAC_UTIL_POOL_H
 #define EFAC_UTIL_POOL_H
 
@@ -35,7 +35,7 @@ typedef struct efac_pool {
     size_t item_size;
 } efac_pool;
 
-/* An unused pool keeps this many slabs, so that ordinary bursts make no system call. */
+/* A pool that empties keeps up to this many slabs, so that ordinary bursts make no system call. */
 #define EFAC_POOL_SLABS_KEPT 16
 
 void efac_pool_init(efac_pool *pool, size_t item_size);
