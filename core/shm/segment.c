@@ -230,8 +230,8 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
     efac_shm_segment *attached = attach_segment(segment_id);
     if (!attached && errno != EINVAL && errno != EIDRM) {
         return efac_error_set(error, -FI_EACCES,
-                              "cannot attach its shared memory: %s. Fix: run all ranks as one "
-                              "user, or pass --mca mtl_efa_shm 0.",
+                              "cannot attach the peer's shared memory: %s. Fix: run all ranks as "
+                              "one user, or pass --mca mtl_efa_shm 0.",
                               strerror(errno));
     }
     if (attached && is_segment_of(attached, segment_id, owner_id)) {
@@ -243,8 +243,8 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
         efac_shm_segment_detach(attached);
     }
     return efac_error_set(error, -FI_ENOENT,
-                          "its shared memory is gone. Fix: find out why that rank ended; it must "
-                          "receive its messages before MPI_Finalize.");
+                          "the peer's shared memory is gone. Fix: find out why that rank ended; it "
+                          "must receive its messages before MPI_Finalize.");
 }
 
 void efac_shm_segment_detach(efac_shm_segment *segment)

@@ -51,9 +51,9 @@ static int create_qp(efac_srd_rail *rail, uint32_t rq_depth, efac_error *error)
     struct ibv_qp *qp = efadv_create_qp_ex(device->context, &attributes, &efa, sizeof efa);
     if (!qp) {
         return efac_error_set(error, -FI_ENOSPC,
-                              "cannot create a queue pair on %s: %s. It has %u for all processes "
-                              "together, and each rank needs one. Fix: run fewer ranks per device, "
-                              "or end other jobs that use it.",
+                              "cannot create a queue pair on %s: %s. The device has %u for all "
+                              "processes together, and each rank needs one. Fix: run fewer ranks "
+                              "per device, or end other jobs that use it.",
                               device->name, strerror(errno), device->max_qps);
     }
     rail->qp = ibv_qp_to_qp_ex(qp);

@@ -12,7 +12,7 @@ typedef struct explanation {
 } explanation;
 
 static const explanation explanations[] = {
-    [EFAC_SRD_FLUSHED] = {FI_EIO, "this rank's own device gave up its work", CHECK_DEVICE},
+    [EFAC_SRD_FLUSHED] = {FI_EIO, "this rank's own device aborted its queued work", CHECK_DEVICE},
     [EFAC_SRD_INTERNAL_ERROR] = {FI_EIO, "this rank's own device had an internal error",
                                  CHECK_DEVICE},
     [EFAC_SRD_UNSUPPORTED] = {FI_EOPNOTSUPP, "the device does not support an operation", OUR_BUG},
@@ -23,18 +23,22 @@ static const explanation explanations[] = {
     [EFAC_SRD_BAD_REMOTE_ADDRESS] = {FI_EACCES, "the remote buffer is not registered",
                                      "stay inside the window, and keep its memory allocated"},
     [EFAC_SRD_REMOTE_ABORT] = {FI_ECONNABORTED, "the remote device was reset", CHECK_PEER},
-    [EFAC_SRD_NO_SUCH_QP] = {FI_ECONNRESET, "its endpoint is gone",
+    [EFAC_SRD_NO_SUCH_QP] = {FI_ECONNRESET, "the peer's endpoint no longer exists",
                              "find out why that rank ended; it must receive its messages before "
                              "MPI_Finalize"},
-    [EFAC_SRD_RNR] = {FI_EAGAIN, "it had no receive buffer", CHECK_PEER},
-    [EFAC_SRD_BAD_REMOTE_LENGTH] = {FI_EMSGSIZE, "its receive buffer was too short", OUR_BUG},
-    [EFAC_SRD_BAD_RESPONSE] = {FI_EIO, "its device gave an unexpected response", CHECK_DEVICE},
-    [EFAC_SRD_UNRESPONSIVE] = {FI_ETIMEDOUT, "it answered before, then fell silent", CHECK_PEER},
-    [EFAC_SRD_UNKNOWN_PEER] = {FI_ENOTCONN, "it holds no address handle for this host", OUR_BUG},
-    [EFAC_SRD_UNREACHABLE] = {FI_EHOSTUNREACH, "it never answered",
+    [EFAC_SRD_RNR] = {FI_EAGAIN, "the peer had no receive buffer", CHECK_PEER},
+    [EFAC_SRD_BAD_REMOTE_LENGTH] = {FI_EMSGSIZE, "the peer's receive buffer was too short",
+                                    OUR_BUG},
+    [EFAC_SRD_BAD_RESPONSE] = {FI_EIO, "the peer's device gave an unexpected response",
+                               CHECK_DEVICE},
+    [EFAC_SRD_UNRESPONSIVE] = {FI_ETIMEDOUT, "the peer answered before, then fell silent",
+                               CHECK_PEER},
+    [EFAC_SRD_UNKNOWN_PEER] = {FI_ENOTCONN, "the peer has no address handle for this NIC", OUR_BUG},
+    [EFAC_SRD_UNREACHABLE] = {FI_EHOSTUNREACH, "the peer never answered",
                               "put both instances in one subnet, with a security group that allows "
                               "all traffic to and from itself"},
-    [EFAC_SRD_FEATURE_MISMATCH] = {FI_EOPNOTSUPP, "its device lacks a feature that ours used",
+    [EFAC_SRD_FEATURE_MISMATCH] = {FI_EOPNOTSUPP,
+                                   "the peer's device lacks a feature that this rank used",
                                    "run on instances of one type"},
 };
 
