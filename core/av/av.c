@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/av/av.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_size,
@@ -27,6 +28,7 @@ static void join_implicit(efac_av *av, efac_peer_entry *entry)
 
 static void leave_implicit(efac_av *av, efac_peer_entry *entry)
 {
+    assert(efac_av_is_implicit(entry));
     efac_list_detach(&entry->link);
     av->implicit_count--;
 }
@@ -60,6 +62,7 @@ void efac_av_promote(efac_av *av, efac_peer_entry *entry)
 
 void efac_av_demote(efac_av *av, efac_peer_entry *entry)
 {
+    assert(entry->index < av->count && av->entries[entry->index] == entry);
     av->entries[entry->index] = NULL;
     join_implicit(av, entry);
 }

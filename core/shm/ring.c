@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/shm/ring.h"
 
+#include <assert.h>
+
 /* A writer claims a ring only after this many packets, so start-up collectives take no rings. */
 #define PACKETS_BEFORE_RING 32
 
@@ -91,6 +93,7 @@ static efac_shm_record *queue_reserve(efac_shm_writer *writer, size_t size)
 
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size)
 {
+    assert(size > 0 && size <= EFAC_SHM_PACKET_MAX);
     if (!writer->ring && ++writer->queued_packets % PACKETS_BEFORE_RING == 0) {
         claim_ring(writer);
     }

@@ -3,6 +3,7 @@
 
 #include "core/srd/status.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
@@ -78,6 +79,7 @@ EFAC_INLINE void read_completion(const efac_srd_cq *cq, efac_srd_completion *com
 
 unsigned efac_srd_cq_poll(efac_srd_cq *cq, efac_srd_completion *completions, unsigned capacity)
 {
+    assert(!cq->poll_open);
     unsigned count = 0;
     unsigned stale = 0;
     while (count < capacity && stale < STALE_PER_POLL_MAX) {

@@ -4,6 +4,7 @@
 #include "core/util/clock.h"
 #include "core/util/error.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
@@ -60,6 +61,7 @@ static void destroy_mr(efac_mr *mr)
 
 static void uncache_mr(efac_mr_cache *cache, efac_mr *mr)
 {
+    assert(mr->cached);
     tdelete(mr, &cache->tree, compare_ranges);
     mr->cached = false;
 }
@@ -84,6 +86,7 @@ static size_t retire_overlaps(efac_mr_cache *cache, efac_mr_range range)
 
 static bool retire_idlest(efac_mr_cache *cache)
 {
+    assert((cache->idle_count == 0) == efac_list_empty(&cache->idle));
     if (cache->idle_count == 0) {
         return false;
     }
@@ -392,6 +395,7 @@ efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t s
 
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr)
 {
+    assert(mr->users > 0);
     /* Other users may hold only part of an unwatched entry, so the rest could change unseen. */
     if (mr->cached && !mr->watched && !mr->of_window) {
         uncache_mr(cache, mr);

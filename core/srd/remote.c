@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/srd/remote.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #define NO_AH_NUMBER UINT16_MAX
@@ -58,6 +59,7 @@ efac_srd_remote *efac_srd_remote_get(efac_srd_remotes *remotes, const uint8_t gi
 
 void efac_srd_remote_put(efac_srd_remotes *remotes, efac_srd_remote *remote)
 {
+    assert(remote->peers > 0);
     if (--remote->peers == 0) {
         destroy_remote(remotes, remote);
     }
