@@ -40,7 +40,7 @@ void efac_peer_map_init(efac_peer_map *map, size_t entry_size);
 void efac_peer_map_clear(efac_peer_map *map);
 
 efac_peer_entry *efac_peer_map_find(const efac_peer_map *map, uint64_t incarnation);
-/* Returns an entry with a fresh handle. The caller sets `link` and `index`; the rest is zeroed. */
+/* Returns a zeroed entry with a fresh handle. The caller sets `link` and `index`. */
 efac_peer_entry *efac_peer_map_add(efac_peer_map *map, uint64_t incarnation);
 void efac_peer_map_remove(efac_peer_map *map, efac_peer_entry *entry);
 

@@ -4,10 +4,10 @@
  * in pieces. The receiver claims pieces from the front and the sender, if it happens to be inside
  * MPI, from the back, so two cores copy at once and neither waits for the other to start.
  *
- *   start --> PENDING --> every piece is claimed, and the sender has finished its pieces:
- *                          +-- no copy failed ------------------------------------> DONE
- *                          +-- the sender's failed: the receiver reads it all --+-> DONE
- *                          +-- the receiver's failed ---------------------------+-> FAILED
+ *   PENDING, until every piece is claimed and the sender has finished its own
+ *     +-- no copy failed -------------------------------------------------> DONE
+ *     +-- a copy by the receiver failed ----------------------------------> FAILED
+ *     +-- only a copy by the sender failed: the receiver reads it all ----> DONE or FAILED
  */
 #ifndef EFAC_SHM_CMA_H
 #define EFAC_SHM_CMA_H

@@ -3,10 +3,10 @@
  * Polls a CQ through verbs. Completions are copied out and the poll is ended before anyone acts on
  * them: an open poll holds the CQ's lock, so no firmware command or other poll may run inside it.
  *
- *   closed --- ibv_start_poll finds an entry ---> open --+ ibv_next_poll: an entry, or a stale one
- *    ^  ^ | ibv_start_poll: empty or stale         | ^---+
- *    |  +-+                                        |
- *    +---------------- ibv_end_poll ---------------+ CQ empty, array full, or too many stale
+ *   closed -- ibv_start_poll finds an entry --> open -- ibv_end_poll --> closed
+ *
+ * If ibv_start_poll finds no entry or a stale one, the poll stays closed. An open poll repeats
+ * ibv_next_poll until the CQ is empty, the caller's array is full, or too many entries were stale.
  */
 #ifndef EFAC_SRD_CQ_H
 #define EFAC_SRD_CQ_H

@@ -101,9 +101,8 @@ EFAC_INLINE uint64_t efac_wqe_extent(uint32_t length, uint32_t key)
 }
 
 /*
- * Writes a work request. `data` is its second 32 bytes; `more`, the next 48 inline bytes, may be
- * NULL and is read only on a wide ring. The doorbell rings at the next flush, or when a batch
- * fills.
+ * Writes a work request, ringing the doorbell only to end a full batch. `data` is its second 32
+ * bytes. `more`, the next 48 inline bytes, may be NULL and is read only on a wide ring.
  */
 EFAC_INLINE void efac_send_ring_push(efac_send_ring *sq, efac_wqe_head head, const uint64_t data[4],
                                      const uint8_t *more)

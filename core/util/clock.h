@@ -21,7 +21,7 @@ static inline uint64_t efac_now_us(void)
     return (uint64_t)efac_now_ns() / 1000;
 }
 
-/* Yields, and later sleeps: only sleep lets a thread of lower real-time priority run. */
+/* Waits for a thread. Yields, then sleeps: only sleep lets a lower real-time priority run. */
 static inline void efac_let_others_run(unsigned tries)
 {
     if (tries < EFAC_YIELDS_BEFORE_SLEEP) {
