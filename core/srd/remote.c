@@ -115,11 +115,10 @@ int efac_srd_remote_connect(efac_srd_remotes *remotes, efac_srd_remote *remote, 
     }
     if (errno == ENOMEM) {
         remotes->share = (uint32_t)efac_max(remotes->connected_count, 1);
-        return efac_error_set(
-            error, -FI_ENOSPC,
-            "%s has run out of address handles (it has %u). Fix: run fewer ranks per "
-            "device, or end other jobs that use it.",
-            device->name, device->max_ahs);
+        return efac_error_set(error, -FI_ENOSPC,
+                              "%s has run out of address handles (it has %u). Fix: run fewer "
+                              "ranks per device, or end other jobs that use it.",
+                              device->name, device->max_ahs);
     }
     return efac_error_set(error, -FI_EHOSTUNREACH,
                           "%s rejects the peer's address: %s. Fix: put both instances in one "
