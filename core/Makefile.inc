@@ -32,6 +32,7 @@ CORE_SOURCE_FILES = \
     core/rdm/ep/dispatch.c \
     core/rdm/ep/ep.h \
     core/rdm/ep/flush.c \
+    core/rdm/ep/losses.c \
     core/rdm/ep/open.c \
     core/rdm/ep/progress.c \
     core/rdm/ep/state.h \

@@ -187,6 +187,8 @@ static inline bool efac_failure_is_an_end(int code)
 }
 /* Queues the error event of a failed peer, unless it has had one. */
 EFAC_EXPORT void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address);
+/* Says which sends are lost so far, those to peers that have had an error event included. */
+EFAC_EXPORT void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses);
 
 /* ---- Matched messages ---- */
 
@@ -327,7 +329,6 @@ typedef struct efac_event {
 typedef struct efac_error_event {
     int code;
     efac_error error;
-    efac_losses losses; /* to any peer, until the event was read */
 } efac_error_event;
 
 /*

@@ -62,30 +62,49 @@ TEST(messages_that_share_a_packet)
     }
 }
 
-/* A job may stop at this event, so it cannot wait for closing to name them. */
-static void expect_error_to_name_the_send(unsigned rails)
+/* A job may stop at its first error, and the send that was complete is in no request. */
+static void expect_names_at_the_error(unsigned rails)
 {
     connect_with_rails(rails, rails);
     node_close(b, EFAC_CLOSE_DELIVER);
     post_send(a, b, shapes[1]);
+    RUN_UNTIL(route_is("cma") || efac_peer_failed(peer_of(a, b)));
+    post_send(a, b, shapes[4]);
     efac_error_event event;
     RUN_UNTIL(efac_events_read_error(a->endpoint, &event, NULL) == 1);
-    assert_int_equal(event.losses.count, 1);
-    expect_named(&event.losses.first[0], shapes[1]);
-    assert_true(event.losses.first[0].may_have_arrived);
+    efac_losses losses;
+    efac_query_losses(a->endpoint, &losses);
+    REQUIRE(losses.named > 0);
+    expect_named(&losses.first[0], shapes[1]);
+    assert_int_equal(losses.first[0].may_have_arrived, !route_is("cma"));
+    assert_int_equal(node_close(a, EFAC_CLOSE_DELIVER), 2);
 }
 
-TEST(the_error_event_names_them)
+TEST(the_first_error_finds_completed_sends)
 {
-    expect_error_to_name_the_send(1);
+    expect_names_at_the_error(1);
 }
 
-TEST(the_error_event_names_what_the_purge_described)
+TEST(the_first_error_finds_unacknowledged_sends)
 {
-    expect_error_to_name_the_send(2);
+    expect_names_at_the_error(2);
+}
+
+/* Its first packet lies in the dead inbox, and is found there long after its request failed. */
+TEST(a_send_that_was_partly_out_is_counted_once)
+{
+    fixture.config.rendezvous_size = EFAC_MIB;
+    open_pair(&a, &b);
+    node_close(b, EFAC_CLOSE_DELIVER);
+    operation *send = post_send(a, b, MESSAGE(.size = 900 * EFAC_KIB, .element = 4));
+    RUN_UNTIL(send->done && !efac_peer_is_awaited(peer_of(a, b)));
+    run_a_while();
+    assert_int_equal(node_close(a, EFAC_CLOSE_DELIVER), 1);
 }
 
 SUITE("losses", VIA(each_protocol_on_one_link, "cma"), VIA(each_protocol_on_one_link, "p5en"),
       ON_RAILS(each_protocol_over_several_rails), ON_SRD(messages_that_share_a_packet),
-      ON_RAILS(the_error_event_names_them),
-      ON_RAILS(the_error_event_names_what_the_purge_described))
+      VIA(the_first_error_finds_completed_sends, "cma"),
+      VIA(the_first_error_finds_completed_sends, "p5en"),
+      ON_RAILS(the_first_error_finds_unacknowledged_sends),
+      ON_SHM(a_send_that_was_partly_out_is_counted_once))

@@ -92,7 +92,7 @@ ssize_t efac_events_read_error(efac_endpoint *endpoint, efac_error_event *event,
     const efac_queued_event *next = peek_event(&endpoint->events);
     bool found = next && next->error;
     if (found) {
-        *event = (efac_error_event){next->code, *next->error, endpoint->losses};
+        *event = (efac_error_event){next->code, *next->error};
         free(next->error);
         consume_event(endpoint, source);
     }

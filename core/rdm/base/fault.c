@@ -4,7 +4,7 @@
 #include "core/rdm/base/endpoint.h"
 
 const efac_error efac_peer_ended = {
-    "it has ended. Fix: find out why; a rank must complete its sends "
+    "the peer has ended. Fix: find out why; a rank must complete its sends "
     "and receives before MPI_Finalize."};
 
 bool efac_may_have_ended(int code)
@@ -68,10 +68,11 @@ void efac_report_failure(efac_endpoint *endpoint, fi_addr_t address)
     efac_leave(endpoint);
 }
 
-bool efac_peer_holds_cause(const efac_peer *peer)
+bool efac_peer_must_keep_work(const efac_peer *peer)
 {
-    return efac_peer_failed(peer) && !peer->failure_reported &&
-           !efac_failure_is_an_end(peer->failure);
+    return efac_peer_failed(peer) &&
+           (peer->work->has_partial_send ||
+            (!peer->failure_reported && !efac_failure_is_an_end(peer->failure)));
 }
 
 void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *rail, unsigned status)

@@ -26,8 +26,8 @@ EFAC_COLD void efac_rail_note_failure(efac_endpoint *endpoint, efac_srd_rail *ra
                                       unsigned status);
 /* Queues the error event of a failed peer, unless it has had one. */
 void efac_peer_report_failure(efac_endpoint *endpoint, efac_peer *peer);
-/* Must the peer's work be kept, for the unreported cause of failure in it? */
-bool efac_peer_holds_cause(const efac_peer *peer);
+/* Does a failed peer's work still hold an unreported cause, or the id of a partial send? */
+bool efac_peer_must_keep_work(const efac_peer *peer);
 /* Returns whether a reset was pending. */
 bool efac_stop_resetting(efac_endpoint *endpoint, efac_peer *peer);
 EFAC_COLD void efac_drop_malformed(efac_endpoint *endpoint);

@@ -4,6 +4,7 @@
 
 #include "core/rdm/base/endpoint.h"
 
+/* An operation's key is its peer's slot, its kind and its id. With this bit it matches no id. */
 #define NO_ID (UINT64_C(1) << 63)
 
 void efac_peer_promote(efac_endpoint *endpoint, efac_peer *peer)

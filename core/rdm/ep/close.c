@@ -215,58 +215,6 @@ static void drain(closing *state)
     }
 }
 
-typedef struct unread_search {
-    efac_endpoint *endpoint;
-    efac_peer *peer;
-} unread_search;
-
-static void count_if_ours(void *context, const efac_shm_record *record, uint32_t size)
-{
-    const unread_search *search = context;
-    const efac_address *own = &search->endpoint->address;
-    efac_packet packet = efac_packet_of(record->bytes, size, record->immediate);
-    bool ours = packet.immediate == EFAC_IMMEDIATE_LONG
-                    ? size >= sizeof *own && memcmp(packet.bytes, own, sizeof *own) == 0
-                    : packet.immediate == search->peer->remote_handle;
-    if (ours) {
-        efac_lose_packet(search->endpoint, search->peer, &packet, false);
-    }
-}
-
-/* Writing to the inbox of a rank that has ended succeeds, so only its contents show the loss. */
-static void count_unread(efac_endpoint *endpoint)
-{
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
-        if (peer->link == EFAC_LINK_SHM && peer->shm.writer &&
-            !efac_shm_owner_reads(peer->shm.writer->segment)) {
-            efac_shm_visit_unread(peer->shm.writer, count_if_ours,
-                                  &(unread_search){endpoint, peer});
-        }
-    }
-}
-
-/* Stops the device, and counts all that has not been seen to arrive. */
-static void count_losses(efac_endpoint *endpoint)
-{
-    count_unread(endpoint);
-    EFAC_FOREACH_RAIL (rail, endpoint) {
-        efac_srd_rail_stop(rail);
-        for (efac_srd_tx *tx = NULL; (tx = efac_srd_next_in_flight(rail, tx));) {
-            efac_packet packet = efac_packet_in(tx);
-            if (!tx->rdma_context && !efac_is_multirail(tx->owner)) {
-                efac_lose_packet(endpoint, tx->owner, &packet, true);
-            }
-        }
-    }
-    EFAC_LIST_FOREACH (link, &endpoint->working) {
-        efac_peer_cancel_sends(endpoint, EFAC_CONTAINER(link, efac_peer_work, all)->peer);
-    }
-    /* What is still unfinished is one-sided. */
-    endpoint->losses.count =
-        efac_max(endpoint->losses.count + endpoint->unfinished_sends, endpoint->lost_data);
-}
-
 void efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_close_report *report)
 {
     closing state = {.endpoint = endpoint, .resource_management = mode == EFAC_CLOSE_DELIVER};
@@ -274,7 +222,7 @@ void efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_close_report
         finish_sends(&state);
     }
     drain(&state);
-    count_losses(endpoint);
+    efac_count_final_losses(endpoint);
     if (report) {
         *report = (efac_close_report){endpoint->counters, endpoint->losses};
     }

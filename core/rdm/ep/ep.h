@@ -14,12 +14,15 @@ typedef struct efac_discard {
     efac_endpoint *endpoint;
 } efac_discard;
 
-/* ---- open.c and close.c ---- */
+/* ---- open.c, close.c and losses.c ---- */
 
 /* Frees the endpoint and all that it holds. Its sends have been cancelled. */
 void efac_endpoint_destroy(efac_endpoint *endpoint);
 /* Does a closing endpoint send this packet again, after it completed with this status? */
 bool efac_close_reposts(efac_packet_type type, bool resource_management, unsigned status);
+
+/* Stops the device, and counts all that has not been seen to arrive. */
+void efac_count_final_losses(efac_endpoint *endpoint);
 
 /* ---- progress.c ---- */
 

@@ -144,7 +144,7 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
         efac_peer *peer = EFAC_CONTAINER(working->next, efac_peer_work, all)->peer;
         done = working->next == last;
         efac_list_move_to_end(working, working->next);
-        if (efac_peer_is_quiet(peer) && !efac_peer_holds_cause(peer)) {
+        if (efac_peer_is_quiet(peer) && !efac_peer_must_keep_work(peer)) {
             efac_peer_end_work(endpoint, peer);
             continue;
         }

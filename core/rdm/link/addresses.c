@@ -15,10 +15,11 @@ static int parse_address(const void *bytes, size_t size, efac_whole_address *who
     memcpy(whole, bytes, efac_min(size, sizeof *whole));
     if (address->version != EFAC_WIRE_VERSION || address->more_rails >= EFAC_RAILS_MAX ||
         size != efac_address_size(address)) {
-        return efac_error_set(error, -FI_EINVAL,
-                              "it speaks wire version %u and this rank version %u. Fix: install "
-                              "the same release of ompi-efa on every node.",
-                              address->version, EFAC_WIRE_VERSION);
+        return efac_error_set(
+            error, -FI_EINVAL,
+            "the peer speaks wire version %u and this rank version %u. Fix: install "
+            "the same release of ompi-efa on every node.",
+            address->version, EFAC_WIRE_VERSION);
     }
     return 0;
 }

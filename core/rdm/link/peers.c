@@ -30,13 +30,15 @@ static int explain_separation(const efac_address *own, const efac_address *addre
     if (own->node != address->node) {
         return efac_error_set(
             error, -FI_EHOSTUNREACH,
-            "it is on this host, but in another IPC namespace, so the two share no memory, and "
+            "the peer is on this host, but in another IPC namespace, so the two share no memory, "
+            "and "
             "they do not both have an EFA device. Fix: start the host's ranks in one IPC "
             "namespace (docker run --ipc=host; apptainer without --ipc or --containall).");
     }
-    return efac_error_set(error, -FI_EHOSTUNREACH,
-                          "it is on this host, but one of the two has mtl_efa_shm 0, and they do "
-                          "not both have an EFA device. Fix: set mtl_efa_shm to 1 in both.");
+    return efac_error_set(
+        error, -FI_EHOSTUNREACH,
+        "the peer is on this host, but one of the two has mtl_efa_shm 0, and they do "
+        "not both have an EFA device. Fix: set mtl_efa_shm to 1 in both.");
 }
 
 static int check_devices(const efac_endpoint *endpoint, const efac_address *address,
@@ -53,7 +55,7 @@ static int check_devices(const efac_endpoint *endpoint, const efac_address *addr
         return -FI_EHOSTUNREACH;
     }
     return efac_error_set(error, -FI_EHOSTUNREACH,
-                          "it has no EFA device in use. Fix: give every node of the job one; "
+                          "the peer has no EFA device in use. Fix: give every node of the job one; "
                           "--mca mtl_efa_verbose 1 makes each rank say what it found.");
 }
 

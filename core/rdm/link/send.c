@@ -154,7 +154,7 @@ void efac_flush_packets(efac_endpoint *endpoint, efac_peer *peer)
         efac_packet_copy *copy = efac_op_at(peer->work->packets.next);
         efac_outgoing outgoing;
         if (!reserve(endpoint, peer, copy->rail, copy->size, true, &outgoing)) {
-            return;
+            return; /* if the path has failed, `copy` is gone */
         }
         memcpy(outgoing.bytes, copy->bytes, copy->size);
         efac_commit_raw(endpoint, peer, &outgoing, copy->immediate);

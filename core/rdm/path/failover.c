@@ -154,24 +154,35 @@ void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer)
     paths->keepalive_at_us = now + paths->timeout_us;
 }
 
+static void count_as_lost(efac_endpoint *endpoint, efac_peer *peer, const efac_purged *purged)
+{
+    const efac_rtx_entry *entry = purged->entry;
+    if (purged->flags & FI_TAGGED &&
+        efac_begins_completed_send(peer, &entry->header, (efac_body){entry->body, entry->size})) {
+        efac_envelope envelope = efac_envelope_of(&entry->header);
+        envelope.tag = purged->id;
+        efac_lose_send(endpoint, peer, envelope, purged->payload.size,
+                       purged->outcome == EFAC_OUTCOME_UNKNOWN);
+    }
+}
+
+void efac_multirail_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer)
+{
+    EFAC_LIST_FOREACH (link, &peer->multirail->rtx.entries) {
+        efac_purged described = efac_rtx_describe(efac_rtx_entry_at(link), NULL);
+        count_as_lost(endpoint, peer, &described);
+    }
+}
+
 static efac_rtx_entry *give_up(void *context, const efac_purged *purged)
 {
     const purge_context *purge = context;
     efac_rtx_entry *entry = purged->entry;
-    if (entry->kind == EFAC_RTX_RDMA) {
-        if (efac_piece_end(purge->endpoint, &entry->piece, purge->code)) {
-            efac_rdma_finish_later(purge->endpoint, purge->peer, entry->piece.rdma);
-        }
-        return NULL;
-    }
-    efac_lose_payload(purge->endpoint, purge->peer, efac_header_type(&entry->header));
-    if (purged->flags & FI_TAGGED &&
-        efac_begins_completed_send(purge->peer, &entry->header,
-                                   (efac_body){entry->body, entry->size})) {
-        efac_envelope envelope = efac_envelope_of(&entry->header);
-        envelope.tag = purged->id;
-        efac_lose_send(purge->endpoint, purge->peer, envelope, purged->payload.size,
-                       purged->outcome == EFAC_OUTCOME_UNKNOWN);
+    if (entry->kind != EFAC_RTX_RDMA) {
+        efac_lose_payload(purge->endpoint, purge->peer, efac_header_type(&entry->header));
+        count_as_lost(purge->endpoint, purge->peer, purged);
+    } else if (efac_piece_end(purge->endpoint, &entry->piece, purge->code)) {
+        efac_rdma_finish_later(purge->endpoint, purge->peer, entry->piece.rdma);
     }
     return NULL;
 }

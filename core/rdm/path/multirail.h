@@ -17,7 +17,7 @@ uint32_t efac_multirail_commit(efac_endpoint *endpoint, efac_peer *peer,
                                const efac_outgoing *outgoing, efac_header header);
 /* Posts link control, and then the retransmit queue, as far as the paths have room. */
 void efac_multirail_advance(efac_endpoint *endpoint, efac_peer *peer);
-/* Has efac_multirail_advance anything left to do? False for a peer with one path. */
+/* Is anything left for efac_multirail_advance to do? False for a peer with one path. */
 bool efac_multirail_has_backlog(const efac_peer *peer);
 
 /* ---- control.c ---- */
@@ -26,7 +26,7 @@ bool efac_control_is_due(const efac_multirail *paths);
 void efac_control_send_due(efac_endpoint *endpoint, efac_peer *peer);
 /* Makes a link control packet due again after RNR. */
 void efac_control_refused(efac_multirail *paths, efac_packet_type type);
-/* Has the device test each idle path to a peer, of one rail or several. */
+/* Sends a packet on each idle path to a peer, so that the device tests it. */
 void efac_send_keepalive(efac_endpoint *endpoint, efac_peer *peer);
 void efac_send_given_up(efac_endpoint *endpoint, efac_peer *peer, unsigned rail);
 
@@ -37,6 +37,9 @@ bool efac_handle_link_control(efac_endpoint *endpoint, efac_peer *peer, unsigned
                               const efac_header *header, efac_body body);
 /* Sends keepalives when an ACK or a SACK is overdue: a dying NIC may have swallowed it. */
 void efac_multirail_review(efac_endpoint *endpoint, efac_peer *peer);
+
+/* Counts the completed sends in the retransmit queue as lost, and leaves them there. */
+void efac_multirail_count_unacknowledged(efac_endpoint *endpoint, efac_peer *peer);
 /* Gives up the retransmit queue, of which the device holds nothing. RDMAs end with `code`. */
 void efac_multirail_abandon(efac_endpoint *endpoint, efac_peer *peer, int code);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One path may take this share of a send queue, and twice as much with control packets. */
+/* Opening a peer's paths, giving out their slots, and taking failed ones down. */
 #include "core/rdm/path/path.h"
 
 #include "core/rdm/base/fault.h"
@@ -7,12 +7,13 @@
 #include "core/rdm/path/rdma.h"
 #include "core/util/clock.h"
 
+/* One path may take this share of a send queue, and twice as much with control packets. */
 #define IN_FLIGHT_DIVISOR 4
 #define BACKOFF_FIRST_US 8
 #define BACKOFF_MAX_US 1024
 
 static const efac_error given_up = {
-    "it has lost its path to this rank, and given up. Fix: see what that rank reported."};
+    "the peer has lost its path to this rank, and given up. Fix: see what that rank reported."};
 
 void efac_path_init(efac_endpoint *endpoint)
 {
@@ -163,7 +164,7 @@ static bool reset_would_free_an_ah(const efac_peer *peer)
            !efac_peer_is_awaited(peer) && peer->srd.remote->ah && peer->srd.remote->peers == 1;
 }
 
-/* Has the next periodic work reset an implicit peer. Only once: that peer may be computing. */
+/* Asks the periodic work to reset an implicit peer. It is tried once, as that peer may be busy. */
 static bool ask_for_reset(efac_endpoint *endpoint)
 {
     EFAC_LIST_FOREACH (link, &endpoint->av.implicit) {

@@ -52,7 +52,7 @@ unsigned efac_paths_admit(efac_endpoint *endpoint, efac_peer *peer);
 /* Returns the implicit peer that should be reset to free its AH, once; or NULL. */
 efac_peer *efac_path_take_peer_to_reset(efac_endpoint *endpoint);
 
-/* Returns a slot on a live path, or NULL while there is no room. May mark the path as failed. */
+/* Returns a slot on a live path, or NULL: there is no room, or the path has just failed. */
 efac_srd_tx *efac_path_reserve(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, size_t size,
                                bool control);
 /* Posts a packet in a slot of efac_headers_size plus the body's size. */
@@ -63,7 +63,10 @@ void efac_path_post_packet(efac_endpoint *endpoint, efac_peer *peer, unsigned ra
 void efac_back_off(efac_endpoint *endpoint, efac_peer *peer);
 void efac_end_back_off(efac_peer *peer);
 
-/* These only mark, so they are safe in the middle of an operation. The last path fails the peer. */
+/*
+ * These end no operation, so they are safe in the middle of one. They drop the packets queued for
+ * the path, and the last path fails the peer.
+ */
 void efac_path_fail(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, unsigned status);
 void efac_path_closed_by_peer(efac_endpoint *endpoint, efac_peer *peer, unsigned rail);
 void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer);

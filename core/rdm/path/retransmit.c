@@ -134,7 +134,7 @@ static void describe_packets(efac_purged *purged)
     purged->payload = (efac_body){entry->body + fixed, entry->size - fixed};
 }
 
-static efac_purged describe_entry(efac_rtx_entry *entry, const efac_sack *sack)
+efac_purged efac_rtx_describe(efac_rtx_entry *entry, const efac_sack *sack)
 {
     bool is_rdma = entry->kind == EFAC_RTX_RDMA;
     bool certain = is_rdma ? entry->posted == 0 && entry->piece.posted == 0
@@ -157,7 +157,7 @@ void efac_rtx_purge(efac_rtx_queue *rtx, uint8_t path, const efac_sack *sack,
             continue;
         }
         if (!is_delivered(entry, sack)) {
-            efac_purged purged = describe_entry(entry, sack);
+            efac_purged purged = efac_rtx_describe(entry, sack);
             efac_rtx_entry *replay = callback(context, &purged);
             if (replay) {
                 efac_list_append(link, &replay->link);

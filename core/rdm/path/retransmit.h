@@ -100,6 +100,9 @@ bool efac_rtx_acknowledge(efac_rtx_queue *rtx, uint32_t received);
 void efac_rtx_purge(efac_rtx_queue *rtx, uint8_t path, const efac_sack *sack,
                     efac_purge_callback *callback, void *context);
 
+/* What a purge would say of an entry that is not known to be delivered. */
+efac_purged efac_rtx_describe(efac_rtx_entry *entry, const efac_sack *sack);
+
 static inline efac_rtx_entry *efac_rtx_entry_at(efac_list *link)
 {
     return EFAC_CONTAINER(link, efac_rtx_entry, link);

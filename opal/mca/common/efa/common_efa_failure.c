@@ -33,8 +33,10 @@ static void describe_send(FILE *text, const efac_lost_send *send)
 {
     opal_process_name_t peer = process_named(send->peer);
     fprintf(text, "to rank %u%s, ", (unsigned)peer.vpid, job_of(peer));
-    if (send->context == OPAL_COMMON_EFA_NULL_CONTEXT || send->tag < 0) {
-        fputs("Open MPI's own", text); /* a collective's, or an active message */
+    if (send->tag < 0) {
+        fputs("Open MPI's own", text);
+    } else if (send->context == OPAL_COMMON_EFA_NULL_CONTEXT) {
+        fputs("a fragment of pml/ob1", text);
     } else {
         fprintf(text, "tag %d", send->tag);
     }
@@ -80,9 +82,11 @@ bool opal_common_efa_report_error(efac_endpoint *endpoint)
     } else {
         opal_common_efa_say("cannot reach any other node: %s", event.error.text);
     }
-    if (event.losses.count > 0) {
-        opal_common_efa_say("sends lost so far: %zu%s", event.losses.count,
-                            opal_common_efa_name_losses(&event.losses).text);
+    efac_losses losses;
+    efac_query_losses(endpoint, &losses);
+    if (losses.count > 0) {
+        opal_common_efa_say("sends lost so far: %zu%s", losses.count,
+                            opal_common_efa_name_losses(&losses).text);
     }
     if (!errors_may_return()) {
         opal_common_efa_stop_job();

@@ -82,7 +82,7 @@ static fi_addr_t insert_peer(opal_process_name_t name)
     size_t size = 0;
     int status = fetch_address(name, &bytes, &size);
     efac_error error = {
-        "it has published no ompi-efa address. Fix: install ompi-efa on every node, "
+        "the peer has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     if (status != OPAL_SUCCESS || !bytes ||
