@@ -1,4 +1,4 @@
-dnl The libraries under the core: rdma-core, hwloc, libfabric's headers, uthash.
+dnl The libraries under the core: rdma-core, hwloc, libfabric's headers.
 
 dnl EFA_MISSING(what, Debian package, RPM package, [other way out])
 AC_DEFUN([EFA_MISSING],
@@ -55,7 +55,6 @@ AC_DEFUN([EFA_CHECK_LIBRARIES], [
     PKG_CHECK_MODULES([HWLOC], [hwloc], [], [EFA_MISSING([hwloc], [libhwloc-dev], [hwloc-devel])])
     AC_CHECK_HEADER([rdma/fabric.h], [],
         [EFA_MISSING([libfabric's rdma/fabric.h], [libfabric-dev], [libfabric-devel])])
-    AC_CHECK_HEADER([uthash.h], [], [EFA_MISSING([uthash.h], [uthash-dev], [uthash-devel])])
     PKG_CHECK_MODULES([CMOCKA], [cmocka], [efa_cmocka=yes],
         [efa_cmocka="no: make check needs libcmocka-dev or libcmocka-devel"])
     AM_CONDITIONAL([HAVE_CMOCKA], [test "$efa_cmocka" = yes])

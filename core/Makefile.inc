@@ -105,6 +105,5 @@ CORE_SOURCE_FILES = \
     core/util/error.c core/util/error.h \
     core/util/id_table.c core/util/id_table.h \
     core/util/list.h \
-    core/util/map.c core/util/map.h \
     core/util/page_watch.h \
     core/util/pool.c core/util/pool.h

@@ -24,7 +24,7 @@ Source1:        openmpi-%{ompi_version}.tar.bz2
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  gcc gcc-c++ make perl pkgconfig python3
-BuildRequires:  hwloc-devel libevent-devel rdma-core-devel uthash-devel zlib-devel
+BuildRequires:  hwloc-devel libevent-devel rdma-core-devel zlib-devel
 # Open MPI's internal structures change between releases.
 Requires:       %{ompi_package} = %{ompi_package_version}
 

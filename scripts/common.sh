@@ -7,7 +7,7 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-$SOURCE_DIR/build}")
 
 # shellcheck disable=SC2034 # for the scripts
 BUILD_PACKAGES=(autoconf automake gcc libc6-dev libtool make pkg-config
-    libfabric-dev libhwloc-dev libibverbs-dev ibverbs-providers uthash-dev
+    libfabric-dev libhwloc-dev libibverbs-dev ibverbs-providers
     libopenmpi-dev openmpi-bin)
 
 die() {

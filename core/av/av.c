@@ -2,7 +2,6 @@
 #include "core/av/av.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 void efac_av_open(efac_av *av, enum fi_av_type type, bool strict, size_t entry_size,
                   efac_counters *counters)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/av/peer_map.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define ONE_GENERATION (UINT32_C(1) << EFAC_HANDLE_SLOT_BITS)

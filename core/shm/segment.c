@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/shm/segment.h"
 
-#include "core/util/map.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -281,13 +279,14 @@ uint64_t efac_shm_node_id(void)
     struct {
         char host[72];
         char boot[40];
-        uint64_t half;
     } facts = {0};
     gethostname(facts.host, sizeof facts.host - 1);
     read_prefix("/proc/sys/kernel/random/boot_id", facts.boot, sizeof facts.boot);
 
-    uint32_t low =
-        efac_hash_words(&facts, sizeof facts) ^ (uint32_t)namespace_id("/proc/self/ns/ipc");
-    facts.half = 1;
-    return (uint64_t)efac_hash_words(&facts, sizeof facts) << 32 | low;
+    uint64_t hash = 0;
+    for (const uint8_t *byte = (const uint8_t *)&facts; byte < (const uint8_t *)(&facts + 1);
+         byte++) {
+        hash = (hash ^ hash >> 32 ^ *byte) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return hash ^ (uint32_t)namespace_id("/proc/self/ns/ipc");
 }

@@ -3,6 +3,8 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <search.h>
+#include <string.h>
 
 #define NO_AH_NUMBER UINT16_MAX
 
@@ -25,33 +27,34 @@ static void destroy_ah(efac_srd_remotes *remotes, efac_srd_remote *remote)
     }
 }
 
+static int compare_gids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(union ibv_gid));
+}
+
 static void destroy_remote(efac_srd_remotes *remotes, efac_srd_remote *remote)
 {
     destroy_ah(remotes, remote);
-    efac_map_remove(&remotes->by_gid, &remote->node);
+    tdelete(remote, &remotes->by_gid, compare_gids);
     free(remote->peer_by_qpn);
     free(remote);
 }
 
 void efac_srd_remotes_clear(efac_srd_remotes *remotes)
 {
-    for (efac_map_node *node = remotes->by_gid.first, *next; node; node = next) {
-        next = efac_map_next(node);
-        destroy_remote(remotes, EFAC_CONTAINER(node, efac_srd_remote, node));
+    while (remotes->by_gid) {
+        destroy_remote(remotes, *(efac_srd_remote **)remotes->by_gid); /* the root's item */
     }
     free(remotes->by_ah_number);
 }
 
 efac_srd_remote *efac_srd_remote_get(efac_srd_remotes *remotes, const uint8_t gid[16])
 {
-    efac_srd_remote *remote;
-    efac_map_node *node = efac_map_find(&remotes->by_gid, gid, sizeof remote->gid);
-    if (node) {
-        remote = EFAC_CONTAINER(node, efac_srd_remote, node);
-    } else {
-        remote = efac_alloc_zeroed(sizeof *remote);
-        memcpy(remote->gid.raw, gid, sizeof remote->gid);
-        efac_map_add(&remotes->by_gid, &remote->node, &remote->gid, sizeof remote->gid);
+    efac_srd_remote **found = tfind(gid, &remotes->by_gid, compare_gids);
+    efac_srd_remote *remote = found ? *found : efac_alloc_zeroed(sizeof *remote);
+    memcpy(remote->gid.raw, gid, sizeof remote->gid);
+    if (!found && !tsearch(remote, &remotes->by_gid, compare_gids)) {
+        efac_out_of_memory(sizeof *remote);
     }
     remote->peers++;
     return remote;

@@ -8,11 +8,9 @@
 
 #include "core/srd/device.h"
 #include "core/util/list.h"
-#include "core/util/map.h"
 
 typedef struct efac_srd_remote {
-    efac_map_node node;
-    union ibv_gid gid;
+    union ibv_gid gid; /* first: the tree compares these */
     struct ibv_ah *ah; /* NULL until the first send, and after an eviction */
     efac_list age;     /* in efac_srd_remotes.connected */
     uint32_t peers;
@@ -24,7 +22,7 @@ typedef struct efac_srd_remote {
 
 typedef struct efac_srd_remotes {
     efac_srd_device *device;
-    efac_map by_gid;
+    void *by_gid; /* a tree, for tsearch */
     uint32_t connected_count;
     uint32_t share;      /* the most AHs to hold: as many as we had when the NIC ran out */
     efac_list connected; /* the remote NICs that have an AH, the longest idle first */

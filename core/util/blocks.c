@@ -3,8 +3,6 @@
 
 #include "core/util/error.h"
 
-#include <stdlib.h>
-
 #define BLOCK_MIN 64
 #define KEPT_MAX ((size_t)1 << EFAC_BLOCKS_KEPT_BITS)
 

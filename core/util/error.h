@@ -5,6 +5,7 @@
 #include "core/util/compiler.h"
 
 #include <rdma/fi_errno.h>
+#include <stdlib.h>
 
 /* Text for the user, in the form "Cause. Fix: what to do." */
 typedef struct efac_error {

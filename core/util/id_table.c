@@ -3,16 +3,15 @@
 
 #include "core/util/error.h"
 
-#include <stdlib.h>
-
 #define BUCKETS_MIN 64
 /* A table with more buckets than this frees them when it becomes empty. */
 #define BUCKETS_KEPT 16384
 
+/* Tags and ids come in runs. Keeping a run in neighbouring buckets saves cache misses. */
 static efac_id_node **bucket_of(const efac_id_table *table, uint64_t id)
 {
-    int bits = __builtin_ctzll(table->bucket_count);
-    return &table->buckets[id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits)];
+    uint64_t run = id / BUCKETS_MIN * UINT64_C(0x9e3779b97f4a7c15);
+    return &table->buckets[(run >> (64 - __builtin_ctzll(table->bucket_count))) ^ id % BUCKETS_MIN];
 }
 
 static void add_to_bucket(efac_id_table *table, efac_id_node *node)
@@ -64,6 +63,16 @@ void efac_id_remove(efac_id_table *table, efac_id_node *node)
     if (--table->count == 0 && table->bucket_count > BUCKETS_KEPT) {
         efac_id_table_clear(table);
     }
+}
+
+efac_id_node *efac_id_next(const efac_id_table *table, const efac_id_node *node)
+{
+    efac_id_node *next = node ? node->next : NULL;
+    size_t bucket = node ? (size_t)(bucket_of(table, node->id) - table->buckets) + 1 : 0;
+    while (!next && bucket < table->bucket_count) {
+        next = table->buckets[bucket++];
+    }
+    return next;
 }
 
 void efac_id_table_clear(efac_id_table *table)

@@ -88,8 +88,7 @@ static void whole_messages(uint8_t flags)
     packet(0, (efac_header){.kind = EFAC_PACKET_EAGER, .sequence = 1}, NULL, 0, SMALL);
     bare(0, EFAC_PACKET_EAGER, SMALL);
     efac_batch_entry entries[] = {{.context_and_size = 0}, {.context_and_size = SMALL}};
-    packet(0, (efac_header){.kind = EFAC_PACKET_BATCH, .batch_count = 2}, entries, sizeof entries,
-           SMALL);
+    packet(0, (efac_header){.kind = EFAC_PACKET_BATCH}, entries, sizeof entries, SMALL);
     post(FUZZ_RECEIVE, TARGET, SMALL, flags);
 }
 
@@ -123,15 +122,12 @@ static void chunks(uint8_t flags)
 static void rts_packets(uint8_t flags)
 {
     post(FUZZ_RECEIVE, TARGET, SMALL, flags);
-    struct {
-        efac_rts fixed;
-        efac_device_keys keys; /* ignored with one rail */
-    } rts = {.fixed.size = SMALL, .keys.rails = 3};
+    efac_rts rts = {.size = SMALL, .keys.rails = 3};
     packet(0, (efac_header){.kind = EFAC_PACKET_RTS}, &rts, sizeof rts, 0);
     put((fuzz_step){.route = FUZZ_IN_STREAM, .size = SMALL});
     bare(FUZZ_RX_ID, EFAC_PACKET_DATA, SMALL);
     post(FUZZ_RECEIVE, TARGET, LARGE, flags);
-    rts.fixed.size = LARGE;
+    rts.size = LARGE;
     packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_RTS}, &rts, sizeof rts, 0);
     act(FUZZ_EXCHANGE, TARGET);
 }

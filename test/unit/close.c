@@ -194,7 +194,7 @@ static operation *stream_false_headers(const node *a, const node *b, operation *
                                     EFAC_PACKET_EAGER, EFAC_PACKET_INVALID};
     size_t chunk_size = peer_of(a, b)->packet_max;
     for (size_t chunk = 0; chunk * chunk_size < LARGE; chunk++) {
-        efac_header header = {.kind = types[chunk % sizeof types], .batch_count = 99};
+        efac_header header = {.kind = types[chunk % sizeof types]};
         memcpy(send->bytes + chunk * chunk_size, &header, sizeof header);
     }
     send->is_send = false; /* so that completing leaves its bytes to compare with */

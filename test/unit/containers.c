@@ -30,10 +30,10 @@ TEST(a_table_finds_what_it_holds_and_shrinks_after_a_burst)
         }
         held[i] = !held[i];
     }
-    for (uint32_t i = 0; i < IDS; i++) {
-        if (held[i]) {
-            efac_id_remove(&table, &nodes[i]);
-        }
+    for (efac_id_node *node = efac_id_next(&table, NULL), *next; node; node = next) {
+        next = efac_id_next(&table, node);
+        assert_true(held[node - nodes]);
+        efac_id_remove(&table, node);
     }
     assert_int_equal(table.count, 0);
     assert_null(table.buckets);

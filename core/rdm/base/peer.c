@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The key of an operation is the peer's slot, the kind and the id; or this, which matches none. */
 #include "core/rdm/base/peer.h"
 
 #include "core/rdm/base/endpoint.h"

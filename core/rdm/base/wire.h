@@ -92,7 +92,7 @@ typedef struct efac_header {
             uint32_t paths;      /* all that the peer has declared down */
             uint32_t dead_rails; /* whose NICs have failed at the answering end */
         } sack;
-        uint32_t batch_count;
+
         uint32_t credits;
         uint32_t yes; /* THROTTLE and RESET_REPLY */
     };
@@ -153,12 +153,11 @@ typedef struct efac_eager_first {
     uint32_t wants_ack;
 } efac_eager_first;
 
-/* The body of an RTS. Over several rails, `key` is 0 and efac_device_keys follow. */
 typedef struct efac_rts {
     uint64_t size;
     uint64_t address; /* 0 if the receiver must ask for the data with a CTS */
-    uint32_t key;
-    uint32_t eager; /* in shared memory: fetch it now, matched or not */
+    uint32_t eager;   /* in shared memory: fetch it now, matched or not */
+    efac_device_keys keys;
 } efac_rts;
 
 typedef struct efac_cts {

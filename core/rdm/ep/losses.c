@@ -37,8 +37,7 @@ void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses)
     efac_lock(endpoint);
     efac_losses counted = endpoint->losses;
     endpoint->losses = (efac_losses){0};
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
+    EFAC_FOREACH_PEER (peer, endpoint) {
         if (peer->failure_reported && efac_is_multirail(peer)) {
             efac_multirail_count_unacknowledged(endpoint, peer);
         } else if (peer->failure_reported) {
@@ -56,8 +55,7 @@ void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses)
 
 void efac_count_final_losses(efac_endpoint *endpoint)
 {
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
+    EFAC_FOREACH_PEER (peer, endpoint) {
         count_unread(endpoint, peer);
     }
     EFAC_FOREACH_RAIL (rail, endpoint) {

@@ -99,8 +99,7 @@ int efac_open(const efac_config *config, efac_endpoint **opened, efac_error *err
 
 void efac_endpoint_destroy(efac_endpoint *endpoint)
 {
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
+    EFAC_FOREACH_PEER (peer, endpoint) {
         if (peer->work) {
             efac_peer_abandon(endpoint, peer);
         }

@@ -71,8 +71,7 @@ static void remove_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)
 static void add_named(efac_endpoint *endpoint, uint64_t first, uint64_t last)
 {
     efac_departures *departures = &endpoint->link.departures;
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
+    EFAC_FOREACH_PEER (peer, endpoint) {
         if (peer->name < first || peer->name > last) {
             continue;
         }

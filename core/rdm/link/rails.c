@@ -159,8 +159,7 @@ static void retire_rail(efac_endpoint *endpoint, unsigned index)
     efac_start_polling_device(endpoint);
     report_lost_rail(endpoint, rail);
 
-    EFAC_FOREACH_PEER(peer, endpoint)
-    {
+    EFAC_FOREACH_PEER (peer, endpoint) {
         fail_path_on(endpoint, peer, index);
     }
     for (efac_srd_tx *tx = NULL; (tx = efac_srd_next_in_flight(rail, tx));) {

@@ -3,10 +3,10 @@
  * The one RDMA engine, for rendezvous reads, puts and gets. An operation has a piece for each path
  * that it uses, and a piece takes one work request or more.
  *
- *           its turn, and `prepare` agrees         the last piece has ended: `done` says
- *   queued --------------------------------> cut ----------------------------------------> moved,
- *     ^---------------------------------------'                               use packets, or
- * failed RNR: the target got no completion, so the write is repeated after a back-off
+ *           its turn, and `prepare` agrees           the last piece has ended
+ *   queued --------------------------------> cut -----------------------------> `done`
+ *     ^---------------------------------------'                         (moved, refused or failed)
+ *       RNR: repeated after a back-off
  */
 #ifndef EFAC_RDM_PATH_RDMA_H
 #define EFAC_RDM_PATH_RDMA_H

@@ -11,15 +11,9 @@ enum {
     SHAPE_COUNT = 4
 };
 
-typedef struct pattern {
-    int32_t rank;
-    int32_t tag;
-} pattern;
-
 /* The receives that have one pattern, or the messages that it accepts, oldest first. */
 typedef struct bucket {
-    efac_map_node node;
-    pattern key;
+    efac_id_node node; /* its id is the pattern */
     efac_list members;
 } bucket;
 
@@ -35,31 +29,29 @@ static unsigned shape_of(int32_t rank, int32_t tag)
     return (rank == EFAC_ANY_RANK ? SHAPE_ANY_RANK : 0) | (tag == EFAC_ANY_TAG ? SHAPE_ANY_TAG : 0);
 }
 
-static pattern pattern_of(unsigned shape, int32_t rank, int32_t tag)
+static uint64_t pattern_of(unsigned shape, int32_t rank, int32_t tag)
 {
-    return (pattern){shape & SHAPE_ANY_RANK ? EFAC_ANY_RANK : rank,
-                     shape & SHAPE_ANY_TAG ? EFAC_ANY_TAG : tag};
+    return (uint64_t)(uint32_t)(shape & SHAPE_ANY_RANK ? EFAC_ANY_RANK : rank) << 32 |
+           (uint32_t)(shape & SHAPE_ANY_TAG ? EFAC_ANY_TAG : tag);
 }
 
-static bucket *find_bucket(const efac_map *index, pattern key)
+static bucket *find_bucket(const efac_id_table *index, uint64_t pattern)
 {
-    efac_map_node *node = efac_map_find(index, &key, sizeof key);
-    return node ? EFAC_CONTAINER(node, bucket, node) : NULL;
+    return (bucket *)efac_id_find(index, pattern);
 }
 
-static void join_bucket(efac_map *index, pattern key, efac_list *link)
+static void join_bucket(efac_id_table *index, uint64_t pattern, efac_list *link)
 {
-    bucket *found = find_bucket(index, key);
+    bucket *found = find_bucket(index, pattern);
     if (!found) {
         found = efac_alloc(sizeof *found);
-        found->key = key;
         efac_list_init(&found->members);
-        efac_map_add(index, &found->node, &found->key, sizeof key);
+        efac_id_add(index, &found->node, pattern);
     }
     efac_list_append(&found->members, link);
 }
 
-static void leave_bucket(efac_map *index, efac_list *link)
+static void leave_bucket(efac_id_table *index, efac_list *link)
 {
     /* The only member has the bucket's own link on both sides. */
     if (link->next != link->prev) {
@@ -67,8 +59,11 @@ static void leave_bucket(efac_map *index, efac_list *link)
         return;
     }
     bucket *emptied = EFAC_CONTAINER(link->next, bucket, members);
-    efac_map_remove(index, &emptied->node);
+    efac_id_remove(index, &emptied->node);
     free(emptied);
+    if (index->count == 0) {
+        efac_id_table_clear(index); /* there may be many queues, and few are ever deep again */
+    }
 }
 
 void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive)
@@ -79,7 +74,7 @@ void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive)
         return;
     }
     leave_bucket(&queue->posted_index, &receive->link);
-    if (efac_map_empty(&queue->posted_index)) {
+    if (queue->posted_index.count == 0) {
         queue->posted_shapes = 0;
     }
 }
@@ -103,10 +98,11 @@ static efac_request *find_indexed_receive(const efac_match_queue *queue, int32_t
 static void index_oldest_receive(efac_matcher *matcher, efac_match_queue *queue)
 {
     efac_request *receive = EFAC_CONTAINER(efac_list_pop(&queue->posted), efac_request, link);
-    pattern key = {receive->envelope.rank, receive->envelope.tag};
+    int32_t rank = receive->envelope.rank;
+    int32_t tag = receive->envelope.tag;
     receive->index_order = ++matcher->next_order;
-    queue->posted_shapes |= 1U << shape_of(key.rank, key.tag);
-    join_bucket(&queue->posted_index, key, &receive->link);
+    queue->posted_shapes |= 1U << shape_of(rank, tag);
+    join_bucket(&queue->posted_index, pattern_of(0, rank, tag), &receive->link);
 }
 
 /* Receives that a search has to pass are indexed, so that no later search passes them again. */
@@ -156,7 +152,7 @@ void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac
             continue;
         }
         visit_receives(&queue->posted, visit, argument);
-        for (efac_map_node *node = queue->posted_index.first; node; node = efac_map_next(node)) {
+        for (efac_id_node *node = NULL; (node = efac_id_next(&queue->posted_index, node));) {
             visit_receives(&EFAC_CONTAINER(node, bucket, node)->members, visit, argument);
         }
     }
@@ -195,7 +191,7 @@ static efac_message *find_indexed_message(efac_matcher *matcher, efac_match_queu
             index_message(matcher, queue, EFAC_CONTAINER(link, efac_message, link), shape);
         }
     }
-    bucket *found = find_bucket(&queue->unexpected_index, (pattern){rank, tag});
+    bucket *found = find_bucket(&queue->unexpected_index, pattern_of(0, rank, tag));
     return found ? EFAC_CONTAINER(found->members.next, efac_index_entry, link)->message : NULL;
 }
 
@@ -250,7 +246,7 @@ void efac_matcher_release_context(efac_matcher *matcher, uint32_t context)
     size_t first = efac_match_queue_number(context, 0);
     for (size_t number = first; number <= first + 1; number++) {
         efac_match_queue *queue = efac_match_existing_queue(matcher, number);
-        if (queue && efac_list_empty(&queue->posted) && efac_map_empty(&queue->posted_index) &&
+        if (queue && efac_list_empty(&queue->posted) && queue->posted_index.count == 0 &&
             efac_list_empty(&queue->unexpected)) {
             free(queue);
             matcher->queues[number] = NULL;
@@ -259,13 +255,13 @@ void efac_matcher_release_context(efac_matcher *matcher, uint32_t context)
 }
 
 /* Receives are the caller's and may be gone, so only the buckets are touched. */
-static void free_buckets(efac_map *index)
+static void free_buckets(efac_id_table *index)
 {
-    for (efac_map_node *node = index->first, *next; node; node = next) {
-        next = efac_map_next(node);
-        efac_map_remove(index, node);
-        free(EFAC_CONTAINER(node, bucket, node));
+    for (efac_id_node *node = efac_id_next(index, NULL), *next; node; node = next) {
+        next = efac_id_next(index, node);
+        free(node);
     }
+    efac_id_table_clear(index);
 }
 
 void efac_matcher_clear(efac_matcher *matcher, void (*discard)(void *, efac_message *),

@@ -81,7 +81,7 @@ EFAC_INLINE void efac_match_add_posted(efac_match_queue *queue, efac_request *re
 /* The common case of efac_match_search_posted; NULL here does not mean that nothing matches. */
 EFAC_INLINE efac_request *efac_match_take_head(efac_match_queue *queue, int32_t rank, int32_t tag)
 {
-    if (efac_list_empty(&queue->posted) || !efac_map_empty(&queue->posted_index)) {
+    if (efac_list_empty(&queue->posted) || queue->posted_index.count > 0) {
         return NULL;
     }
     efac_request *head = EFAC_CONTAINER(queue->posted.next, efac_request, link);

@@ -100,7 +100,7 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
     efac_rts rts;
     bool whole =
         efac_body_take(&body, &rts, sizeof rts) &&
-        (!efac_is_multirail(peer) || body.size >= sizeof(efac_device_keys)) &&
+
         (!rts.eager || (peer->link == EFAC_LINK_SHM && rts.size <= EFAC_RENDEZVOUS_SIZE_MAX));
     efac_rx_op *rx_op = whole ? start_rx_op(endpoint, peer, header, rts.size) : NULL;
     if (!rx_op) {
@@ -108,10 +108,6 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
     }
     rx_op->phase = EFAC_RX_RTS;
     rx_op->rts = rts;
-    rx_op->keys = (efac_device_keys){.of_rail = {rts.key}, .rails = 1};
-    if (efac_is_multirail(peer)) {
-        efac_body_take(&body, &rx_op->keys, sizeof rx_op->keys);
-    }
     /* An RTS takes no room in a ring, so fetching a throttled sender's data would have no bound. */
     if (!match_rx_op(endpoint, rx_op, header) && rts.eager && !peer->told_to_throttle) {
         efac_rendezvous_stage(endpoint, rx_op);

@@ -106,7 +106,7 @@ static bool start_read(efac_endpoint *endpoint, efac_rx_op *rx_op)
     efac_rdma_order order = {.local = rx_op->request->buffer,
                              .size = rx_op->expected,
                              .remote = rx_op->rts.address,
-                             .keys = rx_op->keys,
+                             .keys = rx_op->rts.keys,
                              .done = read_done,
                              .context = rx_op};
     rx_op->phase = EFAC_RX_READING;

@@ -44,7 +44,7 @@ typedef struct efac_rx_op {
     efac_rts rts;
     efac_transfer transfer;
     union {
-        efac_device_keys keys; /* of an RTS */
+
         struct {
             uint32_t immediate;
             uint32_t seen_size;

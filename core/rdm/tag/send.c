@@ -77,8 +77,7 @@ static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
         dequeue_sent(endpoint, peer);
         efac_complete_send(endpoint, request, 0);
     }
-    efac_commit_packet(endpoint, peer, &outgoing,
-                       (efac_header){.kind = EFAC_PACKET_BATCH, .batch_count = count});
+    efac_commit_packet(endpoint, peer, &outgoing, (efac_header){.kind = EFAC_PACKET_BATCH});
     endpoint->counters.coalesced_sends += count;
     return true;
 }

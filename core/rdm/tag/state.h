@@ -5,15 +5,15 @@
 
 #include "core/rdm/base/wire.h"
 #include "core/shm/segment.h"
+#include "core/util/id_table.h"
 #include "core/util/list.h"
-#include "core/util/map.h"
 #include "core/util/pool.h"
 
 typedef struct efac_match_queue {
-    efac_list posted;      /* receives not in the index, all younger than those in it */
-    efac_map posted_index; /* by pattern */
+    efac_list posted;           /* receives not in the index, all younger than those in it */
+    efac_id_table posted_index; /* by pattern */
     efac_list unexpected;
-    efac_map unexpected_index;
+    efac_id_table unexpected_index;
     uint8_t posted_shapes; /* a bit for each shape of pattern in the index */
     uint8_t unexpected_shapes;
 } efac_match_queue;

@@ -149,18 +149,11 @@ bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_req
     skip_ids_in_use(endpoint, peer);
     efac_rts rts = {.size = request->size, .eager = reason == EFAC_RTS_SLOW_RING};
     efac_outgoing outgoing;
-    size_t size = sizeof rts + (efac_is_multirail(peer) ? sizeof(efac_device_keys) : 0);
-    if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
+    if (!efac_begin_packet(endpoint, peer, sizeof rts, &outgoing)) {
         return false;
     }
     efac_tx_op *tx_op = new_tx_op(endpoint, request);
-    efac_device_keys keys = {0};
-    rts.address = make_fetchable(endpoint, peer, tx_op, &keys) ? (uintptr_t)request->buffer : 0;
-    if (efac_is_multirail(peer)) {
-        memcpy(outgoing.bytes + sizeof rts, &keys, sizeof keys);
-    } else {
-        rts.key = keys.of_rail[0];
-    }
+    rts.address = make_fetchable(endpoint, peer, tx_op, &rts.keys) ? (uintptr_t)request->buffer : 0;
     memcpy(outgoing.bytes, &rts, sizeof rts);
     efac_header header = efac_envelope_header(EFAC_PACKET_RTS, request->envelope);
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
