@@ -80,7 +80,8 @@ static void drop_queued_packets(efac_endpoint *endpoint, efac_peer_work *work, u
 /* Takes a path out of use. Returns true if it was the peer's last. */
 static bool take_down(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, unsigned status)
 {
-    if (!efac_is_multirail(peer)) {
+    efac_path *path = efac_path_of(peer, rail);
+    if (!path) {
         return true;
     }
     efac_multirail *paths = peer->multirail;
@@ -88,7 +89,7 @@ static bool take_down(efac_endpoint *endpoint, efac_peer *peer, unsigned rail, u
         return false;
     }
     paths->live &= ~efac_path_bit(rail);
-    paths->path[rail].status = (uint8_t)status;
+    path->status = (uint8_t)status;
     if (efac_peer_has_connection(peer) || !efac_list_empty(&paths->rtx.entries)) {
         paths->unpurged |= efac_path_bit(rail);
         paths->keepalive_at_us = 0;
