@@ -7,13 +7,15 @@
 
 /* log2 of the most bytes that are kept for reuse. */
 #define EFAC_BLOCKS_KEPT_BITS 22
+/* The most blocks of one size that are kept, so that a burst of small ones is given back. */
+#define EFAC_BLOCKS_KEPT_PER_SIZE 512
 /* log2 of the number of block sizes from one power of two to the next. */
 #define EFAC_BLOCK_STEP_BITS 3
 
 /* A zeroed cache is empty. */
 typedef struct efac_blocks {
     size_t kept; /* bytes */
-    efac_pool_item *free[EFAC_BLOCKS_KEPT_BITS << EFAC_BLOCK_STEP_BITS];
+    struct efac_free_block *free[EFAC_BLOCKS_KEPT_BITS << EFAC_BLOCK_STEP_BITS];
 } efac_blocks;
 
 /* The bytes that a block of `size` takes, after rounding. */

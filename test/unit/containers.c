@@ -58,5 +58,21 @@ TEST(a_block_has_room_wastes_little_and_is_used_again)
     efac_blocks_clear(&blocks);
 }
 
+/* Or each of a crowd of peers would keep what it needed while it was busy. */
+TEST(a_burst_of_small_blocks_is_given_back)
+{
+    static void *burst[4 * EFAC_BLOCKS_KEPT_PER_SIZE];
+    efac_blocks blocks = {0};
+    for (size_t i = 0; i < EFAC_COUNT_OF(burst); i++) {
+        burst[i] = efac_block_get(&blocks, 200);
+    }
+    for (size_t i = 0; i < EFAC_COUNT_OF(burst); i++) {
+        efac_block_put(&blocks, burst[i], 200);
+    }
+    assert_int_equal(blocks.kept, EFAC_BLOCKS_KEPT_PER_SIZE * efac_block_cost(200));
+    efac_blocks_clear(&blocks);
+}
+
 SUITE("containers", cmocka_unit_test(a_table_finds_what_it_holds_and_shrinks_after_a_burst),
-      cmocka_unit_test(a_block_has_room_wastes_little_and_is_used_again))
+      cmocka_unit_test(a_block_has_room_wastes_little_and_is_used_again),
+      cmocka_unit_test(a_burst_of_small_blocks_is_given_back))
