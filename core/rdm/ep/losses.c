@@ -31,7 +31,7 @@ static void count_unread(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
-/* Those that are found here stay where they are, and count for good when the peer is given up. */
+/* Leaves the sends that it finds in place: they are counted for good when the peer is given up. */
 void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses)
 {
     efac_lock(endpoint);
