@@ -17,7 +17,8 @@ enum {
     ROUNDS = 256,
     RANKS_PER_HOST_MAX = 256,
     TURNS_MAX = 1000,
-    QUIET_POLLS = 4096
+    QUIET_POLLS = 4096,
+    QUIET_POLLS_PER_PEER = 4
 };
 
 struct peer {
@@ -163,13 +164,16 @@ static size_t heap_in_use(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-/* Progress frees what a busy peer needed, a few peers at a time. */
-static void go_quiet(void)
+/*
+ * Progress frees what a busy peer needed, a few peers at a time. The heap shows nothing of those
+ * that the core's arena held, so each round polls enough for all.
+ */
+static void go_quiet(int peers)
 {
     size_t before;
     do {
         before = heap_in_use();
-        for (int poll = 0; poll < QUIET_POLLS; poll++) {
+        for (int poll = 0; poll < QUIET_POLLS + QUIET_POLLS_PER_PEER * peers; poll++) {
             efac_progress(hub);
         }
     } while (heap_in_use() < before);
@@ -223,13 +227,13 @@ int main(int argc, char **argv)
     struct peer near = open_peer("hub", true, EFAC_QUEUE_LIMIT_MAX);
     struct peer far = open_peer("far", false, EFAC_QUEUE_LIMIT_MAX);
     report("alone", &near, &far);
-    go_quiet();
+    go_quiet(0);
     print_state("before");
     for (int host = 0; host < hosts; host++) {
         meet_host(host, ranks);
     }
     print_state("busy");
-    go_quiet();
+    go_quiet(hosts * ranks);
     print_state("quiet");
     report("crowded", &near, &far);
     efac_close(near.endpoint, EFAC_CLOSE_DELIVER, NULL);

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The table of ids and the cache of blocks. */
+/* The table of ids and the arena of blocks. */
 #include "test/unit/suite.h"
 
 #include "core/util/blocks.h"
 #include "core/util/id_table.h"
 
 #define IDS 40000
-#define KEPT_MAX ((size_t)1 << EFAC_BLOCKS_KEPT_BITS)
 
 /* Like the core's, these differ in their high or their low half. */
 static uint64_t id_of(uint32_t number)
@@ -41,38 +40,44 @@ TEST(a_table_finds_what_it_holds_and_shrinks_after_a_burst)
 
 TEST(a_block_has_room_wastes_little_and_is_used_again)
 {
-    efac_blocks blocks = {0};
-    for (size_t power = 64; power <= KEPT_MAX; power *= 2) {
+    for (size_t power = 64; power <= EFAC_ARENA_SIZE; power *= 2) {
         for (size_t size = power - 1; size <= power + 1; size++) {
+            efac_blocks blocks = {0};
             assert_in_range(efac_block_cost(size), size, size + size / 8);
             uint8_t *block = efac_block_get(&blocks, size);
+            assert_int_equal(blocks.in_use, size <= EFAC_ARENA_SIZE);
             pattern_fill(block, size, 1);
             efac_block_put(&blocks, block, size);
-            assert_in_range(blocks.kept, 0, KEPT_MAX);
-            if (size <= KEPT_MAX) {
+            if (size <= EFAC_ARENA_SIZE) {
                 assert_ptr_equal(efac_block_get(&blocks, efac_block_cost(size)), block);
-                efac_block_put(&blocks, block, size);
             }
+            efac_blocks_clear(&blocks);
         }
     }
-    efac_blocks_clear(&blocks);
 }
 
-/* Or each of a crowd of peers would keep what it needed while it was busy. */
-TEST(a_burst_of_small_blocks_is_given_back)
+TEST(a_burst_overflows_into_malloc_and_leaves_room_for_other_sizes)
 {
-    static void *burst[4 * EFAC_BLOCKS_KEPT_PER_SIZE];
+    enum {
+        SIZE = 1000,
+        COUNT = 2 * EFAC_ARENA_SIZE / SIZE
+    };
+    static uint8_t *burst[COUNT];
     efac_blocks blocks = {0};
-    for (size_t i = 0; i < EFAC_COUNT_OF(burst); i++) {
-        burst[i] = efac_block_get(&blocks, 200);
+    for (uint32_t i = 0; i < COUNT; i++) {
+        burst[i] = efac_block_get(&blocks, SIZE);
+        assert_int_equal((uintptr_t)burst[i] % sizeof(void *), 0);
+        pattern_fill(burst[i], SIZE, i);
     }
-    for (size_t i = 0; i < EFAC_COUNT_OF(burst); i++) {
-        efac_block_put(&blocks, burst[i], 200);
+    assert_int_equal(blocks.in_use, EFAC_ARENA_SIZE / efac_block_cost(SIZE));
+    for (uint32_t i = 0; i < COUNT; i++) {
+        assert_pattern(burst[i], SIZE, i);
+        efac_block_put(&blocks, burst[i], SIZE);
     }
-    assert_int_equal(blocks.kept, EFAC_BLOCKS_KEPT_PER_SIZE * efac_block_cost(200));
+    assert_ptr_equal(efac_block_get(&blocks, EFAC_ARENA_SIZE), blocks.arena);
     efac_blocks_clear(&blocks);
 }
 
 SUITE("containers", cmocka_unit_test(a_table_finds_what_it_holds_and_shrinks_after_a_burst),
       cmocka_unit_test(a_block_has_room_wastes_little_and_is_used_again),
-      cmocka_unit_test(a_burst_of_small_blocks_is_given_back))
+      cmocka_unit_test(a_burst_overflows_into_malloc_and_leaves_room_for_other_sizes))

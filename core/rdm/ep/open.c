@@ -116,6 +116,8 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     efac_pool_clear(&endpoint->path.rdmas);
     efac_pool_clear(&endpoint->ep.discards);
     efac_id_table_clear(&endpoint->ops);
+    /* Only a message that was claimed and never received may be left. */
+    assert(endpoint->blocks.in_use == 0 || endpoint->tag.budget.used > 0);
     efac_blocks_clear(&endpoint->blocks);
     efac_events_clear(&endpoint->events);
     free(endpoint->link.departures.incarnations);
