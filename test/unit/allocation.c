@@ -6,7 +6,7 @@
 #define ROUNDS_MAX 400
 #define STREAMED (256 * EFAC_KIB)
 
-static size_t allocations;
+static _Thread_local size_t allocations; /* other suites have threads */
 
 #define COUNTED(result, name, parameters, arguments)           \
     result real_##name parameters __asm__("__real_" #name);    \
