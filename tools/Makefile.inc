@@ -25,8 +25,8 @@ dist_man_MANS = tools/man/ompi-efa.1 tools/man/softefa-run.1
 # The paths above are compiled in, so a new prefix must rebuild the command.
 $(tools_ompi_efa_OBJECTS): Makefile
 
-TESTS += test/tools/compile-commands.tap test/tools/ompi-efa.tap
-EXTRA_DIST += test/tools/compile-commands.tap test/tools/ompi-efa.tap \
+TESTS += test/tools/compile-commands.tap test/tools/layers.tap test/tools/ompi-efa.tap
+EXTRA_DIST += test/tools/compile-commands.tap test/tools/layers.tap test/tools/ompi-efa.tap \
 	scripts/check scripts/common.sh \
 	scripts/compile-commands scripts/lint scripts/quickstart docs/internals/testing.md
 TESTS += test/tools/doctor.tap test/tools/manual.tap test/tools/selftest.tap
