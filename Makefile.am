@@ -37,6 +37,7 @@ include test/unit/Makefile.inc
 include test/interleavings/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
+include test/mpi/helper/Makefile.inc
 include test/mpi/windows/Makefile.inc
 include test/stock/Makefile.inc
 include test/programs/Makefile.inc

@@ -22,6 +22,7 @@ CORE_SOURCE_FILES = \
     core/rdm/base/events.c core/rdm/base/events.h \
     core/rdm/base/fault.c core/rdm/base/fault.h \
     core/rdm/base/frame.h \
+    core/rdm/base/lock.c core/rdm/base/lock.h \
     core/rdm/base/loss.c \
     core/rdm/base/peer.c core/rdm/base/peer.h \
     core/rdm/base/queue.c core/rdm/base/queue.h \
@@ -32,6 +33,7 @@ CORE_SOURCE_FILES = \
     core/rdm/ep/dispatch.c \
     core/rdm/ep/ep.h \
     core/rdm/ep/flush.c \
+    core/rdm/ep/helper.c \
     core/rdm/ep/losses.c \
     core/rdm/ep/open.c \
     core/rdm/ep/progress.c \
@@ -106,4 +108,5 @@ CORE_SOURCE_FILES = \
     core/util/id_table.c core/util/id_table.h \
     core/util/list.h \
     core/util/page_watch.h \
-    core/util/pool.c core/util/pool.h
+    core/util/pool.c core/util/pool.h \
+    core/util/thread.c core/util/thread.h

@@ -12,6 +12,7 @@
 #include "core/util/error.h"
 #include "core/util/page_watch.h"
 #include "core/util/list.h"
+#include "core/util/thread.h"
 
 #include <rdma/fabric.h>
 
@@ -64,6 +65,7 @@ enum efac_feature {
     EFAC_FEATURE_WIDE_WQE = 1 << 2,
     EFAC_FEATURE_MR_CACHE = 1 << 3,
     EFAC_FEATURE_USERFAULTFD = 1 << 4,
+    EFAC_FEATURE_HELPER_THREAD = 1 << 5,
 };
 
 /* Most fields are the MCA parameters of docs/parameters.md. */
@@ -151,12 +153,30 @@ EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint
 
 /* Polls, sends what is queued and runs callbacks. Returns 0 if nothing happened. Never blocks. */
 EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
-/* For a helper thread: leaves callbacks to the next other call. Returns whether a packet came. */
-EFAC_EXPORT bool efac_progress_quietly(efac_endpoint *endpoint);
 /* Lets registrations be cached. `watch` must outlast the endpoint. */
 EFAC_EXPORT void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch);
 /* Drops the cached registrations of a range. Safe on any thread, and inside free() or munmap(). */
 EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size);
+
+/* ---- The helper thread ---- */
+
+/*
+ * Starts a thread that makes progress while nobody else does, and leaves the callbacks that may
+ * call back in to the next other call. It sleeps while nothing is in flight and no memory is open
+ * to peers, unless it `never_sleeps`. Returns 0 or a negated errno. Closing stops it too.
+ */
+EFAC_EXPORT int efac_start_helper(efac_endpoint *endpoint, bool never_sleeps);
+EFAC_EXPORT void efac_stop_helper(efac_endpoint *endpoint);
+/* Ignores EFAC_SEND_MAY_HOLD from now on: for an owner that has no helper and may stop calling. */
+EFAC_EXPORT void efac_hold_nothing(efac_endpoint *endpoint);
+/*
+ * From now on only callers may pack and unpack, so the helper just sends refused packets again, and
+ * nothing is held. A helper that never sleeps goes on doing everything.
+ */
+EFAC_EXPORT void efac_keep_copies_off_helper(efac_endpoint *endpoint);
+/* Runs a blocking call on the helper, while this thread makes progress and runs callbacks. */
+EFAC_EXPORT void efac_progress_during(efac_endpoint *endpoint, void (*call)(void *),
+                                      void *argument);
 
 /* ---- Addresses ---- */
 
@@ -199,8 +219,9 @@ EFAC_EXPORT void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses)
 #define EFAC_ANY_TAG (-1) /* matches no negative tag */
 
 enum efac_send_flag {
-    EFAC_SEND_SYNC = 1 << 0,     /* complete only once matched */
-    EFAC_SEND_MAY_HOLD = 1 << 1, /* nonblocking: may wait for efac_progress, to share a packet */
+    EFAC_SEND_SYNC = 1 << 0, /* complete only once matched */
+    EFAC_SEND_MAY_HOLD =
+        1 << 1, /* nonblocking: may wait for the next progress, to share a packet */
 };
 
 typedef struct efac_envelope {

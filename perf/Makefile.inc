@@ -32,12 +32,23 @@ perf_crowd_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl
 perf_lockstep_SOURCES = perf/lockstep.c perf/btl_put.c perf/btl_put.h perf/counting.c perf/counting.h \
 	perf/meeting.c perf/meeting.h
 perf_lockstep_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+perf_lockstep_LDFLAGS = -export-dynamic
 perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/one_message
 perf_one_message_SOURCES = perf/one_message.c perf/counting.c perf/meeting.c
 perf_one_message_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_one_message_LDFLAGS = -export-dynamic
 perf_one_message_LDADD = perf/libbench.la $(OMPI_LIBS) -ldl -lpthread
+
+noinst_PROGRAMS += perf/backlog perf/computing
+EXTRA_DIST += perf/progress
+perf_backlog_SOURCES = perf/backlog.c perf/counting.c
+perf_backlog_CPPFLAGS = $(CORE_CPPFLAGS)
+perf_backlog_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl
+perf_computing_SOURCES = perf/computing.c perf/counting.c perf/task.c perf/task.h
+perf_computing_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_computing_LDADD = $(OMPI_LIBS) -ldl
 
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la

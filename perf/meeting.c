@@ -1,5 +1,6 @@
 #include "perf/meeting.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <mpi.h>
 #include <pthread.h>
@@ -13,6 +14,21 @@ static struct {
     bool votes[RANKS];
 } * shared;
 static int rank;
+
+/*
+ * Makes the helper thread's naps endless. A rank that waits for its turn looks as if it computed,
+ * and the helper would do an unrepeatable part of its work. In a real stream it never steps in.
+ */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                           const struct timespec *end)
+{
+    char name[16] = "";
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    __typeof__(pthread_cond_timedwait) *real = dlsym(RTLD_NEXT, __func__);
+    return strcmp(name, "efa-progress") == 0 ? pthread_cond_wait(condition, mutex)
+                                             : real(condition, mutex, end);
+}
 
 int meeting_open(void)
 {

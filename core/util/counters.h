@@ -32,6 +32,7 @@
     X(streamed_bytes, "Bytes of rendezvous messages that this rank sent in packets")           \
     X(headerless_packets, "Packets that arrived without a header")                             \
     X(rnr_retries, "Packets queued again because the receiver was not ready")                  \
+    X(helper_turns, "Times that the helper thread made progress for the program")              \
     X(probes, "Keepalives sent to learn whether a peer can still be reached")                  \
     X(failovers, "Failed paths to peers whose work has moved to other rails")                  \
     X(replayed_operations, "Operations sent again on another rail")                            \

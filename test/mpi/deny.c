@@ -24,6 +24,7 @@ static const struct rule {
     {"cma-write", SYS_process_vm_writev, EPERM, 0, 0},
     {"huge-pages", SYS_mmap, ENOMEM, 3, MAP_HUGETLB},
     {"huge-pages", SYS_shmget, ENOMEM, 2, SHM_HUGETLB},
+    {"membarrier", SYS_membarrier, EPERM, 0, 0},
     {"ptracer", SYS_prctl, 0, 0, PR_SET_PTRACER},
     {"sysv", SYS_shmget, ENOSYS, 0, 0},
     {"userfaultfd", SYS_userfaultfd, EPERM, 0, 0},
@@ -61,7 +62,9 @@ int main(int argc, char **argv)
         installed++;
     }
     if (installed == 0) {
-        fputs("Usage: deny cma|cma-write|huge-pages|ptracer|sysv|userfaultfd COMMAND...\n", stderr);
+        fputs(
+            "Usage: deny cma|cma-write|huge-pages|membarrier|ptracer|sysv|userfaultfd COMMAND...\n",
+            stderr);
         return EXIT_FAILURE;
     }
     execvp(argv[2], argv + 2);

@@ -8,6 +8,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/allocation.c \
     test/unit/atomics.c \
     test/unit/av.c \
+    test/unit/backlog.c \
     test/unit/close.c \
     test/unit/cma.c \
     test/unit/connections.c \
@@ -19,6 +20,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/failover_keepalives.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
+    test/unit/helper.c \
     test/unit/implicit_peers.c \
     test/unit/losses.c \
     test/unit/lost_peers.c \

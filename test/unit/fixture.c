@@ -197,7 +197,7 @@ void run_a_while(void)
 static bool is_busy(efac_endpoint *endpoint)
 {
     const efac_srd_rail *rail = endpoint->rail;
-    return efac_progress(endpoint) > 0 || !efac_list_empty(&endpoint->waiting) ||
+    return efac_progress(endpoint) > 0 || endpoint->has_waiting ||
            (rail && rail->free_tx_count < rail->sq_depth);
 }
 

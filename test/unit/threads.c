@@ -30,7 +30,6 @@ typedef struct worker {
 } worker;
 
 static const size_t sizes[] = {8, 3000, 40000, LARGEST};
-static atomic_bool serving;
 
 static void complete(efac_request *request)
 {
@@ -132,15 +131,6 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void *serve(void *endpoint)
-{
-    while (atomic_load_explicit(&serving, memory_order_relaxed)) {
-        efac_progress_quietly(endpoint);
-        sched_yield();
-    }
-    return NULL;
-}
-
 static void start_workers(worker *workers, const node *at, const window *sum)
 {
     for (int32_t i = 0; i < PAIRS; i++) {
@@ -162,24 +152,22 @@ TEST(every_call_at_once)
     sums[0] = open_window(sizeof(uint64_t));
     sums[1] = window_between(sums[0].target, sums[0].origin, sizeof(uint64_t), ALL_ACCESS);
     softefa()->set_knobs((struct softefa_knobs){.disorder = true, .seed = 1, .rnr_percent = 2});
-    pthread_t helpers[2];
+
     worker workers[2][PAIRS];
-    atomic_store(&serving, true);
+
     for (size_t side = 0; side < 2; side++) {
         node_keep_registrations(sums[side].origin);
     }
     for (size_t side = 0; side < 2; side++) {
-        REQUIRE(pthread_create(&helpers[side], NULL, serve, sums[side].origin->endpoint) == 0);
+        REQUIRE(efac_start_helper(sums[side].origin->endpoint, true) == 0);
         start_workers(workers[side], sums[side].origin, &sums[side]);
     }
     for (size_t i = 0; i < PAIRS; i++) {
         pthread_join(workers[0][i].thread, NULL);
         pthread_join(workers[1][i].thread, NULL);
     }
-    atomic_store(&serving, false);
-    pthread_join(helpers[0], NULL);
-    pthread_join(helpers[1], NULL);
     for (size_t side = 0; side < 2; side++) {
+        efac_stop_helper(sums[side].origin->endpoint);
         const efac_counters *counters = sums[side].origin->counters;
         assert_int_equal(*(const uint64_t *)sums[side].bytes, PAIRS * ROUNDS);
         assert_int_equal(fixture.config.shm ? counters->shm_recvs : counters->srd_recvs,

@@ -5,6 +5,7 @@
 
 #include "core/av/av.h"
 #include "core/rdm/base/events.h"
+#include "core/rdm/base/lock.h"
 #include "core/rdm/base/peer.h"
 #include "core/rdm/ep/state.h"
 #include "core/rdm/link/state.h"
@@ -14,7 +15,6 @@
 #include "core/util/blocks.h"
 
 #include <assert.h>
-#include <pthread.h>
 
 /* Callbacks other than completions that efac_leave owes the owner. */
 enum efac_announcement {
@@ -22,18 +22,28 @@ enum efac_announcement {
     EFAC_ANNOUNCE_WAITS = 1 << 1,
 };
 
+/* What a peer waits for, once a flush has left something in its queues. */
+typedef enum efac_stall {
+    EFAC_STALL_SLOTS, /* of the device's send queue */
+    EFAC_STALL_PEER,  /* the end of a back-off, a throttle or a reset */
+    EFAC_STALL_SHM,   /* room in its inbox, or its part of a copy */
+    EFAC_STALLS
+} efac_stall;
+
 struct efac_endpoint {
-    const bool *threaded; /* may turn true at any time */
-    bool locked;          /* efac_lock took the mutex, so efac_unlock must release it */
-    uint8_t unannounced;  /* efac_announcement */
-    bool poll_due;        /* a ring was full, so the send call should poll before it returns */
+    efac_lock_state lock;
+    uint8_t unannounced; /* efac_announcement */
+    bool poll_due;       /* a ring was full, so the send call should poll before it returns */
+    bool has_waiting;    /* if false, `due` and `stalled` are empty */
     uint8_t calls_until_periodic_work;
     uint8_t rail_count;
     efac_list *completed; /* requests whose callbacks are due, linked through link.next */
     efac_list **completed_end;
     efac_srd_rail *rail; /* the first of `rail_count`; NULL without a device */
     efac_shm_segment *inbox;
-    efac_list waiting; /* the work of peers that have something queued */
+    /* The work of a peer that has something queued is in one of these lists. */
+    efac_list due;
+    efac_list stalled[EFAC_STALLS];
     efac_av av;
     efac_counters counters;
 
@@ -54,35 +64,25 @@ struct efac_endpoint {
     efac_config config;
     efac_address address;
     efac_rail_address more_rails[EFAC_RAILS_MAX - 1]; /* the rest of `address` */
-    pthread_mutex_t lock;
     efac_blocks blocks;
 };
 
 EFAC_INLINE void efac_lock(efac_endpoint *endpoint)
 {
-    if (EFAC_UNLIKELY(*endpoint->threaded)) {
-        pthread_mutex_lock(&endpoint->lock);
-        endpoint->locked = true;
+    if (EFAC_UNLIKELY(!efac_lock_enter(&endpoint->lock))) {
+        efac_lock_take_mutex(&endpoint->lock, true);
     }
 }
 
 EFAC_INLINE bool efac_try_lock(efac_endpoint *endpoint)
 {
-    if (EFAC_UNLIKELY(*endpoint->threaded)) {
-        if (pthread_mutex_trylock(&endpoint->lock) != 0) {
-            return false;
-        }
-        endpoint->locked = true;
-    }
-    return true;
+    return EFAC_LIKELY(efac_lock_enter(&endpoint->lock)) ||
+           efac_lock_take_mutex(&endpoint->lock, false);
 }
 
 EFAC_INLINE void efac_unlock(efac_endpoint *endpoint)
 {
-    if (EFAC_UNLIKELY(endpoint->locked)) {
-        endpoint->locked = false;
-        pthread_mutex_unlock(&endpoint->lock);
-    }
+    efac_lock_release(&endpoint->lock);
 }
 
 /* Only queues the callback. It runs in efac_leave, when the state is consistent and unlocked. */

@@ -77,7 +77,7 @@ typedef struct efac_op {
 struct efac_peer_work {
     efac_peer *peer;
     efac_list all;     /* in the endpoint's `working` */
-    efac_list waiting; /* in the endpoint's `waiting`, while something is queued */
+    efac_list waiting; /* in the endpoint's `due` or `stalled`, while something is queued */
 
     /* The three queues, in the order in which they get the link. */
     efac_list packets; /* efac_packet_copy */
@@ -94,6 +94,7 @@ struct efac_peer_work {
     uint32_t backoff_us;
     uint32_t partial_send; /* the id of the eager message that is only partly out */
     bool has_partial_send;
+    bool is_due;
     bool drained; /* the peer has failed, and its last packets have had time to arrive */
 };
 

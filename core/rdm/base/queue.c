@@ -6,9 +6,26 @@
 void efac_schedule(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_peer_work *work = efac_peer_work_of(endpoint, peer);
-    if (efac_list_empty(&work->waiting)) {
-        efac_list_append(&endpoint->waiting, &work->waiting);
+    if (!work->is_due) {
+        work->is_due = true;
+        efac_list_move_to_end(&endpoint->due, &work->waiting);
+        endpoint->has_waiting = true;
     }
+}
+
+void efac_schedule_stalled(efac_endpoint *endpoint)
+{
+    for (efac_list *list = endpoint->stalled; list < endpoint->stalled + EFAC_STALLS; list++) {
+        while (!efac_list_empty(list)) {
+            efac_schedule(endpoint, EFAC_CONTAINER(list->next, efac_peer_work, waiting)->peer);
+        }
+    }
+}
+
+void efac_unschedule(efac_peer_work *work)
+{
+    work->is_due = false;
+    efac_list_detach(&work->waiting);
 }
 
 efac_packet_copy *efac_packet_copy_new(efac_endpoint *endpoint, size_t size)
@@ -40,12 +57,23 @@ void efac_dequeue_packet(efac_endpoint *endpoint, efac_packet_copy *copy)
     efac_packet_copy_free(endpoint, copy);
 }
 
+/* Returns the link in front of which a new transfer goes. */
+static efac_list *place_in(efac_list *transfers, const efac_transfer_methods *methods)
+{
+    efac_list *place = methods->needs_no_room ? transfers->next : transfers;
+    while (place != transfers &&
+           EFAC_CONTAINER(place, efac_transfer, link)->methods->needs_no_room) {
+        place = place->next;
+    }
+    return place;
+}
+
 void efac_queue_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,
                          const efac_transfer_methods *methods)
 {
     efac_schedule(endpoint, peer);
     transfer->methods = methods;
-    efac_list_append(&peer->work->transfers, &transfer->link);
+    efac_list_append(place_in(&peer->work->transfers, methods), &transfer->link);
 }
 
 void efac_start_transfer(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer,

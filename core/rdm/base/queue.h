@@ -23,6 +23,8 @@ typedef struct efac_transfer_methods {
     void (*advance)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer);
     /* Ends a queued transfer of a failed peer. NULL if it is ended as one of the peer's `ops`. */
     void (*fail)(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer, int code);
+    /* It does not wait for room on the link, so it goes before those that do. There are few. */
+    bool needs_no_room;
 } efac_transfer_methods;
 
 struct efac_transfer {
@@ -30,8 +32,11 @@ struct efac_transfer {
     const efac_transfer_methods *methods;
 };
 
-/* Makes progress calls flush the peer until its queues are empty. */
+/* Makes the next progress call flush the peer, and later ones in turn until nothing is queued. */
 void efac_schedule(efac_endpoint *endpoint, efac_peer *peer);
+/* Makes every peer that has something queued due. */
+void efac_schedule_stalled(efac_endpoint *endpoint);
+void efac_unschedule(efac_peer_work *work);
 
 efac_packet_copy *efac_packet_copy_new(efac_endpoint *endpoint, size_t size);
 void efac_packet_copy_free(efac_endpoint *endpoint, efac_packet_copy *copy);

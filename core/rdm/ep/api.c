@@ -20,7 +20,9 @@ int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *requ
     if (peer && may_be_held_needlessly(endpoint, peer)) {
         efac_poll_links(endpoint);
     }
-    if (peer && !efac_queue_send(endpoint, peer, request)) {
+    if (peer && efac_queue_send(endpoint, peer, request) && !endpoint->ep.holds_nothing) {
+        efac_alert_helper(&endpoint->lock, EFAC_HELPER_WATCHFUL);
+    } else if (peer) {
         efac_flush_peer(endpoint, peer);
         if (endpoint->poll_due) { /* a sender that never waits must still hear from its peers */
             endpoint->poll_due = false;
@@ -66,10 +68,12 @@ EFAC_NOINLINE static void match_or_post(efac_endpoint *endpoint, efac_request *r
 void efac_receive(efac_endpoint *endpoint, efac_request *request)
 {
     size_t number = efac_match_queue_number(request->envelope.context, request->envelope.tag);
-    efac_match_queue *queue =
-        *endpoint->threaded ? NULL : efac_match_existing_queue(&endpoint->tag.matcher, number);
+    efac_match_queue *queue = efac_lock_enter(&endpoint->lock)
+                                  ? efac_match_existing_queue(&endpoint->tag.matcher, number)
+                                  : NULL;
     if (EFAC_LIKELY(queue && efac_list_empty(&queue->unexpected))) {
         efac_match_add_posted(queue, request);
+        efac_lock_exit(&endpoint->lock);
     } else {
         match_or_post(endpoint, request);
     }

@@ -174,7 +174,7 @@ static bool has_packet_worth_waiting_for(const efac_peer *peer)
 
 static void post_owed_packets(closing *state)
 {
-    EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->waiting) {
+    EFAC_LIST_FOREACH_SAFE (link, &state->endpoint->due) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
         bool attached = peer->link != EFAC_LINK_SRD && peer->shm.writer;
         bool ended = attached && !efac_shm_owner_reads(peer->shm.writer->segment);
@@ -182,7 +182,7 @@ static void post_owed_packets(closing *state)
                          !efac_peer_failed(peer) && !ended && !efac_is_multirail(peer));
         efac_flush_packets(state->endpoint, peer);
         if (efac_list_empty(&peer->work->packets)) {
-            efac_list_detach(link);
+            efac_unschedule(peer->work);
         } else if (attached) {
             state->sign_of_life |= has_packet_worth_waiting_for(peer);
         }
@@ -197,13 +197,14 @@ static bool is_drained(const efac_endpoint *endpoint)
             return false;
         }
     }
-    return efac_list_empty(&endpoint->waiting);
+    return efac_list_empty(&endpoint->due);
 }
 
 static void drain(closing *state)
 {
     efac_endpoint *endpoint = state->endpoint;
     efac_shm_segment_stop_reading(endpoint->inbox);
+    efac_schedule_stalled(endpoint);
     state->sign_of_life = true;
     while (!is_drained(endpoint) && keep_waiting(state)) {
         EFAC_FOREACH_RAIL (rail, endpoint) {
@@ -218,6 +219,8 @@ static void drain(closing *state)
 void efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_close_report *report)
 {
     closing state = {.endpoint = endpoint, .resource_management = mode == EFAC_CLOSE_DELIVER};
+    efac_stop_helper(endpoint);
+    efac_handle_parked(endpoint);
     if (state.resource_management) {
         finish_sends(&state);
     }

@@ -30,6 +30,18 @@ void efac_count_final_losses(efac_endpoint *endpoint);
 int efac_poll_links(efac_endpoint *endpoint);
 /* Like efac_progress, for a caller that has the endpoint to itself and takes the completions. */
 int efac_progress_locked(efac_endpoint *endpoint);
+/* One round of the helper's progress. The first after a nap also does all that waits for a time. */
+void efac_progress_for_helper(efac_endpoint *endpoint);
+void efac_progress_after_nap(efac_endpoint *endpoint, uint64_t napped_us);
+/* Acts on the packets that the helper has left for the caller. */
+void efac_handle_parked(efac_endpoint *endpoint);
+/* Is a peer not quiet? If none is, frees all their work, so that any new work alerts the helper. */
+bool efac_has_busy_peer(efac_endpoint *endpoint);
+
+/* ---- helper.c ---- */
+
+/* Tells the helper that the caller is polling, and lets it rest if there is less to guard. */
+void efac_helper_answer(efac_endpoint *endpoint);
 
 /* ---- dispatch.c and flush.c ---- */
 
@@ -38,6 +50,9 @@ void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
                    efac_body body);
 /* Sends from a peer's queues as far as the link has room, and schedules the rest. */
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer);
+/* Like efac_flush_peer, but sends only copies, and so reads no buffer of the program's. */
+void efac_resend_to_peer(efac_endpoint *endpoint, efac_peer *peer);
+/* Flushes the peers that are due, and stalled ones for as long as they get somewhere. */
 void efac_flush_waiting(efac_endpoint *endpoint);
 
 /* ---- watchdog.c ---- */

@@ -43,15 +43,18 @@ static uint64_t draw_incarnation(void)
 static void init_state(efac_endpoint *endpoint, const efac_config *config)
 {
     endpoint->config = *config;
-    endpoint->threaded = config->threaded || !config->threads_started ? &endpoint->config.threaded
-                                                                      : config->threads_started;
+    efac_lock_init(&endpoint->lock, config->threaded || !config->threads_started
+                                        ? &endpoint->config.threaded
+                                        : config->threads_started);
     endpoint->completed_end = &endpoint->completed;
     endpoint->address = (efac_address){.version = EFAC_WIRE_VERSION,
                                        .incarnation = draw_incarnation(),
                                        .node = efac_shm_node_id(),
                                        .name = config->name};
-    pthread_mutex_init(&endpoint->lock, NULL);
-    efac_list_init(&endpoint->waiting);
+    efac_list_init(&endpoint->due);
+    for (unsigned stall = 0; stall < EFAC_STALLS; stall++) {
+        efac_list_init(&endpoint->stalled[stall]);
+    }
     efac_list_init(&endpoint->working);
 
     efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
@@ -121,7 +124,7 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     efac_blocks_clear(&endpoint->blocks);
     efac_events_clear(&endpoint->events);
     free(endpoint->link.departures.incarnations);
-    pthread_mutex_destroy(&endpoint->lock);
+    free(endpoint->ep.parked.arrivals);
     free(endpoint);
 }
 
@@ -155,9 +158,11 @@ const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
 
 void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch)
 {
+    efac_lock(endpoint);
     EFAC_FOREACH_RAIL (rail, endpoint) {
         rail->registrations.watch = watch;
     }
+    efac_unlock(endpoint);
 }
 
 void efac_memory_released(efac_endpoint *endpoint, const void *base, size_t size)

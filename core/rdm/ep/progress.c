@@ -157,10 +157,35 @@ static void review_busy_peers(efac_endpoint *endpoint, bool links_are_empty)
     }
 }
 
-/* The work that need not be done in every call, and must not be done in the middle of a packet. */
-EFAC_NOINLINE static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
+bool efac_has_busy_peer(efac_endpoint *endpoint)
 {
-    endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
+    EFAC_LIST_FOREACH_SAFE (link, &endpoint->working) {
+        efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;
+        if (!efac_peer_is_quiet(peer)) {
+            return true;
+        }
+        if (!efac_peer_must_keep_work(peer)) {
+            efac_peer_end_work(endpoint, peer);
+        }
+    }
+    return false;
+}
+
+void efac_handle_parked(efac_endpoint *endpoint)
+{
+    efac_parked *parked = &endpoint->ep.parked;
+    for (size_t i = 0; i < parked->count; i++) {
+        unsigned index = parked->arrivals[i].rail;
+        handle_receive(endpoint, &endpoint->rail[index], index, &parked->arrivals[i].completion,
+                       endpoint->rail_count > 1);
+        efac_srd_post_receives(&endpoint->rail[index]);
+    }
+    parked->count = 0;
+}
+
+/* The work that need not be done in every call, and must not be done in the middle of a packet. */
+static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
+{
     if (endpoint->link.polling == EFAC_POLL_NO_RAIL) {
         poll_each_rail(endpoint);
     }
@@ -168,19 +193,33 @@ EFAC_NOINLINE static void do_periodic_work(efac_endpoint *endpoint, bool links_a
     if (endpoint->rail && ++endpoint->ep.periods % PERIODS_PER_CLOCK_READING == 0) {
         efac_watchdog_sweep(endpoint);
     }
-    efac_budget_review(endpoint);
     efac_evict_implicit_peers(endpoint);
     efac_departures_review(endpoint);
     review_busy_peers(endpoint, links_are_empty);
+}
+
+/* The helper does none of the rest: its polling says nothing of what the program waits for. */
+EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links_are_empty)
+{
+    endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
+    if (endpoint->ep.parked.count > 0) {
+        efac_handle_parked(endpoint);
+        links_are_empty = false;
+    }
+    do_periodic_work(endpoint, links_are_empty);
+    efac_budget_review(endpoint);
+    if (atomic_load_explicit(&endpoint->ep.helper.asking, memory_order_relaxed)) {
+        efac_helper_answer(endpoint);
+    }
 }
 
 EFAC_INLINE int progress(efac_endpoint *endpoint)
 {
     int count = poll_links(endpoint);
     if (EFAC_UNLIKELY(endpoint->calls_until_periodic_work-- <= 1)) {
-        do_periodic_work(endpoint, count == 0);
+        end_callers_period(endpoint, count == 0);
     }
-    if (!efac_list_empty(&endpoint->waiting)) {
+    if (endpoint->has_waiting) {
         efac_flush_waiting(endpoint);
     }
     return count + (endpoint->completed != NULL);
@@ -191,17 +230,71 @@ int efac_progress_locked(efac_endpoint *endpoint)
     return progress(endpoint);
 }
 
-bool efac_progress_quietly(efac_endpoint *endpoint)
+static void park(efac_endpoint *endpoint, unsigned rail, const efac_srd_completion *completion)
 {
-    if (!efac_try_lock(endpoint)) {
-        return false;
+    efac_parked *parked = &endpoint->ep.parked;
+    parked->arrivals = efac_grow(parked->arrivals, sizeof parked->arrivals[0], &parked->capacity,
+                                 parked->count + 1);
+    parked->arrivals[parked->count++] = (struct efac_parked_arrival){*completion, rail};
+    endpoint->calls_until_periodic_work = 1;
+}
+
+/* Takes in send completions, but leaves arrivals to the caller, since they fill its buffers. */
+static void poll_for_refusals(efac_endpoint *endpoint, unsigned index)
+{
+    efac_srd_completion completions[EFAC_POLL_BATCH];
+    unsigned count;
+    do {
+        count = efac_srd_poll(&endpoint->rail[index], completions, EFAC_POLL_BATCH);
+        for (const efac_srd_completion *each = completions; each < completions + count; each++) {
+            if (each->event == EFAC_SRD_SENT) {
+                efac_handle_completion(endpoint, index, each->context, each->status, true);
+            } else {
+                park(endpoint, index, each);
+            }
+        }
+    } while (count == EFAC_POLL_BATCH);
+}
+
+static void resend_refused(efac_endpoint *endpoint)
+{
+    for (unsigned index = 0; index < endpoint->rail_count; index++) {
+        if (!endpoint->rail[index].retired) {
+            poll_for_refusals(endpoint, index);
+        }
     }
-    uint64_t received = endpoint->counters.receive_completions;
-    progress(endpoint);
+    efac_schedule_stalled(endpoint);
+    while (!efac_list_empty(&endpoint->due)) {
+        efac_resend_to_peer(endpoint,
+                            EFAC_CONTAINER(endpoint->due.next, efac_peer_work, waiting)->peer);
+    }
+}
+
+static void progress_for_helper(efac_endpoint *endpoint, bool after_nap)
+{
+    if (endpoint->ep.helper.only_resends) {
+        resend_refused(endpoint);
+    } else {
+        int count = efac_poll_links(endpoint);
+        if (after_nap) {
+            do_periodic_work(endpoint, count == 0);
+            efac_schedule_stalled(endpoint);
+        }
+        efac_flush_waiting(endpoint);
+    }
     efac_ring_doorbell(endpoint);
-    bool busy = endpoint->counters.receive_completions != received;
-    efac_unlock(endpoint);
-    return busy;
+}
+
+void efac_progress_for_helper(efac_endpoint *endpoint)
+{
+    progress_for_helper(endpoint, false);
+}
+
+void efac_progress_after_nap(efac_endpoint *endpoint, uint64_t napped_us)
+{
+    efac_path_set_lateness(endpoint, napped_us);
+    progress_for_helper(endpoint, true);
+    efac_path_set_lateness(endpoint, 0);
 }
 
 int efac_progress(efac_endpoint *endpoint)

@@ -4,7 +4,41 @@
 #define EFAC_RDM_EP_STATE_H
 
 #include "core/shm/ring.h"
+#include "core/srd/cq.h"
 #include "core/util/pool.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+/* A blocking call that the helper makes for a caller, who makes progress meanwhile. */
+typedef struct efac_errand {
+    void (*call)(void *argument);
+    void *argument;
+    atomic_bool done;
+} efac_errand;
+
+typedef struct efac_helper {
+    atomic_bool asking; /* set at each tick; the caller's periodic work clears it */
+    bool never_sleeps;
+    bool only_resends;        /* it may not touch the program's buffers */
+    int blocked_callers;      /* in efac_progress_during, with the helper taken */
+    uint64_t coalesced_sends; /* the counter, when the alertness was last reviewed */
+    pthread_t thread;
+    pid_t process; /* in which the thread runs, or 0 */
+    /* The nap mutex guards these. */
+    efac_errand *errand;
+    bool stops;
+} efac_helper;
+
+/* Packets that a helper which only resends has found in a CQ, and left for the caller. */
+typedef struct efac_parked {
+    struct efac_parked_arrival {
+        efac_srd_completion completion;
+        unsigned rail;
+    } * arrivals;
+    size_t count;
+    size_t capacity;
+} efac_parked;
 
 typedef struct efac_ep_state {
     unsigned ring_count;
@@ -13,6 +47,9 @@ typedef struct efac_ep_state {
     unsigned periods;     /* how often the periodic work has run */
     uint64_t sweep_at_us; /* when the watchdog is next due */
     efac_pool discards;   /* efac_discard */
+    bool holds_nothing;   /* no send waits to share a packet */
+    efac_helper helper;
+    efac_parked parked;
 } efac_ep_state;
 
 #endif

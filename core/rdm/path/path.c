@@ -19,6 +19,7 @@ void efac_path_init(efac_endpoint *endpoint)
 {
     endpoint->path.in_flight_max =
         (uint32_t)efac_divide_up(endpoint->rail->sq_depth, IN_FLIGHT_DIVISOR);
+    endpoint->path.jitter = endpoint->address.incarnation;
     efac_pool_init(&endpoint->path.rdmas, sizeof(efac_rdma));
 }
 
@@ -127,13 +128,27 @@ void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
 
 /* ---- Back-off ---- */
 
+/* From half the time to all of it, so that senders that were refused together come back apart. */
+static uint64_t with_jitter(efac_path_state *state, uint32_t time_us)
+{
+    state->jitter = state->jitter * UINT64_C(6364136223846793005) + 1;
+    return time_us - (state->jitter >> 32) % (time_us / 2 + 1);
+}
+
+void efac_path_set_lateness(efac_endpoint *endpoint, uint64_t lateness_us)
+{
+    endpoint->path.lateness_us = efac_min(lateness_us, BACKOFF_MAX_US);
+}
+
 void efac_back_off(efac_endpoint *endpoint, efac_peer *peer)
 {
+    endpoint->path.refusals++;
     efac_peer_work *work = efac_peer_work_of(endpoint, peer);
     if (work->resume_at_us == 0) {
         work->backoff_us =
             efac_min(efac_max(2 * work->backoff_us, BACKOFF_FIRST_US), BACKOFF_MAX_US);
-        work->resume_at_us = efac_now_us() + work->backoff_us;
+        work->resume_at_us = efac_now_us() - endpoint->path.lateness_us +
+                             with_jitter(&endpoint->path, work->backoff_us);
     }
     peer->obstacles |= EFAC_OBSTACLE_BACKING_OFF;
 }
@@ -240,6 +255,7 @@ efac_srd_tx *efac_path_reserve(efac_endpoint *endpoint, efac_peer *peer, unsigne
         return NULL;
     }
     assert(efac_live_paths(peer) & efac_path_bit(rail));
+    efac_alert_helper(&endpoint->lock, EFAC_HELPER_DOZING);
     return efac_srd_tx_get(&endpoint->rail[rail], size, control);
 }
 

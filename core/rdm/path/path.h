@@ -62,6 +62,8 @@ void efac_path_post_packet(efac_endpoint *endpoint, efac_peer *peer, unsigned ra
 /* Pauses the peer after RNR, for longer each time until something gets through. */
 void efac_back_off(efac_endpoint *endpoint, efac_peer *peer);
 void efac_end_back_off(efac_peer *peer);
+/* Says how long nobody has polled. That time counts towards the pauses that begin now. */
+void efac_path_set_lateness(efac_endpoint *endpoint, uint64_t lateness_us);
 
 /*
  * These end no operation, so they are safe in the middle of one. They drop the packets queued for

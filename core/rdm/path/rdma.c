@@ -83,7 +83,7 @@ static void fail_rdma(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *t
 
 bool efac_rdma_start(efac_endpoint *endpoint, efac_peer *peer, const efac_rdma_order *order)
 {
-    static const efac_transfer_methods methods = {advance_rdma, fail_rdma};
+    static const efac_transfer_methods methods = {.advance = advance_rdma, .fail = fail_rdma};
     if (!efac_rdma_usable_paths(peer, order) || (order->size == 0 && efac_is_multirail(peer))) {
         return false;
     }

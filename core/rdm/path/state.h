@@ -9,6 +9,9 @@ typedef struct efac_path_state {
     uint32_t in_flight_max; /* work requests that one path may have in flight */
     uint32_t peer_to_reset; /* the handle of an implicit peer whose AH is wanted, or 0 */
     bool reset_tried;       /* for the AH that is wanted now */
+    uint64_t refusals;      /* calls of efac_back_off */
+    uint64_t lateness_us;   /* how long the completions that are being handled may have waited */
+    uint64_t jitter;        /* the state of a random number generator */
     efac_pool rdmas;
 } efac_path_state;
 

@@ -71,6 +71,7 @@ int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned acc
         efac_id_add(&state->regions, &region->node, region->key.region);
         register_with_device(endpoint, region);
         *key = region->key;
+        efac_alert_helper(&endpoint->lock, EFAC_HELPER_DOZING);
     }
     efac_unlock(endpoint);
     return region ? 0 : -FI_ENOSPC;

@@ -44,11 +44,12 @@ EFAC_INLINE bool try_srd(efac_endpoint *endpoint, efac_peer *peer, efac_envelope
     tx->immediate = peer->remote_handle;
     efac_srd_post_send(rail, tx, efac_path_use(peer, NULL, tx));
     efac_srd_ring_doorbell(rail);
+    efac_alert_helper(&endpoint->lock, EFAC_HELPER_DOZING);
     return true;
 }
 
-EFAC_NOINLINE static bool try_send(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
-                                   const void *buffer, size_t size)
+EFAC_INLINE bool try_send(efac_endpoint *endpoint, efac_peer *peer, efac_envelope envelope,
+                          const void *buffer, size_t size)
 {
     size_t packet_size = sizeof(efac_header) + size;
     if (!peer || peer->obstacles || size >= endpoint->config.rendezvous_size ||
@@ -62,28 +63,37 @@ EFAC_NOINLINE static bool try_send(efac_endpoint *endpoint, efac_peer *peer, efa
     return finish_shm(endpoint, peer, record, envelope, buffer, size);
 }
 
+EFAC_NOINLINE static bool try_send_and_unlock(efac_endpoint *endpoint, efac_peer *peer,
+                                              efac_envelope envelope, const void *buffer,
+                                              size_t size)
+{
+    bool sent = try_send(endpoint, peer, envelope, buffer, size);
+    efac_unlock(endpoint);
+    return sent;
+}
+
 EFAC_NOINLINE static bool try_send_checked(efac_endpoint *endpoint, fi_addr_t destination,
                                            efac_envelope envelope, const void *buffer, size_t size)
 {
     efac_lock(endpoint);
-    efac_peer *peer = efac_peer_at(endpoint, destination);
-    bool sent = try_send(endpoint, peer, envelope, buffer, size);
-    efac_unlock(endpoint);
-    return sent;
+    return try_send_and_unlock(endpoint, efac_peer_at(endpoint, destination), envelope, buffer,
+                               size);
 }
 
 /* A tiny message for a private ring is sent from here, with no call and no stack frame. */
 bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination, efac_envelope envelope,
                    const void *buffer, size_t size)
 {
-    if (EFAC_UNLIKELY(*endpoint->threaded || endpoint->av.mode == EFAC_AV_STRICT)) {
+    if (EFAC_UNLIKELY(endpoint->av.mode == EFAC_AV_STRICT || !efac_lock_enter(&endpoint->lock))) {
         return try_send_checked(endpoint, destination, envelope, buffer, size);
     }
     efac_peer *peer = efac_peer_at(endpoint, destination);
     if (peer->obstacles || peer->link == EFAC_LINK_SRD || size > EFAC_COPY_TINY_MAX ||
         !peer->shm.writer->ring) {
-        return try_send(endpoint, peer, envelope, buffer, size);
+        return try_send_and_unlock(endpoint, peer, envelope, buffer, size);
     }
     efac_shm_record *record = efac_shm_ring_reserve(peer->shm.writer, sizeof(efac_header) + size);
-    return finish_shm(endpoint, peer, record, envelope, buffer, size);
+    bool sent = finish_shm(endpoint, peer, record, envelope, buffer, size);
+    efac_lock_exit(&endpoint->lock);
+    return sent;
 }

@@ -133,7 +133,7 @@ static void advance_copy(efac_endpoint *endpoint, efac_peer *peer, efac_transfer
 
 static bool start_shared_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    static const efac_transfer_methods methods = {.advance = advance_copy};
+    static const efac_transfer_methods methods = {.advance = advance_copy, .needs_no_room = true};
 
     uint32_t job =
         take_slot(endpoint->tag.cma_job_taken, EFAC_SHM_JOBS, endpoint->tag.cma_jobs_started);

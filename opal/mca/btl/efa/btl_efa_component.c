@@ -31,8 +31,8 @@ static int register_variables(void)
         &opal_btl_efa_put_notify);
     opal_common_efa_register_switch(
         component, "progress_thread",
-        "Run a thread that serves other ranks' locks and atomics while this rank computes", false,
-        &one_sided.progress_thread);
+        "Keep the helper thread polling at least once a millisecond, even with nothing in flight",
+        false, &one_sided.progress_thread);
     return OPAL_SUCCESS;
 }
 

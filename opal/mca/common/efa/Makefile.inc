@@ -18,6 +18,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_counters.c \
     opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
+    opal/mca/common/efa/common_efa_helper.c \
     opal/mca/common/efa/common_efa_hooks.c \
     opal/mca/common/efa/common_efa_internal.h \
     opal/mca/common/efa/common_efa_list.h \
@@ -31,7 +32,6 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_selection.c \
     opal/mca/common/efa/common_efa_syscall.h \
-    opal/mca/common/efa/common_efa_thread.c \
     opal/mca/common/efa/common_efa_userfaultfd.c \
     opal/mca/common/efa/common_efa_verbose.c \
     opal/mca/common/efa/workarounds/coll_han.c \

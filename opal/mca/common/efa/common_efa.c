@@ -44,7 +44,7 @@ static void describe_job(efac_config *config, bool threaded)
     config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
-    config->threaded = threaded || btl.progress_thread;
+    config->threaded = threaded;
     config->threads_started = &opal_uses_threads; /* any later session may raise it */
     config->rma = btl.read_events != NULL;
     config->rx_cq_data = btl.rx_cq_data;
@@ -93,9 +93,8 @@ void opal_common_efa_open(bool threaded)
     opal_progress_register(progress_endpoint);
     opal_common_efa_wrap_pmix_waits(true);
     opal_common_efa_keep_launcher_connection();
-    if (btl.progress_thread) {
-        opal_common_efa_start_progress_thread();
-    }
+    opal_common_efa_start_helper(config->disabled & EFAC_FEATURE_HELPER_THREAD,
+                                 btl.progress_thread);
 }
 
 /* Memory is watched only from here, when every library that may patch libc has been loaded. */
@@ -108,6 +107,7 @@ void opal_common_efa_start(void)
     opal_common_efa_restore_environment();
     opal_common_efa_track_communicators();
     opal_common_efa_avoid_han();
+    opal_common_efa_report_missing_helper();
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);
     unsigned disabled = settings.endpoint.disabled;
@@ -126,7 +126,7 @@ void opal_common_efa_close(void)
     if (!opal_common_efa_endpoint) {
         return;
     }
-    opal_common_efa_stop_progress_thread();
+    efac_stop_helper(opal_common_efa_endpoint);
     opal_common_efa_wrap_pmix_waits(false);
     opal_progress_unregister(progress_endpoint);
     opal_common_efa_unwatch_memory();

@@ -119,13 +119,22 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 #endif
 }
 
-static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
+static inline bool opal_common_efa_is_on_gpu(const opal_convertor_t *convertor)
 {
 #if OMPI_MAJOR_VERSION == 4
-    return opal_convertor_need_buffers(convertor); /* also true of GPU memory */
+    return OPAL_CUDA_SUPPORT && convertor->flags & CONVERTOR_CUDA;
 #else
-    return opal_convertor_need_buffers(convertor) || opal_convertor_on_device(convertor);
+    return opal_convertor_on_device(convertor);
 #endif
+}
+
+static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
+{
+    if (EFAC_UNLIKELY(opal_common_efa_is_on_gpu(convertor))) {
+        opal_common_efa_note_gpu_memory();
+        return true;
+    }
+    return opal_convertor_need_buffers(convertor);
 }
 
 /* Copies into the convertor's buffer, which may be device memory. */

@@ -4,7 +4,6 @@
 
 #include "opal/mca/common/efa/common_efa.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct opal_common_efa_settings {
@@ -46,15 +45,9 @@ _Noreturn void opal_common_efa_stop_job(void);
 /* Stops the job for a fault that all of a node's ranks find at once. Only the first prints it. */
 _Noreturn void opal_common_efa_abort_node(const char *text);
 
-/* Starts a thread that takes none of the program's signals. Returns 0 or an errno. */
-int opal_common_efa_start_thread(pthread_t *thread, const char *name, void *(*body)(void *),
-                                 void *argument);
-/* Calls `progress` until `done` is set. While it returns false, sleeps ever longer in between. */
-void opal_common_efa_serve_until(const atomic_bool *done, bool (*progress)(efac_endpoint *),
-                                 size_t longest_nap_ns);
-/* The optional thread that serves peers' locks and atomics while the program computes. */
-void opal_common_efa_start_progress_thread(void);
-void opal_common_efa_stop_progress_thread(void);
+/* The second is for after the modex, when ranks can tell whether another reports the same. */
+void opal_common_efa_start_helper(bool disabled, bool never_sleeps);
+void opal_common_efa_report_missing_helper(void);
 
 /* Makes the library that holds the address `member` call `function` in place of `name`. */
 bool opal_common_efa_redirect(const void *member, const char *name, void *function);

@@ -55,7 +55,7 @@ static const parameter parameters[] = {
      "Use shared memory between the ranks of a node; if 0, they use the EFA device"},
     {"disable", OPAL_INFO_LVL_3, TEXT(raw.disable),
      "Comma-separated features to turn off: rdma_read, rdma_write, wide_wqe, mr_cache, "
-     "userfaultfd"},
+     "userfaultfd, helper_thread"},
     {"cma", OPAL_INFO_LVL_4, SWITCH(settings.endpoint.cma),
      "Copy messages within a node by cross-memory attach where that is faster"},
     {"rendezvous_size", OPAL_INFO_LVL_4,
@@ -189,8 +189,8 @@ static unsigned choose(const char *framework, const char *name, const char *valu
 /* Parses mtl_efa_disable, ignoring case and reading - as _. `features` follows efac_feature. */
 static unsigned features_in(const char *list)
 {
-    static const char *const features[] = {"rdma_read", "rdma_write",  "wide_wqe",
-                                           "mr_cache",  "userfaultfd", NULL};
+    static const char *const features[] = {"rdma_read",   "rdma_write",    "wide_wqe", "mr_cache",
+                                           "userfaultfd", "helper_thread", NULL};
     unsigned found = 0;
     const char *name;
     size_t length;

@@ -4,7 +4,8 @@
  * Mappings are subscribed in write-protect mode and no page is ever protected, so nothing faults.
  *
  * The kernel holds the thread that changed a mapping until the reader has read its report. So the
- * reader must wait for nothing that such a thread could hold: not the endpoint, not malloc.
+ * reader must wait for nothing that such a thread could hold: not the endpoint, not malloc. That is
+ * why it is not the helper thread, which needs both.
  */
 #include "opal/mca/common/efa/common_efa_internal.h"
 #include "opal/mca/common/efa/common_efa_memory.h"
@@ -255,7 +256,7 @@ int opal_common_efa_open_userfaultfd(void)
         pthread_atfork(NULL, NULL, close_descriptors);
     }
     int error = open_descriptors();
-    if (error || (error = opal_common_efa_start_thread(&reader, "efa-pages", read_reports, NULL))) {
+    if (error || (error = efac_thread_start(&reader, "efa-pages", read_reports, NULL))) {
         close_descriptors();
     } else if ((error = try_a_page())) {
         opal_common_efa_close_userfaultfd();

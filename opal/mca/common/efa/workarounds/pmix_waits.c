@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Runs each blocking PMIx call on a short-lived thread, while the calling thread serves the
- * endpoint. It is this way round so that completion callbacks and copies to GPU memory stay on the
- * thread that called MPI.
+ * Runs each blocking PMIx call on the helper thread, while the calling thread makes progress. It is
+ * this way round so that callbacks and copies to GPU memory stay on the thread that called MPI.
  */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
-
-#define LONGEST_NAP_NS 200000
 
 /* A PMIx call with its arguments, and then its result. */
 typedef struct pmix_wait {
@@ -32,32 +29,19 @@ typedef struct pmix_wait {
     size_t *result_count;
 #endif
     int status;
-    atomic_bool done;
 } pmix_wait;
 
 static int call_pmix(const pmix_wait *wait);
 
-static void *wait_in_pmix(void *argument)
+static void wait_in_pmix(void *argument)
 {
     pmix_wait *wait = argument;
     wait->status = call_pmix(wait);
-    atomic_store(&wait->done, true);
-    return NULL;
-}
-
-static bool progress_with_callbacks(efac_endpoint *endpoint)
-{
-    return efac_progress(endpoint) != 0;
 }
 
 static int serve_during(pmix_wait *wait)
 {
-    pthread_t thread;
-    if (opal_common_efa_start_thread(&thread, "efa-pmix", wait_in_pmix, wait) != 0) {
-        return call_pmix(wait);
-    }
-    opal_common_efa_serve_until(&wait->done, progress_with_callbacks, LONGEST_NAP_NS);
-    pthread_join(thread, NULL);
+    efac_progress_during(opal_common_efa_endpoint, wait_in_pmix, wait);
     return wait->status;
 }
 

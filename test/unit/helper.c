@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The helper thread beside a single caller, who takes no mutex. ThreadSanitizer runs these too, so
+ * the tests learn of the helper's work only through callbacks and the other node.
+ */
+#include "test/unit/operation.h"
+
+#include <sched.h>
+
+#define ROUNDS 60
+#define BURST 24
+#define LARGEST (160 * EFAC_KIB)
+
+static pthread_t caller;
+static atomic_uint copies_off_caller;
+
+static size_t pack_and_note(void *packer, void *to, size_t size)
+{
+    copies_off_caller += !pthread_equal(pthread_self(), caller);
+    return operation_pack(packer, to, size);
+}
+
+static size_t unpack_and_note(void *packer, const void *from, size_t size, bool last)
+{
+    copies_off_caller += !pthread_equal(pthread_self(), caller);
+    return operation_unpack(packer, from, size, last);
+}
+
+static void open_pair_with_helper(node **helped, node **other)
+{
+    caller = pthread_self();
+    copies_off_caller = 0;
+    fixture.config.callbacks.pack = pack_and_note;
+    fixture.config.callbacks.unpack = unpack_and_note;
+    open_pair(helped, other);
+    assert_int_equal(efac_start_helper((*helped)->endpoint, false), 0);
+}
+
+/* The caller comes back at a random point of the helper's work, or leaves it all to the helper. */
+TEST(caller_and_helper_take_turns)
+{
+    static const size_t sizes[] = {8, 8, 8, 3000, 40000, LARGEST};
+    node *a;
+    node *b;
+    open_pair_with_helper(&a, &b);
+    set_disorder(3, 5);
+    uint64_t seed = 3;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        operation *sends[BURST];
+        operation *receives[BURST];
+        for (size_t i = 0; i < BURST; i++) {
+            size_t size = i == 0 ? LARGEST : sizes[random_below(&seed, EFAC_COUNT_OF(sizes))];
+            message shape = {.size = size, .flags = EFAC_SEND_MAY_HOLD, .element = i % 4 ? 0 : 8};
+            sends[i] = post_send(a, b, shape);
+            receives[i] = post_receive(b, a, shape);
+        }
+        a->asleep = true;
+        size_t awaited = random_below(&seed, BURST);
+        RUN_UNTIL(receives[0]->done && receives[awaited]->done);
+        a->asleep = false;
+        for (size_t i = 0; i < BURST; i++) {
+            expect_delivery(sends[i], receives[i]);
+        }
+    }
+    efac_stop_helper(a->endpoint);
+    assert_true(a->counters->helper_turns >= ROUNDS);
+    assert_true(copies_off_caller > 0);
+}
+
+/* As for GPU memory. The packets that the helper finds meanwhile are kept for the caller. */
+TEST(a_helper_that_may_not_copy_still_resends)
+{
+    node *a;
+    node *b;
+    open_pair_with_helper(&a, &b);
+    efac_keep_copies_off_helper(a->endpoint);
+    message packed = {.size = 40000, .element = 8};
+    operation *inbound = post_receive(a, b, packed);
+    operation *inbound_send = post_send(b, a, packed);
+    a->asleep = true;
+    settle();
+    set_disorder(0, 100);
+    operation *send = post_send(a, b, MESSAGE(.size = 8));
+    assert_true(send->done);
+    operation *receive = post_receive(b, a, MESSAGE(.size = 8));
+    operation *large_send = post_send(a, b, MESSAGE(.size = LARGEST, .element = 8));
+    operation *large = post_receive(b, a, MESSAGE(.size = LARGEST));
+    RUN_UNTIL(device_counts(a).rnr_errors > 2); /* the third is of a packet sent again */
+    set_disorder(0, 0);
+    RUN_UNTIL(receive->done);
+    a->asleep = false;
+    expect_delivery(inbound_send, inbound);
+    expect_delivery(large_send, large);
+    assert_int_equal(copies_off_caller, 0);
+}
+
+static atomic_uint calls_begun;
+
+/* Neither returns until both have begun, like a connect and an accept in one process. */
+static void meet_other_call(void *unused)
+{
+    (void)unused;
+    for (calls_begun++; calls_begun < 2;) {
+        sched_yield();
+    }
+}
+
+static void *make_blocking_call(void *endpoint)
+{
+    efac_progress_during(endpoint, meet_other_call, NULL);
+    return NULL;
+}
+
+TEST(blocking_calls_do_not_wait_for_each_other)
+{
+    node *a;
+    node *b;
+    fixture.config.threaded = true;
+    open_pair_with_helper(&a, &b);
+    calls_begun = 0;
+    pthread_t second;
+    REQUIRE(pthread_create(&second, NULL, make_blocking_call, a->endpoint) == 0);
+    make_blocking_call(a->endpoint);
+    pthread_join(second, NULL);
+    assert_int_equal(calls_begun, 2);
+}
+
+SUITE("helper", ON_EVERY_PATH(caller_and_helper_take_turns),
+      ON_BOTH_DEVICES(a_helper_that_may_not_copy_still_resends),
+      ON_SHM(blocking_calls_do_not_wait_for_each_other))
