@@ -43,7 +43,8 @@
     X(memlock_refusals)  /* registrations over the locked-memory limit */                 \
     X(pinned)            /* registrations whose pages were watched */                     \
     X(registrations)     /* memory regions made */                                        \
-    X(registered_bytes)  /* their total length */
+    X(registered_bytes)  /* their total length */                                         \
+    X(mr_refusals)       /* registrations that failed, for any reason */
 
 struct softefa_counts {
 #define SOFTEFA_COUNT_FIELD(name) uint64_t name;
@@ -91,6 +92,8 @@ struct softefa_knobs {
 
     /* For the rest, 0 is the default. */
     uint32_t max_qps, max_ahs, max_mrs, max_pages; /* per NIC */
+    uint32_t max_write_pages;                      /* per registration with remote write */
+    uint32_t write_errno;                          /* for a registration over that limit */
     uint32_t rnr_delay;                            /* steps before the first retry */
     uint32_t gone_status;                          /* for a QP that does not exist */
     uint32_t qkey_status;                          /* for a wrong QKEY */

@@ -15,6 +15,10 @@
     X(max_ahs, "max-ahs", "N", 1, NIC_MAX_AHS, "address handles per NIC")                       \
     X(max_mrs, "max-mrs", "N", 1, NIC_MAX_MRS, "memory regions per NIC")                        \
     X(max_pages, "max-pages", "N", 1, UINT32_MAX, "registered pages per NIC")                   \
+    X(max_write_pages, "max-write-pages", "N", 1, NIC_MAX_WRITE_PAGES,                          \
+      "pages in one registration with remote write")                                            \
+    X(write_errno, "write-errno", "N", 1, UINT8_MAX,                                            \
+      "errno of a registration over that limit (12)")                                           \
     X(rnr_delay, "rnr-delay", "STEPS", 1, FABRIC_LONGEST_WAIT, "the first wait after RNR (4)")  \
     X(gone_status, "gone-status", "N", 1, UINT8_MAX, "status for a QP that is gone (9)")        \
     X(qkey_status, "qkey-status", "N", 1, SOFTEFA_SWALLOW,                                      \

@@ -48,6 +48,15 @@ bool memlock_nic_allows(struct nic *nic, uint64_t address, uint64_t length)
     return !refused;
 }
 
+bool memlock_write_allows(struct nic *nic, uint64_t address, uint64_t length)
+{
+    uint64_t pages = page_bytes(address, length) / (uint64_t)getpagesize();
+    bool refused = pages > knob_or(fabric->knobs.max_write_pages, NIC_MAX_WRITE_PAGES);
+
+    nic->counts.limit_refusals += refused;
+    return !refused;
+}
+
 void memlock_charge(const struct context *context, const struct mr *mr)
 {
     struct softefa_counts *counts = &context_nic(context)->counts;

@@ -11,6 +11,9 @@ int memlock_check(uint64_t address, uint64_t length);
 /* Whether the NIC has pages left for it, over all its processes. Counts a refusal. */
 bool memlock_nic_allows(struct nic *nic, uint64_t address, uint64_t length);
 
+/* Whether one registration with remote write may span that range. Counts a refusal. */
+bool memlock_write_allows(struct nic *nic, uint64_t address, uint64_t length);
+
 void memlock_charge(const struct context *context, const struct mr *mr);
 void memlock_refund(const struct context *context, const struct mr *mr);
 

@@ -111,6 +111,11 @@ static int check_range(struct nic *nic, const struct ib_uverbs_reg_mr *request)
     if (!memlock_nic_allows(nic, request->start, request->length)) {
         return ENOMEM;
     }
+    /* No source gives the errno. The driver turns the firmware's refusals into ENOMEM or EINVAL. */
+    if ((request->access_flags & IBV_ACCESS_REMOTE_WRITE) &&
+        !memlock_write_allows(nic, request->start, request->length)) {
+        return (int)knob_or(fabric->knobs.write_errno, ENOMEM);
+    }
     bool writable = request->access_flags & IBV_ACCESS_LOCAL_WRITE;
     return populate(request->start, request->length, writable) ? 0 : EFAULT;
 }
@@ -135,7 +140,7 @@ static uint32_t lkey_of(const struct mr *mr)
     return mr->generation * FABRIC_MAX_MRS + INDEX_OF(mr, mrs);
 }
 
-int mr_create(const struct command *command)
+static int try_to_register(const struct command *command)
 {
     struct ib_uverbs_reg_mr request;
 
@@ -180,6 +185,14 @@ int mr_create(const struct command *command)
     };
     SPAN_WRITE(command->reply, reply);
     return 0;
+}
+
+int mr_create(const struct command *command)
+{
+    int error = try_to_register(command);
+
+    command->nic->counts.mr_refusals += error != 0;
+    return error;
 }
 
 static bool owns_mr(const struct context *context, uint32_t handle)

@@ -24,6 +24,8 @@ enum {
     NIC_MAX_TX_BATCH = 16,
     NIC_MAX_SEND_BYTES = 8928,
     NIC_MAX_RDMA_BYTES = 1 << 30,
+    /* In one registration with remote write: 4 GiB in pages of 4 KiB. */
+    NIC_MAX_WRITE_PAGES = 1 << 20,
 };
 #define NIC_MAX_MR_BYTES (UINT64_C(96) << 30)
 

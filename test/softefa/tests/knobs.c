@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Held completions, lowered limits, and the guesses at both ends of their range. */
 #include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "node.h"
 #include "suites.h"
@@ -142,6 +144,40 @@ static void mrs_are_limited_per_nic(void **state)
     assert_non_null(near->mr);
 }
 
+/* The range has no pages, so a registration that passes the limit fails with EFAULT. */
+static void remote_write_is_limited_to_a_million_pages(void **state)
+{
+    (void)state;
+    size_t limit = (size_t)getpagesize() << 20;
+    char *range = mmap(NULL, 2 * limit, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    assert_ptr_not_equal(range, MAP_FAILED);
+    assert_at_limit(ibv_reg_mr(near->pd, range + 1, limit, NODE_ACCESS));
+    munmap(range, 2 * limit);
+    assert_null(ibv_reg_mr(near->pd, range, limit, NODE_ACCESS));
+    assert_int_equal(errno, EFAULT);
+    assert_int_equal(softefa()->counts("a").mr_refusals, 2);
+}
+
+static void expect_registration(size_t bytes, int access)
+{
+    struct ibv_mr *mr = ibv_reg_mr(near->pd, near->memory, bytes, access);
+
+    assert_non_null(mr);
+    assert_int_equal(ibv_dereg_mr(mr), 0);
+}
+
+static void the_write_limit_may_be_lower_and_fail_otherwise(void **state)
+{
+    (void)state;
+    SET_KNOBS(.max_write_pages = 1, .write_errno = EINVAL);
+    assert_null(ibv_reg_mr(near->pd, near->memory, NODE_BYTES, NODE_ACCESS));
+    assert_int_equal(errno, EINVAL);
+    expect_registration(1, NODE_ACCESS);
+    expect_registration(NODE_BYTES, NODE_ACCESS & ~IBV_ACCESS_REMOTE_WRITE);
+    assert_int_equal(softefa()->counts("a").mr_refusals, 1);
+}
+
 static void the_rnr_delay_may_be_short_or_long(void **state)
 {
     (void)state;
@@ -200,6 +236,8 @@ int run_knob_tests(void)
         KNOB_TEST(qps_are_limited_per_nic),
         KNOB_TEST(ahs_are_limited_per_nic),
         KNOB_TEST(mrs_are_limited_per_nic),
+        KNOB_TEST(remote_write_is_limited_to_a_million_pages),
+        KNOB_TEST(the_write_limit_may_be_lower_and_fail_otherwise),
         KNOB_TEST(the_rnr_delay_may_be_short_or_long),
         KNOB_TEST(a_wrong_qkey_may_fail_otherwise_or_vanish),
         KNOB_TEST(mismatched_flags_may_fail_otherwise_or_vanish),
