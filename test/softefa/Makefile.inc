@@ -36,7 +36,7 @@ test/softefa/libsoftefa.so: $(softefa_device_sources) $(softefa_device_headers) 
 bin_PROGRAMS += test/softefa/softefa-run
 test_softefa_softefa_run_SOURCES = \
 	test/softefa/launcher/main.c test/softefa/launcher/options.c test/softefa/launcher/options.h \
-	test/softefa/launcher/scratch.c test/softefa/launcher/scratch.h \
+	test/softefa/launcher/scratch.c test/softefa/launcher/scratch.h test/softefa/launcher/layout.h \
 	test/softefa/launcher/sysfs.c test/softefa/launcher/sysfs.h \
 	test/softefa/device/fabric.c test/softefa/device/host.c test/softefa/device/profile.c \
 	test/softefa/device/schedule.c

@@ -36,6 +36,7 @@ struct profile {
     uint32_t caps;    /* ABI_CAP_* */
     uint16_t sub_cqs; /* rings in each CQ */
     bool wide_wqes;
+    uint32_t nics_per_uplink; /* consecutive NICs behind one PCIe root port */
 };
 
 /* The first is the default; an empty name ends the table. */

@@ -78,11 +78,11 @@ static bool build_fabric(const struct options *options, const char *directory, c
         return false;
     }
     fabric->profile = *options->profile;
-    fabric->nics_per_host = options->nics;
+    fabric->nics_per_host = options->layout.nics;
     schedule_set_knobs(options->knobs);
 
     snprintf(sysfs, sizeof(sysfs), "%s/sys", directory);
-    return sysfs_create(sysfs, options->nics, options->sockets, options->profile->part_id) &&
+    return sysfs_create(sysfs, &options->layout, options->profile->part_id) &&
            setenv("SYSFS_PATH", sysfs, 1) == 0 && setenv(FABRIC_DIR_VARIABLE, directory, 1) == 0 &&
            prepend_to_variable("LD_PRELOAD", library) &&
            /* AddressSanitizer otherwise insists on being the first library. */

@@ -52,6 +52,8 @@ static void print_help(void)
            "                  completions at random, starting from N\n"
            "  --nics N        NICs per host, from 1 (default) to %d\n"
            "  --sockets N     put the NICs on N sockets, in blocks; CPU C is on socket C mod N\n"
+           "  --nics-per-uplink N\n"
+           "                  put N consecutive NICs behind each PCIe uplink (4 on p5en, or 1)\n"
            "  --no-pinning    do not catch the use of a registration whose pages have gone\n"
            "  --memlock BYTES|rlimit\n"
            "                  limit each process's registered memory; rlimit is ulimit -l\n"
@@ -125,7 +127,7 @@ static void check_faults(const struct options *options)
 {
     for (size_t kind = 0; kind < SOFTEFA_FAULT_KINDS; kind++) {
         uint32_t nic = options->knobs.faults[kind].nic;
-        if (nic >= options->nics) {
+        if (nic >= options->layout.nics) {
             complain("a fault names efa_%u, which no host has. Add --nics %u.", nic, nic + 1);
             exit(EXIT_LAUNCHER_FAILED);
         }
@@ -174,10 +176,14 @@ static void apply(struct options *options, int option)
         options->nic_stats = true;
         break;
     case 'n':
-        options->nics = (uint32_t)parse_number("--nics", optarg, 1, HOST_MAX_NICS);
+        options->layout.nics = (uint32_t)parse_number("--nics", optarg, 1, HOST_MAX_NICS);
         break;
     case 'S':
-        options->sockets = (uint32_t)parse_number("--sockets", optarg, 1, SYSFS_MAX_SOCKETS);
+        options->layout.sockets = (uint32_t)parse_number("--sockets", optarg, 1, SYSFS_MAX_SOCKETS);
+        break;
+    case 'U':
+        options->layout.nics_per_uplink =
+            (uint32_t)parse_number("--nics-per-uplink", optarg, 1, HOST_MAX_NICS);
         break;
     case 'P':
         options->knobs.no_pinning = true;
@@ -214,6 +220,7 @@ struct options options_parse(int argc, char **argv)
         {"nic-stats", no_argument, NULL, 'C'},
         {"nics", required_argument, NULL, 'n'},
         {"sockets", required_argument, NULL, 'S'},
+        {"nics-per-uplink", required_argument, NULL, 'U'},
         {"no-pinning", no_argument, NULL, 'P'},
         {"memlock", required_argument, NULL, 'L'},
         {"trap-doorbells", no_argument, NULL, 'T'},
@@ -222,7 +229,7 @@ struct options options_parse(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         NUMERIC_KNOBS(KNOB_ENTRY) FAULT_FLAGS(FAULT_ENTRY){NULL, 0, NULL, 0},
     };
-    struct options options = {.profile = &profiles[0], .nics = 1};
+    struct options options = {.profile = &profiles[0], .layout.nics = 1};
     int option;
 
     while ((option = getopt_long(argc, argv, "+h", known, NULL)) != -1) {
@@ -233,6 +240,8 @@ struct options options_parse(int argc, char **argv)
         exit(EXIT_LAUNCHER_FAILED);
     }
     check_faults(&options);
+    options.layout.nics_per_uplink =
+        knob_or(options.layout.nics_per_uplink, options.profile->nics_per_uplink);
     options.command = argv + optind;
     return options;
 }

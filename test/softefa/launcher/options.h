@@ -4,6 +4,7 @@
 #define SOFTEFA_OPTIONS_H
 
 #include "../device/fabric.h"
+#include "layout.h"
 
 /* The launcher's own exit statuses, which are those of env(1). */
 enum {
@@ -15,8 +16,7 @@ enum {
 struct options {
     const struct profile *profile;
     struct softefa_knobs knobs;
-    uint32_t nics;
-    uint32_t sockets; /* 0 if the NICs have no locality */
+    struct layout layout;
     bool stats, nic_stats;
     char **command;
 };

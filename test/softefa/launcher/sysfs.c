@@ -13,6 +13,9 @@
 
 enum {
     FIRST_PCI_BUS = 0x10,
+    /* Each uplink takes three buses: its root port's, and those above and inside its switch. */
+    FIRST_UPLINK_BUS = 0x40,
+    BUSES_PER_UPLINK = 3,
     CPUS = 512,
     /* Old rdma-core knows only the first PCI IDs; vendor_part_id tells the true generation. */
     MODALIAS_PART_ID = 0xefa0,
@@ -67,17 +70,31 @@ static bool numbered_path(char path[PATH_MAX], const char *root, const char *ste
     return prepare_path(path, root, name);
 }
 
-static bool add_pci_function(char pci[PATH_MAX], const char *root, uint32_t number,
-                             uint32_t part_id)
+/* A function's directory lies below those of its host bridge, its root port, and the upstream and
+ * downstream ports of its switch. */
+static bool place_pci_function(char pci[PATH_MAX], const char *root, uint32_t number,
+                               uint32_t uplink)
 {
-    char name[64];
+    uint32_t bus = FIRST_UPLINK_BUS + BUSES_PER_UPLINK * uplink;
+    char name[128];
 
+    snprintf(name, sizeof(name),
+             "devices/pci0000:%02x/0000:%02x:00.0/0000:%02x:00.0/0000:%02x:%02x.0/0000:%02x:00.0",
+             bus, bus, bus + 1, bus + 2, number, FIRST_PCI_BUS + number);
+    if (!prepare_path(pci, root, name)) {
+        return false;
+    }
     snprintf(name, sizeof(name), "bus/pci/devices/0000:%02x:00.0", FIRST_PCI_BUS + number);
-    return prepare_path(pci, root, name) && put(pci, "vendor", "%#x\n", ABI_PCI_VENDOR) &&
-           put(pci, "device", "%#x\n", part_id) && put(pci, "numa_node", "-1\n") &&
+    return put_link(root, name, pci);
+}
+
+static bool describe_pci_function(const char *pci, const char *driver, uint32_t part_id)
+{
+    return put(pci, "vendor", "%#x\n", ABI_PCI_VENDOR) && put(pci, "device", "%#x\n", part_id) &&
+           put(pci, "numa_node", "-1\n") &&
            put(pci, "modalias", "pci:v%08Xd%08Xsv%08Xsd%08Xbc02sc00i00\n", ABI_PCI_VENDOR,
                MODALIAS_PART_ID, ABI_PCI_VENDOR, MODALIAS_PART_ID) &&
-           put_link(pci, "driver", "../../drivers/efa");
+           put_link(pci, "driver", driver);
 }
 
 /* CPUs alternate between the sockets, so that even a small machine has some on each. */
@@ -115,18 +132,23 @@ static bool add_verbs_device(const char *root, uint32_t number, const char *pci)
            put(verbs, "abi_version", "%d\n", ABI_DRIVER_VERSION) && put_link(verbs, "device", pci);
 }
 
-bool sysfs_create(const char *root, uint32_t nics, uint32_t sockets, uint32_t part_id)
+bool sysfs_create(const char *root, const struct layout *layout, uint32_t part_id)
 {
-    char path[PATH_MAX];
+    char driver[PATH_MAX];
+    char pci[PATH_MAX];
 
-    if (!prepare_path(path, root, "bus/pci/drivers/efa/") ||
+    if (!prepare_path(driver, root, "bus/pci/drivers/efa/") ||
         !put(root, "class/infiniband_verbs/abi_version", "%d\n", ABI_UVERBS_VERSION)) {
         return false;
     }
-    for (uint32_t number = 0; number < nics; number++) {
-        if (!add_pci_function(path, root, number, part_id) ||
-            (sockets && !put_on_socket(root, path, number * sockets / nics, sockets)) ||
-            !add_rdma_device(root, number, path) || !add_verbs_device(root, number, path)) {
+    *strrchr(driver, '/') = '\0';
+    for (uint32_t number = 0; number < layout->nics; number++) {
+        uint32_t socket = layout_socket_of(layout, number);
+
+        if (!place_pci_function(pci, root, number, layout_uplink_of(layout, number)) ||
+            !describe_pci_function(pci, driver, part_id) ||
+            (layout->sockets && !put_on_socket(root, pci, socket, layout->sockets)) ||
+            !add_rdma_device(root, number, pci) || !add_verbs_device(root, number, pci)) {
             return false;
         }
     }

@@ -6,11 +6,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "layout.h"
+
 enum {
     SYSFS_MAX_SOCKETS = 8
 };
 
 /* Builds the tree at root; false, with errno, on failure. */
-bool sysfs_create(const char *root, uint32_t nics, uint32_t sockets, uint32_t part_id);
+bool sysfs_create(const char *root, const struct layout *layout, uint32_t part_id);
 
 #endif
