@@ -90,7 +90,10 @@ CORE_SOURCE_FILES = \
     core/srd/device.c core/srd/device.h \
     core/srd/direct.h \
     core/srd/locality.c core/srd/locality.h \
-    core/srd/mr_cache.c core/srd/mr_cache.h \
+    core/srd/mr_cache.c core/srd/mr_cache.h core/srd/mr_entries.h \
+    core/srd/mr_limits.c core/srd/mr_limits.h \
+    core/srd/mr_register.c \
+    core/srd/mr_releases.c core/srd/mr_releases.h \
     core/srd/negotiation.h \
     core/srd/nics.c core/srd/nics.h \
     core/srd/rail.c core/srd/rail.h \

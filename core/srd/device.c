@@ -9,6 +9,8 @@
 
 #define EFA_PORT 1
 #define FIRST_GENERATION_PART 0xefa0
+/* The firmware takes 1M pages with remote write, which no query tells. This fits at any offset. */
+#define WRITABLE_SIZE_MAX (4095 * EFAC_MIB)
 
 static uint16_t capabilities_of(const struct efadv_device_attr *efa, uint32_t part)
 {
@@ -46,6 +48,8 @@ static int query_device(efac_srd_device *device)
     device->max_cq_depth = (uint32_t)limits.max_cqe;
     device->max_qps = (uint32_t)limits.max_qp;
     device->max_mrs = (uint32_t)limits.max_mr;
+    device->max_mr_size = limits.max_mr_size;
+    device->max_writable_size = WRITABLE_SIZE_MAX;
     device->max_ahs = (uint32_t)limits.max_ah;
     return 0;
 }

@@ -35,6 +35,8 @@ typedef struct efac_srd_device {
     uint32_t max_qps;
     uint32_t max_ahs;
     uint32_t max_mrs;
+    uint64_t max_mr_size;
+    uint64_t max_writable_size; /* of a registration with remote write; a whole number of MiB */
 } efac_srd_device;
 
 /* Takes ownership of `context`, even on failure. */

@@ -9,24 +9,16 @@
  *               busy, not cached -- last release --> deregistered and freed
  *
  * An entry is dropped when its memory is released or a new entry overlaps it. Revoking a busy entry
- * deregisters it at once. Without a page watch, entries start as "busy, not cached".
+ * deregisters it at once. Without a page watch, entries start as "busy, not cached". mr_limits.h
+ * says how many entries there may be, and when one is evicted.
  */
 #ifndef EFAC_SRD_MR_CACHE_H
 #define EFAC_SRD_MR_CACHE_H
 
-#include "core/srd/device.h"
+#include "core/srd/mr_limits.h"
 #include "core/util/counters.h"
 #include "core/util/list.h"
 #include "core/util/page_watch.h"
-
-#include <stdatomic.h>
-
-#define EFAC_MR_RELEASES_MAX 256
-
-typedef struct efac_mr_range {
-    uintptr_t start;
-    uintptr_t end;
-} efac_mr_range;
 
 typedef struct efac_mr {
     efac_mr_range range;  /* must be first: the tree compares entries as ranges */
@@ -35,23 +27,13 @@ typedef struct efac_mr {
     uint32_t remote_key;
     unsigned access;
     unsigned users;
-    bool cached;    /* in the tree; otherwise freed by its last user's release */
+    unsigned windows;    /* how many of the users are windows */
+    uint64_t idle_since; /* by the clock of the limits */
+    bool cached;         /* in the tree; otherwise freed by its last user's release */
     bool watched;   /* changes of its pages are reported; if not, it is cached only while in use */
     bool of_window; /* an MPI window uses all its pages, so they cannot change */
     efac_list link; /* in `idle` or `busy` */
 } efac_mr;
-
-/*
- * A log of memory released since the cache last looked. Releases are reported from inside free()
- * and munmap(), on any thread, where nothing may allocate, so the cache applies them later.
- */
-typedef struct efac_mr_releases {
-    atomic_flag lock;
-    _Atomic unsigned count; /* above EFAC_MR_RELEASES_MAX: any memory may have been released */
-    /* Atomic, since signal handlers write them too. */
-    _Atomic uintptr_t starts[EFAC_MR_RELEASES_MAX];
-    _Atomic uintptr_t ends[EFAC_MR_RELEASES_MAX];
-} efac_mr_releases;
 
 typedef struct efac_mr_cache {
     const efac_srd_device *device;
@@ -63,6 +45,7 @@ typedef struct efac_mr_cache {
     efac_list idle;               /* the least recently used first */
     efac_list busy;
     size_t idle_count;
+    efac_mr_limits limits;
     size_t unwatched; /* transfers whose pages could not be watched */
     bool said_why_refused;
     uintptr_t page_mask;
@@ -76,12 +59,12 @@ void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
 void efac_mr_cache_clear(efac_mr_cache *cache);
 
 /*
- * Finds or makes a registration. Returns NULL when the device refuses, even after the idle entries
- * are deregistered, or when registering would hide the buffer's pages from a forked child.
+ * Finds or makes a registration. Returns NULL when the cache has no room, when the device refuses
+ * or has lately refused the buffer, or when registering would hide its pages from a forked child.
  */
 efac_mr *efac_mr_acquire(efac_mr_cache *cache, const void *base, size_t size, unsigned access);
 void efac_mr_release(efac_mr_cache *cache, efac_mr *mr);
-/* As efac_mr_acquire and efac_mr_release, for the memory of an MPI window. */
+/* As efac_mr_acquire and efac_mr_release, for an MPI window, which the limits do not bind. */
 efac_mr *efac_mr_acquire_window(efac_mr_cache *cache, const void *base, size_t size,
                                 unsigned access);
 void efac_mr_release_window(efac_mr_cache *cache, efac_mr *mr);

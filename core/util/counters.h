@@ -52,6 +52,7 @@
     X(av_translations, "Sources translated from an index to an FI_AV_MAP address")             \
     X(mr_cache_hits, "Buffers found registered")                                               \
     X(mr_cache_misses, "Buffers that had to be registered")                                    \
+    X(mr_cache_bypasses, "Buffers left unregistered for a full cache or an earlier refusal")   \
     X(mr_invalidations, "Registrations dropped because their memory was released")
 
 typedef struct efac_counters {

@@ -27,6 +27,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/main.c \
     test/unit/matching.c \
     test/unit/mr_cache.c \
+    test/unit/mr_limits.c \
     test/unit/negotiation.c \
     test/unit/nic_choice.c \
     test/unit/one_sided.c test/unit/one_sided.h \

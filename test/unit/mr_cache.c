@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The registration cache. Ranges are given in pages of one array. */
-#include "test/unit/operation.h"
+#include "test/unit/one_sided.h"
 
 #include <unistd.h>
 
@@ -104,6 +104,14 @@ TEST(new_access_is_added_to_the_old)
     assert_false(hits(4, 5, WRITE));
     assert_true(hits(0, 16, READ | WRITE));
     assert_int_equal(cache->idle_count, 1);
+}
+
+TEST(a_message_does_not_take_over_remote_write)
+{
+    need_writes();
+    open_cache(true);
+    assert_false(hits(0, 4, READ | WRITE | IBV_ACCESS_REMOTE_WRITE));
+    assert_int_equal(acquire(2, 6, READ)->access, READ | WRITE);
 }
 
 TEST(release_drops_only_what_it_touches)
@@ -237,17 +245,6 @@ TEST(entry_in_use_lasts_until_its_last_user)
     assert_int_equal(cache->idle_count, 0);
 }
 
-TEST(least_recently_used_entries_make_room)
-{
-    open_cache(true);
-    for (size_t page = 0; page < PAGES; page++) {
-        assert_false(hits(page, page + 1, READ));
-        assert_true(hits(0, 1, READ));
-    }
-    assert_true(hits(PAGES - 1, PAGES, READ));
-    assert_false(hits(1, 2, READ));
-}
-
 TEST(range_that_the_device_refuses_gives_null)
 {
     open_cache(true);
@@ -258,12 +255,12 @@ TEST(range_that_the_device_refuses_gives_null)
 SUITE("mr-cache", ON_SRD(range_and_its_parts_hit),
       ON_SRD(nothing_is_kept_unless_releases_are_reported), ON_SRD(overlapping_ranges_merge),
       ON_SRD(sliding_window_does_not_pin_the_whole_array), ON_SRD(new_access_is_added_to_the_old),
-      ON_SRD(release_drops_only_what_it_touches), ON_SRD(release_takes_whole_pages),
-      ON_SRD(overflow_of_the_release_log_drops_everything),
+      ON_SRD(a_message_does_not_take_over_remote_write), ON_SRD(release_drops_only_what_it_touches),
+      ON_SRD(release_takes_whole_pages), ON_SRD(overflow_of_the_release_log_drops_everything),
       ON_SRD(releases_that_touch_are_logged_as_one),
       ON_SRD(unwatched_pages_are_shared_only_while_all_are_in_use),
       ON_SRD(unwatched_pages_are_not_merged),
       ON_SRD(window_on_unwatched_pages_serves_until_it_goes),
       ON_SRD(release_that_finds_the_log_locked_drops_everything),
-      ON_SRD(entry_in_use_lasts_until_its_last_user), ON_SRD(least_recently_used_entries_make_room),
+      ON_SRD(entry_in_use_lasts_until_its_last_user),
       ON_SRD(range_that_the_device_refuses_gives_null))

@@ -43,6 +43,7 @@ static int open_each(efac_endpoint *endpoint, efac_srd_nics *nics, const uint8_t
                      efac_error *error)
 {
     const efac_config *config = &endpoint->config;
+    unsigned ranks_per_nic = (config->local_ranks * config->rails + nics->count - 1) / nics->count;
     endpoint->rail = efac_alloc(config->rails * sizeof *endpoint->rail);
     for (; endpoint->rail_count < config->rails; endpoint->rail_count++) {
         efac_srd_rail *rail = &endpoint->rail[endpoint->rail_count];
@@ -51,6 +52,7 @@ static int open_each(efac_endpoint *endpoint, efac_srd_nics *nics, const uint8_t
         if (status) {
             return status;
         }
+        efac_mr_limits_share(&rail->registrations.limits, &rail->device, ranks_per_nic);
         if (config->expect_remote_peers && config->local_ranks > 1) {
             efac_srd_remotes_reserve_one(&rail->remotes);
         }
