@@ -23,6 +23,18 @@ static bool are_in_one_place(const efac_srd_nics *nics)
     return true;
 }
 
+/* Gives each uplink the index of its first NIC. */
+static void number_uplinks(const efac_srd_nics *nics, uint8_t *uplink_of)
+{
+    for (unsigned i = 0; i < nics->count; i++) {
+        uint8_t first = 0;
+        while (strcmp(nics->nic[first].locality.uplink, nics->nic[i].locality.uplink) != 0) {
+            first++;
+        }
+        uplink_of[i] = first;
+    }
+}
+
 static void distances_from_launcher(const efac_srd_nics *nics, const efac_srd_choice *choice,
                                     efac_srd_distances *of_each_rank)
 {
@@ -73,7 +85,9 @@ int efac_srd_choose(const efac_srd_nics *nics, const efac_srd_choice *choice, ui
                               "set, name more devices there.",
                               choice->rails, nics->count);
     }
-    efac_srd_node node = {nics->count, choice->local_ranks, choice->rails};
+    efac_srd_node node = {
+        .nics = nics->count, .ranks = choice->local_ranks, .rails = choice->rails};
+    number_uplinks(nics, node.uplink_of);
     efac_srd_distances *of_each_rank = efac_alloc_zeroed(node.ranks * sizeof *of_each_rank);
     if (are_in_one_place(nics)) {
         efac_srd_spread(node, of_each_rank, choice->local_rank, chosen);

@@ -82,6 +82,20 @@ static hwloc_cpuset_t read_socket_of(int cpu, const char *device_path)
     return read_cpus(topology, "core_siblings_list");
 }
 
+/*
+ * A function's path is .../pciDOMAIN:BUS/ROOT_PORT/.../FUNCTION. Its uplink is the root port, or
+ * the host bridge for a function that sits right on it.
+ */
+static void name_uplink(efac_srd_locality *locality, const char *path)
+{
+    const char *bridge = strstr(path, "/devices/");
+    bridge = bridge ? strstr(bridge, "/pci") : NULL;
+    const char *below = bridge ? strchr(bridge + 1, '/') : NULL;
+    const char *port_end = below ? strchr(below + 1, '/') : NULL;
+    int length = below ? (int)((port_end ? port_end : below) - (bridge + 1)) : 0;
+    snprintf(locality->uplink, sizeof locality->uplink, "%.*s", length, below ? bridge + 1 : "");
+}
+
 void efac_srd_locality_read(efac_srd_locality *locality, const char *device_path)
 {
     char function[PATH_MAX];
@@ -89,6 +103,7 @@ void efac_srd_locality_read(efac_srd_locality *locality, const char *device_path
     char *resolved = realpath(function, NULL);
     snprintf(locality->pci_address, sizeof locality->pci_address, "%s",
              resolved ? basename(resolved) : "");
+    name_uplink(locality, resolved ? resolved : "");
     free(resolved);
 
     char *node = read_line(function, "numa_node");

@@ -7,9 +7,10 @@
 #include <stdint.h>
 
 typedef struct efac_srd_locality {
-    char pci_address[32];       /* empty if unknown */
-    int numa_node;              /* -1 if unknown */
-    hwloc_cpuset_t cpus;        /* the CPUs of that NUMA node; all CPUs if unknown */
+    char pci_address[32]; /* empty if unknown */
+    char uplink[48];      /* names the PCIe link that it shares with others; empty if unknown */
+    int numa_node;        /* -1 if unknown */
+    hwloc_cpuset_t cpus;  /* the CPUs of that NUMA node; all CPUs if unknown */
     hwloc_cpuset_t socket_cpus; /* the CPUs of the NIC's socket; all CPUs if unknown */
 } efac_srd_locality;
 

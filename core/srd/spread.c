@@ -11,7 +11,14 @@ typedef struct taker {
     unsigned options; /* how many NICs are nearest */
     unsigned next;    /* the NIC that wins a tie */
     uint64_t taken;
+    uint8_t rails_on_uplink[EFAC_SRD_NICS_MAX];
 } taker;
+
+/* How many rails the node's ranks have taken so far. */
+typedef struct usage {
+    unsigned of_nic[EFAC_SRD_NICS_MAX];
+    unsigned of_uplink[EFAC_SRD_NICS_MAX];
+} usage;
 
 unsigned efac_srd_count_nearest(const efac_srd_distances *distances, unsigned nics)
 {
@@ -36,14 +43,26 @@ static int compare_takers(const void *left, const void *right)
                                     : (int)a->rank - (int)b->rank;
 }
 
-/* Takes the nearest NIC that the rank does not have yet; among equals, the least used. */
-static uint8_t take_nic(taker *rank, unsigned nics, unsigned *users)
+/*
+ * Lower is better: the nearest NIC, then the least used, then one on an uplink that the rank uses
+ * least, then one on an uplink that the node uses least.
+ */
+static uint64_t cost_of(const efac_srd_node *node, const taker *rank, const usage *users,
+                        unsigned nic)
+{
+    unsigned uplink = node->uplink_of[nic];
+    return (uint64_t)rank->distances->to[nic] << 56 | (uint64_t)users->of_nic[nic] << 32 |
+           (uint64_t)rank->rails_on_uplink[uplink] << 24 | users->of_uplink[uplink];
+}
+
+/* Takes the best NIC that the rank does not have yet. */
+static uint8_t take_nic(const efac_srd_node *node, taker *rank, usage *users)
 {
     unsigned best = 0;
     uint64_t least_cost = UINT64_MAX;
-    for (unsigned step = 0; step < nics; step++) {
-        unsigned nic = (rank->next + step) % nics;
-        uint64_t cost = (uint64_t)rank->distances->to[nic] << 32 | users[nic];
+    for (unsigned step = 0; step < node->nics; step++) {
+        unsigned nic = (rank->next + step) % node->nics;
+        uint64_t cost = cost_of(node, rank, users, nic);
         if (!(rank->taken >> nic & 1) && cost < least_cost) {
             best = nic;
             least_cost = cost;
@@ -51,7 +70,9 @@ static uint8_t take_nic(taker *rank, unsigned nics, unsigned *users)
     }
     rank->taken |= UINT64_C(1) << best;
     rank->next = best + 1;
-    users[best]++;
+    rank->rails_on_uplink[node->uplink_of[best]]++;
+    users->of_nic[best]++;
+    users->of_uplink[node->uplink_of[best]]++;
     return (uint8_t)best;
 }
 
@@ -67,10 +88,10 @@ void efac_srd_spread(efac_srd_node node, const efac_srd_distances *of_each_rank,
     }
     qsort(takers, node.ranks, sizeof *takers, compare_takers);
 
-    unsigned users[EFAC_SRD_NICS_MAX] = {0};
+    usage users = {0};
     for (unsigned rail = 0; rail < node.rails; rail++) {
         for (unsigned i = 0; i < node.ranks; i++) {
-            uint8_t nic = take_nic(&takers[i], node.nics, users);
+            uint8_t nic = take_nic(&node, &takers[i], &users);
             if (takers[i].rank == rank) {
                 chosen[rail] = nic;
             }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Spreading a node's ranks over its NICs. Pure arithmetic, so the ranks agree without talking. */
+/* Spreading a node's ranks over NICs and uplinks. Pure arithmetic, so ranks agree without talking.
+ */
 #ifndef EFAC_SRD_SPREAD_H
 #define EFAC_SRD_SPREAD_H
 
@@ -16,6 +17,8 @@ typedef struct efac_srd_node {
     unsigned nics;
     unsigned ranks;
     unsigned rails; /* of each rank; at most `nics` */
+    /* For each NIC, a number below `nics` that is equal for the NICs behind one PCIe uplink. */
+    uint8_t uplink_of[EFAC_SRD_NICS_MAX];
 } efac_srd_node;
 
 unsigned efac_srd_count_nearest(const efac_srd_distances *distances, unsigned nics);

@@ -9,8 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define RANKS_MAX 192
+#define UPLINKS 8
 
 typedef void spread_call(efac_srd_node, const efac_srd_distances *, unsigned, uint8_t *);
 
@@ -96,11 +98,13 @@ TEST(unbound_ranks_are_even_in_any_number)
     for (unsigned nics = 1; nics <= 16; nics++) {
         for (unsigned rails = 1; rails <= efac_min(nics, EFAC_RAILS_MAX); rails++) {
             for (unsigned ranks = 1; ranks <= 33; ranks++) {
-                assert_even(efac_srd_spread, (efac_srd_node){nics, ranks, rails});
+                assert_even(efac_srd_spread,
+                            (efac_srd_node){.nics = nics, .ranks = ranks, .rails = rails});
             }
         }
     }
-    assert_even(efac_srd_spread, (efac_srd_node){EFAC_SRD_NICS_MAX, RANKS_MAX, 2});
+    assert_even(efac_srd_spread,
+                (efac_srd_node){.nics = EFAC_SRD_NICS_MAX, .ranks = RANKS_MAX, .rails = 2});
 }
 
 TEST(bound_ranks_are_even_in_either_order)
@@ -109,7 +113,7 @@ TEST(bound_ranks_are_even_in_either_order)
         for (unsigned rails = 1; rails <= efac_min(nics, EFAC_RAILS_MAX); rails++) {
             for (unsigned ranks = 2; ranks <= 34; ranks += 2) {
                 for (unsigned in_blocks = 0; in_blocks < 2; in_blocks++) {
-                    efac_srd_node node = {nics, ranks, rails};
+                    efac_srd_node node = {.nics = nics, .ranks = ranks, .rails = rails};
                     bind_to_two_sockets(node, in_blocks);
                     assert_even(efac_srd_spread, node);
                 }
@@ -123,7 +127,7 @@ TEST(ranks_that_know_only_their_own_binding_are_even_in_either_order)
     for (unsigned nics = 2; nics <= 16; nics += 2) {
         for (unsigned rails = 1; rails <= efac_min(nics, 4); rails++) {
             for (unsigned ranks = nics; ranks <= 3 * nics; ranks += nics) {
-                efac_srd_node node = {nics, ranks, rails};
+                efac_srd_node node = {.nics = nics, .ranks = ranks, .rails = rails};
                 bind_to_two_sockets(node, true);
                 assert_even(blindly, node);
                 bind_to_two_sockets(node, false);
@@ -139,7 +143,7 @@ TEST(unbound_ranks_fill_what_bound_ones_leave)
     for (unsigned rank = 4; rank < 8; rank++) {
         bind_to(rank, 0, 4, 2);
     }
-    assert_even(efac_srd_spread, (efac_srd_node){4, 8, 1});
+    assert_even(efac_srd_spread, (efac_srd_node){.nics = 4, .ranks = 8, .rails = 1});
 }
 
 TEST(any_distances_give_different_nics_nearest_first)
@@ -154,6 +158,72 @@ TEST(any_distances_give_different_nics_nearest_first)
         }
         choose_for_all(efac_srd_spread, node);
         choose_for_all(blindly, node);
+    }
+}
+
+/* As on p5: 32 NICs, four to an uplink. */
+static efac_srd_node node_with_uplinks(unsigned ranks, unsigned rails)
+{
+    efac_srd_node node = {.nics = 4 * UPLINKS, .ranks = ranks, .rails = rails};
+    for (unsigned nic = 0; nic < node.nics; nic++) {
+        node.uplink_of[nic] = (uint8_t)(nic / 4);
+    }
+    return node;
+}
+
+/*
+ * While no NIC is shared, the uplinks are even, and each rank is on as many as it can be, out of
+ * the `near` nearest. After that, even NICs come first.
+ */
+static void assert_spread_over_uplinks(efac_srd_node node, unsigned near)
+{
+    bool shares_nics = node.ranks * node.rails > node.nics;
+    size_t possible = efac_min(node.rails, near);
+    usage used = {0};
+    for (unsigned rank = 0; rank < node.ranks; rank++) {
+        uint8_t chosen[EFAC_RAILS_MAX] = {0};
+        unsigned uplinks = 0;
+        efac_srd_spread(node, distances, rank, chosen);
+        used.first[node.uplink_of[chosen[0]]]++;
+        for (unsigned rail = 0; rail < node.rails; rail++) {
+            used.any[node.uplink_of[chosen[rail]]]++;
+            uplinks |= 1U << node.uplink_of[chosen[rail]];
+        }
+        assert_in_range(__builtin_popcount(uplinks), shares_nics ? possible / 2 + 1 : possible,
+                        possible);
+    }
+    assert_in_range(gap(used.first, UPLINKS), 0, 1);
+    assert_in_range(gap(used.any, UPLINKS), 0, shares_nics ? 3 : 1);
+    assert_even(efac_srd_spread, node);
+}
+
+TEST(rails_and_ranks_spread_over_uplinks)
+{
+    for (unsigned rails = 1; rails <= EFAC_RAILS_MAX; rails++) {
+        for (unsigned ranks = 1; ranks <= 34; ranks++) {
+            efac_srd_node node = node_with_uplinks(ranks, rails);
+            memset(distances, 0, sizeof distances);
+            assert_spread_over_uplinks(node, UPLINKS);
+            for (unsigned in_blocks = 0; in_blocks < 2 && ranks % 2 == 0; in_blocks++) {
+                bind_to_two_sockets(node, in_blocks);
+                assert_spread_over_uplinks(node, UPLINKS / 2);
+            }
+        }
+    }
+}
+
+TEST(a_rank_that_knows_only_its_own_binding_spreads_over_uplinks)
+{
+    efac_srd_node node = node_with_uplinks(8, 4);
+    bind_to_two_sockets(node, true);
+    for (unsigned rank = 0; rank < node.ranks; rank++) {
+        uint8_t chosen[EFAC_RAILS_MAX] = {0};
+        unsigned uplinks = 0;
+        blindly(node, distances, rank, chosen);
+        for (unsigned rail = 0; rail < node.rails; rail++) {
+            uplinks |= 1U << node.uplink_of[chosen[rail]];
+        }
+        assert_int_equal(uplinks, rank < 4 ? 0x0f : 0xf0);
     }
 }
 
@@ -225,11 +295,45 @@ TEST(the_socket_is_read_from_sysfs_beside_the_numa_node)
     efac_srd_locality_free(&nic);
 }
 
+static void assert_uplink(const char *function, const char *expected)
+{
+    const char *sysfs = getenv("SYSFS_PATH");
+    REQUIRE(sysfs != NULL);
+    char path[PATH_MAX];
+    char target[PATH_MAX];
+    snprintf(path, sizeof path, "%s/numa_node", function);
+    put_file(sysfs, path, "0");
+    put_file(sysfs, "class/infiniband/linked/node_type", "7");
+    snprintf(path, sizeof path, "%s/class/infiniband/linked/device", sysfs);
+    snprintf(target, sizeof target, "%s/%s", sysfs, function);
+    unlink(path);
+    REQUIRE(symlink(target, path) == 0);
+
+    *strrchr(path, '/') = '\0';
+    efac_srd_locality nic;
+    efac_srd_locality_read(&nic, path);
+    assert_string_equal(nic.uplink, expected);
+    efac_srd_locality_free(&nic);
+}
+
+TEST(the_uplink_is_the_root_port_or_else_the_host_bridge)
+{
+    assert_uplink("devices/pci0001:44/0001:44:02.0/0001:45:00.0/0001:46:01.0/0001:4f:00.0",
+                  "pci0001:44/0001:44:02.0");
+    assert_uplink("devices/platform/soc/pci0002:00/0002:00:01.0/0002:01:00.0",
+                  "pci0002:00/0002:00:01.0");
+    assert_uplink("devices/pci0003:00/0003:00:06.0", "pci0003:00");
+    assert_uplink("devices/virtual/nic", "");
+}
+
 SUITE("nic_choice", cmocka_unit_test(unbound_ranks_are_even_in_any_number),
       cmocka_unit_test(bound_ranks_are_even_in_either_order),
       cmocka_unit_test(ranks_that_know_only_their_own_binding_are_even_in_either_order),
       cmocka_unit_test(unbound_ranks_fill_what_bound_ones_leave),
       cmocka_unit_test(any_distances_give_different_nics_nearest_first),
+      cmocka_unit_test(rails_and_ranks_spread_over_uplinks),
+      cmocka_unit_test(a_rank_that_knows_only_its_own_binding_spreads_over_uplinks),
+      cmocka_unit_test(the_uplink_is_the_root_port_or_else_the_host_bridge),
       cmocka_unit_test(distance_tells_numa_node_from_socket),
       cmocka_unit_test(a_nic_that_sysfs_does_not_place_is_near_everything),
       cmocka_unit_test(the_socket_is_read_from_sysfs_beside_the_numa_node))
