@@ -64,6 +64,7 @@ CORE_SOURCE_FILES = \
     core/rdm/rma/device.c \
     core/rdm/rma/emulated.c \
     core/rdm/rma/op.c \
+    core/rdm/rma/parts.c core/rdm/rma/parts.h \
     core/rdm/rma/regions.c \
     core/rdm/rma/rma.h \
     core/rdm/rma/start.c \

@@ -294,9 +294,19 @@ typedef struct efac_key {
     uint64_t size;
     uint32_t region;
     uint32_t access;
-    uint32_t device_access; /* the part of `access` that the device serves by itself */
-    efac_device_keys device;
+    uint8_t device_access;   /* the part of `access` that the device serves with `device` alone */
+    uint8_t part_access;     /* the same with efac_part_keys too, if the region is in parts */
+    uint16_t part_mib;       /* the size of each part but the last; 0 if the region is whole */
+    efac_device_keys device; /* of the first part */
 } efac_key;
+
+/*
+ * A region too large for one registration is registered in parts. These are the keys of its parts
+ * after the first, in order, each with one for every rail in device.rails. Plain data too.
+ */
+typedef struct efac_part_keys {
+    uint32_t key[48];
+} efac_part_keys;
 
 typedef enum efac_rma_operation {
     EFAC_PUT,
@@ -325,6 +335,7 @@ typedef struct efac_rma {
     uint32_t data; /* a writedata's CQ data */
     uint64_t address;
     efac_key key;
+    const void *part_keys; /* the efac_part_keys, unaligned, or NULL; read only while starting */
     uint64_t operand;
     uint64_t compare;
 } efac_rma;
@@ -332,6 +343,9 @@ typedef struct efac_rma {
 /* Opens memory to peers; packets serve what the device will not. Fails only with -FI_ENOSPC. */
 EFAC_EXPORT int efac_register(efac_endpoint *endpoint, void *base, size_t size, unsigned access,
                               efac_key *key);
+/* Fills in the further keys of a region of this endpoint. Without them its parts need packets. */
+EFAC_EXPORT void efac_query_part_keys(efac_endpoint *endpoint, const efac_key *key,
+                                      efac_part_keys *keys);
 /* Closes the memory to peers again. */
 EFAC_EXPORT void efac_deregister(efac_endpoint *endpoint, const efac_key *key);
 /* Makes the address handle that lets a peer's RDMA in, if the device has one to spare. */

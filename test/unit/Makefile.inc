@@ -45,6 +45,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/route.c \
     test/unit/rma.c \
     test/unit/rma_failures.c \
+    test/unit/rma_parts.c \
     test/unit/suite.c test/unit/suite.h \
     test/unit/threads.c \
     test/unit/writedata.c

@@ -204,12 +204,12 @@ TEST(window_on_unwatched_pages_serves_until_it_goes)
 {
     open_cache(true);
     refuse_to_watch(0, 8);
-    efac_mr *window = efac_mr_acquire_window(cache, memory, 8 * PAGE, READ);
+    efac_mr *whole = efac_mr_acquire_window(cache, memory, 8 * PAGE, READ);
     assert_true(hits(0, 2, READ));
-    assert_ptr_equal(acquire(2, 4, READ), window);
-    efac_mr_release_window(cache, window);
+    assert_ptr_equal(acquire(2, 4, READ), whole);
+    efac_mr_release_window(cache, whole);
     assert_false(hits(4, 8, READ));
-    assert_int_equal(release(window), 1);
+    assert_int_equal(release(whole), 1);
 }
 
 /* As from a signal handler, which interrupts the holder of the log's lock. */

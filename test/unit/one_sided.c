@@ -75,6 +75,9 @@ window window_between(node *origin, node *target, size_t size, unsigned access)
 {
     window made = {.origin = origin, .target = target, .bytes = fixture_alloc(size)};
     assert_int_equal(efac_register(target->endpoint, made.bytes, size, access, &made.key), 0);
+    efac_part_keys *part_keys = fixture_alloc(sizeof *part_keys);
+    efac_query_part_keys(target->endpoint, &made.key, part_keys);
+    made.part_keys = part_keys;
     return made;
 }
 
@@ -112,6 +115,7 @@ rma *prepare_rma(const window *in, efac_rma_operation what, size_t offset, size_
                             .data = made->serial,
                             .address = (uintptr_t)in->bytes + offset,
                             .key = in->key,
+                            .part_keys = in->part_keys,
                             .operand = 1};
     if (what < EFAC_GET) {
         pattern_fill(made->bytes, size, made->serial);

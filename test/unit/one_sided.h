@@ -33,6 +33,7 @@ typedef struct window {
     node *target;
     uint8_t *bytes;
     efac_key key;
+    const efac_part_keys *part_keys;
 } window;
 
 /* Opens the route's nodes as open_pair does, and a window with all access. */

@@ -79,6 +79,9 @@ typedef struct efac_registration {
 efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
                                       unsigned rails, const void *base, size_t size,
                                       unsigned access);
+/* The same on one rail, and leaves the others alone. Returns whether the rail took the buffer. */
+bool efac_register_on_rail(efac_endpoint *endpoint, efac_registration *registration, unsigned index,
+                           const void *base, size_t size, unsigned access);
 /* With `revoke` the keys stop working at once, even for the registrations' other users. */
 void efac_deregister_buffer(efac_endpoint *endpoint, efac_registration *registration, bool revoke);
 

@@ -8,21 +8,30 @@ static bool may_register(const efac_srd_rail *rail, unsigned access)
     return !rail->failure && !(rail->registrations.revoked & access);
 }
 
+bool efac_register_on_rail(efac_endpoint *endpoint, efac_registration *registration, unsigned index,
+                           const void *base, size_t size, unsigned access)
+{
+    efac_srd_rail *rail = &endpoint->rail[index];
+    if (!may_register(rail, access)) {
+        return false;
+    }
+    registration->on_rail[index] =
+        (registration->of_window ? efac_mr_acquire_window : efac_mr_acquire)(&rail->registrations,
+                                                                             base, size, access);
+    return registration->on_rail[index];
+}
+
 efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
                                       unsigned rails, const void *base, size_t size,
                                       unsigned access)
 {
     efac_device_keys keys = {0};
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
-        efac_srd_rail *rail = &endpoint->rail[index];
-        efac_mr *mr = rails & 1U << index && may_register(rail, access)
-                          ? (registration->of_window ? efac_mr_acquire_window : efac_mr_acquire)(
-                                &rail->registrations, base, size, access)
-                          : NULL;
-        registration->on_rail[index] = mr;
-        if (mr) {
+        registration->on_rail[index] = NULL;
+        if (rails & 1U << index &&
+            efac_register_on_rail(endpoint, registration, index, base, size, access)) {
             keys.rails |= 1U << index;
-            keys.of_rail[index] = mr->remote_key;
+            keys.of_rail[index] = registration->on_rail[index]->remote_key;
         }
     }
     endpoint->counters.rdma_fallbacks += keys.rails == 0;

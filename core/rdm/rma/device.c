@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Puts and gets as RDMA. */
 #include "core/rdm/path/rdma.h"
+#include "core/rdm/rma/parts.h"
 #include "core/rdm/rma/rma.h"
 
 /* Decides whether the write carries the CQ data itself. Returns false while a credit is awaited. */
@@ -36,26 +37,84 @@ static void rdma_done(efac_endpoint *endpoint, efac_peer *peer, void *context, i
     }
 }
 
-bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
+EFAC_INLINE efac_rdma_order order_for(const efac_endpoint *endpoint, const efac_peer *peer,
+                                      efac_rma_op *rma_op)
 {
     const efac_rma *rma = rma_op->rma;
-    bool writes = rma->operation != EFAC_GET;
-    if (!(peer->capabilities & (writes ? EFAC_SRD_WRITE : EFAC_SRD_READ)) ||
-        !(rma->key.device_access & efac_access_for(rma->operation))) {
-        return false;
-    }
     /* CQ data must arrive once and last, so no write that may be replayed or split carries it. */
     bool may_carry_data = rma->operation == EFAC_WRITEDATA && !efac_is_multirail(peer) &&
                           rma->request.size <= endpoint->rail->device.max_rdma_size;
-    efac_rdma_order order = {.local = rma->request.buffer,
+    return (efac_rdma_order){.local = rma->request.buffer,
                              .size = rma->request.size,
                              .remote = rma->address,
                              .keys = rma->key.device,
-                             .writes = writes,
+                             .writes = rma->operation != EFAC_GET,
                              .in_window = true,
                              .prepare = may_carry_data ? prepare_writedata : NULL,
                              .done = rdma_done,
                              .context = rma_op};
+}
+
+/* The last part ends the operation. If one was refused, all the data goes in packets. */
+static void part_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
+{
+    efac_rma_op *rma_op = context;
+    if (status != 0 && (rma_op->part_status == 0 || rma_op->part_status == -FI_EAGAIN)) {
+        rma_op->part_status = (int16_t)status;
+    }
+    if (--rma_op->parts_left == 0) {
+        rdma_done(endpoint, peer, rma_op, rma_op->part_status);
+    }
+}
+
+/* Starts one RDMA for each part that the operation touches. None of them carries CQ data. */
+static void start_across_parts(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op,
+                               efac_rdma_order order)
+{
+    const efac_rma *rma = rma_op->rma;
+    order.prepare = NULL;
+    order.done = part_done;
+    rma_op->parts_left = 1; /* for this loop, since an RDMA may end at once */
+    for (size_t offset = 0; offset < rma->request.size; offset += order.size) {
+        order.local = (uint8_t *)rma->request.buffer + offset;
+        order.remote = rma->address + offset;
+        order.size = efac_min(rma->request.size - offset, efac_part_room(&rma->key, order.remote));
+        rma_op->parts_left++;
+        if (!efac_part_find_keys(rma, order.remote, &order.keys) ||
+            !efac_rdma_start(endpoint, peer, &order)) {
+            part_done(endpoint, peer, rma_op, -FI_EAGAIN);
+            break;
+        }
+    }
+    part_done(endpoint, peer, rma_op, 0);
+}
+
+EFAC_NOINLINE static bool start_in_parts(efac_endpoint *endpoint, efac_peer *peer,
+                                         efac_rma_op *rma_op)
+{
+    const efac_rma *rma = rma_op->rma;
+    efac_rdma_order order = order_for(endpoint, peer, rma_op);
+    if (!efac_part_find_keys(rma, rma->address, &order.keys)) {
+        return false;
+    }
+    if (rma->request.size <= efac_part_room(&rma->key, rma->address)) {
+        return efac_rdma_start(endpoint, peer, &order);
+    }
+    start_across_parts(endpoint, peer, rma_op, order);
+    return true;
+}
+
+bool efac_rma_start_on_device(efac_endpoint *endpoint, efac_peer *peer, efac_rma_op *rma_op)
+{
+    const efac_rma *rma = rma_op->rma;
+    unsigned access = efac_access_for(rma->operation);
+    if (!(peer->capabilities & (rma->operation == EFAC_GET ? EFAC_SRD_READ : EFAC_SRD_WRITE))) {
+        return false;
+    }
+    if (!(rma->key.device_access & access)) {
+        return rma->key.part_access & access && start_in_parts(endpoint, peer, rma_op);
+    }
+    efac_rdma_order order = order_for(endpoint, peer, rma_op);
     return efac_rdma_start(endpoint, peer, &order);
 }
 

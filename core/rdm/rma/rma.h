@@ -19,8 +19,10 @@ typedef struct efac_rma_op {
     efac_rma *rma;
     size_t moved; /* in packets: bytes sent, or of a get, arrived */
     uint32_t id;
-    bool carries_data;  /* the RDMA write brings the CQ data, and holds a credit if it needs one */
-    bool data_is_there; /* only a writedata's CQ data is left to send */
+    int16_t part_status; /* of a region in parts: the worst outcome of an RDMA so far ... */
+    uint8_t parts_left;  /* ... and how many have yet to end */
+    bool carries_data;   /* the RDMA write brings the CQ data, and holds a credit if it needs one */
+    bool data_is_there;  /* only a writedata's CQ data is left to send */
     bool awaits_reply;
 } efac_rma_op;
 

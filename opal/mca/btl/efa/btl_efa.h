@@ -21,8 +21,12 @@
 #define OPAL_BTL_EFA_KIND_FRAGMENT (UINT32_C(2) << 30)
 
 struct mca_btl_base_registration_handle_t {
+    efac_part_keys part_keys; /* first, so that a put passes them on without arithmetic */
     efac_key key;
 };
+
+_Static_assert(sizeof(mca_btl_base_registration_handle_t) <= MCA_BTL_REG_HANDLE_MAX_SIZE,
+               "Open MPI keeps handles in buffers of this size");
 
 /* A credit from a peer to write one fragment into a landing slot; see btl_efa_landing.c. */
 typedef struct opal_btl_efa_permit {

@@ -107,7 +107,9 @@ EFAC_INLINE opal_btl_efa_operation_t *prepare_rma(opal_btl_efa_peer *peer, void 
     operation->core.request.size = size;
     operation->core.address = address;
     /* Open MPI keeps handles in packed headers, with no regard for alignment. */
-    memcpy(&operation->core.key, (const void *)remote, sizeof operation->core.key);
+    memcpy(&operation->core.key, (const char *)remote + offsetof(handle_t, key),
+           sizeof operation->core.key);
+    operation->core.part_keys = (const char *)remote + offsetof(handle_t, part_keys);
     return operation;
 }
 
@@ -279,6 +281,7 @@ static handle_t *register_memory(IGNORED mca_btl_base_module_t *btl, opal_btl_ef
         free(handle);
         return NULL;
     }
+    efac_query_part_keys(opal_common_efa_endpoint, &handle->key, &handle->part_keys);
     if (peer == MCA_BTL_ENDPOINT_ANY) {
         opal_common_efa_admit_job();
     }
