@@ -35,6 +35,12 @@ perf_lockstep_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 perf_lockstep_LDFLAGS = -export-dynamic
 perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 
+noinst_PROGRAMS += perf/alltoall
+perf_alltoall_SOURCES = perf/alltoall.c perf/counting.c
+perf_alltoall_CPPFLAGS = $(perf_crowd_CPPFLAGS)
+perf_alltoall_LDFLAGS = $(perf_crowd_LDFLAGS)
+perf_alltoall_LDADD = $(perf_crowd_LDADD)
+
 noinst_PROGRAMS += perf/one_message
 perf_one_message_SOURCES = perf/one_message.c perf/counting.c perf/meeting.c
 perf_one_message_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)

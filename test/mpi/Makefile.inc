@@ -22,6 +22,11 @@ EXTRA_DIST += test/mpi/faults.tap
 EXTRA_DIST += test/mpi/configurations test/mpi/launch.sh test/mpi/selection.tap \
 	test/mpi/suite.tap
 
+check_PROGRAMS += test/mpi/blocks
+test_mpi_blocks_SOURCES = test/mpi/blocks.c test/mpi/check.c test/mpi/counters.c perf/pattern.c
+test_mpi_blocks_CPPFLAGS = $(test_mpi_mpi_tests_CPPFLAGS)
+test_mpi_blocks_LDADD = $(OMPI_LIBS) -ldl
+
 check_PROGRAMS += test/mpi/finalize
 test_mpi_finalize_SOURCES = test/mpi/finalize.c test/mpi/check.c test/mpi/counters.c \
 	test/mpi/meet.c test/mpi/message.c perf/pattern.c
