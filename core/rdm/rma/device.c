@@ -131,14 +131,14 @@ static void small_put_completed(efac_endpoint *endpoint, efac_peer *peer, const 
     efac_rma_start_in_packets(endpoint, peer, efac_rma_op_new(endpoint, rma));
 }
 
-/* The fast path: a put that fits a packet buffer and finds room needs no state but its slot. */
+/* The fast path: a put of 1 to packet_max bytes that finds room needs no state but its slot. */
 bool efac_rma_try_small_put(efac_endpoint *endpoint, efac_peer *peer, efac_rma *rma)
 {
     static const efac_rdma_handler handler = {small_put_completed};
     size_t size = rma->request.size;
     efac_rma_range range = efac_rma_range_of(rma);
     if (rma->operation != EFAC_PUT || !(peer->capabilities & EFAC_SRD_WRITE) ||
-        peer->obstacles & ~EFAC_OBSTACLE_NO_HANDLE || size == 0 || size > peer->packet_max ||
+        peer->obstacles & ~EFAC_OBSTACLE_NO_HANDLE || size - 1 >= peer->packet_max ||
         !(rma->key.device_access & EFAC_REMOTE_WRITE) || !efac_key_allows(&rma->key, &range) ||
         peer->in_flight >= endpoint->path.in_flight_max || !peer->srd.remote->ah) {
         return false;
