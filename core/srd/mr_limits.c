@@ -40,24 +40,25 @@ void efac_mr_limits_clear(efac_mr_limits *limits)
 
 /* ---- Room ---- */
 
-static bool fits_share(const efac_mr_limits *limits, efac_mr_usage more)
+static bool fits_share(const efac_mr_limits *limits, efac_mr_usage added, efac_mr_usage freed)
 {
-    const efac_mr_usage *held = &limits->held;
-    return held->entries - limits->in_windows.entries + more.entries <= limits->share.entries &&
-           held->bytes - limits->in_windows.bytes + more.bytes <= limits->share.bytes;
+    size_t entries = limits->held.entries - limits->in_windows.entries + added.entries;
+    size_t bytes = limits->held.bytes - limits->in_windows.bytes + added.bytes;
+    return entries <= limits->share.entries + freed.entries &&
+           bytes <= limits->share.bytes + freed.bytes;
 }
 
-bool efac_mr_limits_allow(const efac_mr_limits *limits, efac_mr_usage more)
+bool efac_mr_limits_allow(const efac_mr_limits *limits, size_t size, efac_mr_usage freed)
 {
-    if (limits->refused_bytes && limits->held.bytes + more.bytes >= limits->refused_bytes) {
+    if (limits->refused_bytes && limits->held.bytes + size >= limits->refused_bytes + freed.bytes) {
         return false;
     }
-    return more.bytes > limits->share.bytes || fits_share(limits, more);
+    return size > limits->share.bytes || fits_share(limits, (efac_mr_usage){1, size}, freed);
 }
 
 bool efac_mr_limits_are_exceeded(const efac_mr_limits *limits)
 {
-    return !fits_share(limits, (efac_mr_usage){0});
+    return !fits_share(limits, (efac_mr_usage){0}, (efac_mr_usage){0});
 }
 
 /* Not when bytes are short: a merged registration is made before those that it replaces go. */

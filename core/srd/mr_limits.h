@@ -46,8 +46,8 @@ typedef struct efac_mr_limits {
 void efac_mr_limits_share(efac_mr_limits *limits, const efac_srd_device *device, unsigned ranks);
 void efac_mr_limits_clear(efac_mr_limits *limits);
 
-/* Is there room for this much more? A buffer larger than the whole share needs none of it. */
-bool efac_mr_limits_allow(const efac_mr_limits *limits, efac_mr_usage more);
+/* Is there room for an entry once `freed` has gone? One larger than the share needs none of it. */
+bool efac_mr_limits_allow(const efac_mr_limits *limits, size_t size, efac_mr_usage freed);
 bool efac_mr_limits_are_exceeded(const efac_mr_limits *limits);
 /* Are entries so scarce that it pays to pin neighbouring buffers again, as one? */
 bool efac_mr_limits_want_merging(const efac_mr_limits *limits);

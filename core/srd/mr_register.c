@@ -159,29 +159,42 @@ static efac_mr *register_window(efac_mr_cache *cache, efac_mr_request buffer)
     return mr;
 }
 
-/* An idle entry that the new one would cover leaves its room to it. */
-static bool has_room_for(const efac_mr_cache *cache, efac_mr_request buffer)
+/* With `freed` gone. An idle entry that the new one would cover leaves its room to it, too. */
+static bool has_room_for(const efac_mr_cache *cache, efac_mr_request buffer, efac_mr_usage freed)
 {
     efac_mr_request plan = merge_overlap(cache, buffer);
-    efac_mr_usage more = {1, efac_mr_range_size(plan.range)};
     const efac_mr *other = efac_mr_find_overlap(cache, buffer.range);
     if (other && other->users == 0 && efac_mr_range_covers(plan.range, other->range)) {
-        more.entries = 0;
-        more.bytes -= efac_mr_range_size(other->range);
+        efac_mr_usage_add(&freed, efac_mr_range_size(other->range));
     } else if (is_merged(merge_neighbours(cache, plan), plan)) {
-        more.entries = 0;
+        freed.entries++;
     }
-    return efac_mr_limits_allow(&cache->limits, more);
+    return efac_mr_limits_allow(&cache->limits, efac_mr_range_size(plan.range), freed);
 }
 
-/* Evicts for a buffer that the program keeps using while the idlest entries lie unused. */
+/* What efac_mr_evict_idle would free. */
+static efac_mr_usage evictable(const efac_mr_cache *cache, size_t size, uint64_t time)
+{
+    efac_mr_usage found = {0};
+    EFAC_LIST_FOREACH (link, &cache->idle) {
+        const efac_mr *mr = EFAC_CONTAINER(link, efac_mr, link);
+        if (found.bytes >= size || mr->idle_since >= time) {
+            break;
+        }
+        efac_mr_usage_add(&found, efac_mr_range_size(mr->range));
+    }
+    return found;
+}
+
+/* Evicts for a buffer that keeps coming while the idlest entries lie unused, if it then fits. */
 static bool make_room_for(efac_mr_cache *cache, efac_mr_request buffer)
 {
     const efac_mr *idlest = efac_mr_idlest(cache);
+    size_t size = efac_mr_range_size(buffer.range);
     uint64_t time =
         efac_mr_limits_turn_away(&cache->limits, buffer, idlest ? idlest->idle_since : UINT64_MAX);
-    return efac_mr_evict_idle(cache, efac_mr_range_size(buffer.range), time) &&
-           has_room_for(cache, buffer);
+    return has_room_for(cache, buffer, evictable(cache, size, time)) &&
+           efac_mr_evict_idle(cache, size, time) && has_room_for(cache, buffer, (efac_mr_usage){0});
 }
 
 /*
@@ -208,7 +221,7 @@ static efac_mr *register_message(efac_mr_cache *cache, efac_mr_request buffer)
 {
     unsigned refusals = efac_mr_limits_refusals_of(&cache->limits, buffer);
     if (refusals >= EFAC_MR_TRIES_MAX ||
-        !(has_room_for(cache, buffer) || make_room_for(cache, buffer))) {
+        !(has_room_for(cache, buffer, (efac_mr_usage){0}) || make_room_for(cache, buffer))) {
         cache->counters->mr_cache_bypasses++;
         return NULL;
     }

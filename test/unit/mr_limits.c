@@ -274,6 +274,19 @@ TEST(a_buffer_that_never_fits_is_tried_twice)
     assert_int_equal(use_each(set), set.count);
 }
 
+TEST(nothing_is_evicted_for_a_buffer_that_would_still_not_fit)
+{
+    open_cache(0);
+    limit_locked_pages(ROOM);
+    blocks set = {0, ROOM + 1, 3};
+    use_each(set);
+    for (int send = 0; send < 10; send++) {
+        assert_false(use(memory + 1000 * PAGE, 2 * ROOM, READ));
+    }
+    assert_int_equal(refusals(), 1);
+    expect_steady(set, ROOM);
+}
+
 TEST(a_buffer_that_cannot_be_pinned_is_tried_twice_and_evicts_nothing)
 {
     open_cache(0);
@@ -358,6 +371,7 @@ SUITE("mr-limits", ON_SRD(ranks_share_nine_tenths_of_the_device),
       ON_SRD(a_buffer_that_never_fits_is_tried_twice),
       ON_SRD(a_buffer_that_cannot_be_pinned_is_tried_twice_and_evicts_nothing),
       ON_SRD(refusals_are_forgotten_in_time),
+      ON_SRD(nothing_is_evicted_for_a_buffer_that_would_still_not_fit),
       ON_SRD(a_window_evicts_what_it_needs_and_is_tried_twice),
       ON_SRD(a_window_counts_against_the_share_only_once_it_is_freed),
       ON_SRD(a_revoked_window_leaves_the_counts_right))
