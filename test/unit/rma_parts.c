@@ -64,6 +64,17 @@ TEST(every_part_and_boundary_is_reached_on_three_rails)
     expect_rdma_everywhere(3);
 }
 
+TEST(a_window_that_the_device_cannot_write_stays_whole)
+{
+    connect_with_rails(1, 1);
+    lower_the_limit();
+    window in = window_between(a, b, 3 * PART, ALL_ACCESS);
+    assert_int_equal(device_counts(b).registrations, 1);
+    move(&in, EFAC_GET, PART - LARGE, PART + 2 * LARGE);
+    assert_int_equal(device_counts(a).reads, 1);
+    expect_all_by_rdma();
+}
+
 TEST(a_sleeping_target_is_not_needed)
 {
     window in = open_in_parts(1, 2 * PART);
@@ -158,6 +169,7 @@ TEST(an_operation_across_parts_fails_once_when_the_peer_is_lost)
 
 SUITE("rma-parts", ON_RAILS(every_part_and_boundary_is_reached_on_one_rail),
       ON_RAILS(every_part_and_boundary_is_reached_on_three_rails),
+      VIA(a_window_that_the_device_cannot_write_stays_whole, "hpc7g"),
       ON_RAILS(a_sleeping_target_is_not_needed),
       ON_RAILS(an_empty_writedata_may_point_past_the_end), ON_RAILS(more_parts_take_fewer_rails),
       ON_RAILS(freeing_the_window_ends_its_registrations),
