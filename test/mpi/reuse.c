@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 enum {
-    ROUNDS = 4
+    ROUNDS = 4,
+    GAP_SIZE = 1 << 30
 };
 
 /* Only the device's reads register a user's memory; the receiver is the one that knows. */
@@ -44,9 +45,38 @@ void reuse_message(const struct test *test, struct message message, page_changer
     }
 }
 
+/* Gives up the message's own mapping for memory of the same size at `start`. */
+static void move_message(struct message *message, uint8_t *start)
+{
+    CHECK_EQUAL(munmap(message->mapping, message->mapping_size), 0);
+    message->buffer = start + ((uint8_t *)message->buffer - message->mapping);
+    message->mapping = start;
+    message_blank(message);
+}
+
+/*
+ * Puts the message in the middle of a wide gap. The kernel fills a gap from one end, so no other
+ * thread's mmap takes the message's address while a change has it unmapped.
+ */
+static void move_into_a_gap(struct message *message)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    uint8_t *gap = mmap(NULL, GAP_SIZE, PROT_NONE, flags | MAP_NORESERVE, -1, 0);
+    CHECK(gap != MAP_FAILED);
+    uint8_t *start = gap + GAP_SIZE / 2;
+    size_t page = (size_t)getpagesize();
+    uint8_t *end = start + (message->mapping_size + page - 1) / page * page;
+    CHECK(mmap(start, message->mapping_size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) ==
+          start);
+    CHECK_EQUAL(munmap(gap, GAP_SIZE / 2), 0);
+    CHECK_EQUAL(munmap(end, (size_t)(gap + GAP_SIZE - end)), 0);
+    move_message(message, start);
+}
+
 void reuse_one_address(const struct test *test, page_changer *change, const char *name)
 {
     struct message message = message_create(MIB);
+    move_into_a_gap(&message);
     reuse_message(test, message, change, name);
     message_destroy(&message);
 }
@@ -61,10 +91,7 @@ void move_to_the_break(struct message *message)
     uint8_t *start = sbrk(0);
     start += -(uintptr_t)start % (uintptr_t)getpagesize();
     CHECK_EQUAL(brk(start + message->mapping_size), 0);
-    CHECK_EQUAL(munmap(message->mapping, message->mapping_size), 0);
-    message->buffer = start + ((uint8_t *)message->buffer - message->mapping);
-    message->mapping = start;
-    message_blank(message);
+    move_message(message, start);
 }
 
 void destroy_at_the_break(struct message *message)
