@@ -219,9 +219,8 @@ EFAC_EXPORT void efac_query_losses(efac_endpoint *endpoint, efac_losses *losses)
 #define EFAC_ANY_TAG (-1) /* matches no negative tag */
 
 enum efac_send_flag {
-    EFAC_SEND_SYNC = 1 << 0, /* complete only once matched */
-    EFAC_SEND_MAY_HOLD =
-        1 << 1, /* nonblocking: may wait for the next progress, to share a packet */
+    EFAC_SEND_SYNC = 1 << 0,     /* complete only once matched */
+    EFAC_SEND_MAY_HOLD = 1 << 1, /* nonblocking: may wait briefly, to share a packet */
 };
 
 typedef struct efac_envelope {
