@@ -71,15 +71,18 @@ CORE_SOURCE_FILES = \
     core/rdm/rma/state.h \
     core/rdm/rma/target.c \
     core/rdm/tag/budget.c core/rdm/tag/budget.h \
+    core/rdm/tag/chains.c core/rdm/tag/chains.h \
     core/rdm/tag/fast_send.c \
     core/rdm/tag/match.c core/rdm/tag/match.h \
     core/rdm/tag/receive.c \
     core/rdm/tag/rendezvous.c \
     core/rdm/tag/rx_op.c core/rdm/tag/rx_op.h \
     core/rdm/tag/send.c \
+    core/rdm/tag/starvation.c core/rdm/tag/starvation.h \
     core/rdm/tag/state.h \
     core/rdm/tag/tx_op.c core/rdm/tag/tx_op.h \
     core/rdm/tag/unexpected.c \
+    core/rdm/tag/window.c core/rdm/tag/window.h \
     core/shm/cma.c core/shm/cma.h \
     core/shm/ring.c core/shm/ring.h \
     core/shm/route.h \

@@ -49,6 +49,12 @@ typedef struct efac_send_ring {
     uint32_t batch_max;
 } efac_send_ring;
 
+typedef struct efac_completion_ring {
+    efac_ring ring;
+    uint32_t told;    /* the position that the doorbell last carried */
+    uint32_t lag_max; /* entries that the work queues can never fill */
+} efac_completion_ring;
+
 typedef struct efac_wqe_head {
     uint16_t id;
     uint16_t control;
@@ -171,6 +177,20 @@ EFAC_INLINE const efac_cqe *efac_completion_ring_pop(efac_ring *cq)
     efac_barrier_from_device(); /* orders the phase bit's read before the entry's and data's */
     cq->position++;
     return entry;
+}
+
+/*
+ * Frees the entries before `position`. The doorbell is an uncached write, and the device needs it
+ * only to know that the CQ has room, so it is rung only when the spare entries are used up.
+ */
+EFAC_INLINE void efac_completion_ring_release(efac_completion_ring *cq, uint32_t position)
+{
+    cq->ring.position = position;
+    if (position - cq->told > cq->lag_max && cq->ring.doorbell) {
+        efac_barrier_from_device(); /* orders our reads of the entries before their reuse */
+        efac_ring_tell_position(&cq->ring);
+        cq->told = position;
+    }
 }
 
 #endif

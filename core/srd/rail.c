@@ -7,7 +7,10 @@
 
 #include <errno.h>
 
-/* With 8,928-byte packets and 1,024 receives, a rank registers from 3.3 up to 13.1 MiB. */
+/*
+ * With 8,928-byte packets these take 3.3 MiB a rail. A rank that expects remote peers starts with
+ * enough receives for incast instead, and so with 18.6 MiB.
+ */
 #define SEND_BUFFERS_FIRST 128
 #define SEND_BUFFERS_MAX 512
 #define RECEIVE_BUFFERS_FIRST 256
@@ -16,6 +19,8 @@
 #define DEVICE_RNR_RETRIES 3
 /* The CQ's depth as a multiple of both queues', when unsolicited writes also add entries. */
 #define UNSOLICITED_CQ_FACTOR 4
+/* A CQ is rounded up to a power of two. The doorbell may lag by this many of the spare entries. */
+#define CQ_DOORBELL_LAG_MAX 256
 
 static uint64_t send_operations(uint16_t capabilities)
 {
@@ -88,7 +93,7 @@ static int start_qp(efac_srd_rail *rail, uint32_t qkey, efac_error *error)
 }
 
 /* Refuses a first-generation NIC, which splits a CQ into rings that the query does not show. */
-static bool map_rings(efac_srd_rail *rail)
+static bool map_rings(efac_srd_rail *rail, uint32_t cq_depth)
 {
 /* rdma-core 59 has the queries, but hides a CQ doorbell that the device may need. */
 #ifdef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
@@ -104,10 +109,13 @@ static bool map_rings(efac_srd_rail *rail)
     rail->sq_ring = (efac_send_ring){{sq.buffer, sq.doorbell, sq.entry_size, sq.num_entries, 0},
                                      .batch_max = sq.max_batch ? sq.max_batch : sq.num_entries - 1};
     rail->rq_ring = (efac_ring){rq.buffer, rq.doorbell, rq.entry_size, rq.num_entries, 0};
-    rail->cq_ring = (efac_ring){cq.buffer, cq.doorbell, cq.entry_size, cq.num_entries, 0};
+    rail->cq_ring = (efac_completion_ring){
+        {cq.buffer, cq.doorbell, cq.entry_size, cq.num_entries, 0},
+        .lag_max = (uint32_t)efac_min(cq.num_entries - cq_depth, CQ_DOORBELL_LAG_MAX)};
     return true;
 #else
     (void)rail;
+    (void)cq_depth;
     return false;
 #endif
 }
@@ -142,20 +150,46 @@ static void create_tx_slots(efac_srd_rail *rail)
     rail->control_reserve = (uint32_t)efac_divide_up(rail->sq_depth, 16);
 }
 
-/* When locked memory is short, both pools shrink together rather than the first taking it all. */
-static int create_pools(efac_srd_rail *rail, uint32_t rq_depth, efac_error *error)
+/* The rails divide one queue's worth of receives, less the further rails' send buffers. */
+static uint32_t receives_for_incast(uint32_t rq_depth, unsigned busy_rails)
+{
+    if (busy_rails == 0) {
+        return 0;
+    }
+    uint32_t sends = (busy_rails - 1) * SEND_BUFFERS_FIRST;
+    return rq_depth > sends ? (rq_depth - sends) / busy_rails : 0;
+}
+
+static int create_pools_of(efac_srd_rail *rail, uint32_t sends, uint32_t receives,
+                           uint32_t rq_depth, efac_error *error)
 {
     uint32_t send_limit = (uint32_t)efac_min(SEND_BUFFERS_MAX, rail->sq_depth);
+    int status =
+        efac_srd_buffers_init(&rail->send_buffers, &rail->device, sends, send_limit, error);
+    status = status ? status
+                    : efac_srd_buffers_init(&rail->receive_buffers, &rail->device, receives,
+                                            rq_depth, error);
+    if (status) {
+        efac_srd_buffers_destroy(&rail->send_buffers);
+    }
+    return status;
+}
+
+/* When locked memory is short, both pools shrink together rather than the first taking it all. */
+static int create_pools(efac_srd_rail *rail, uint32_t rq_depth, unsigned busy_rails,
+                        efac_error *error)
+{
+    uint32_t ample = receives_for_incast(rq_depth, busy_rails);
+    if (ample > RECEIVE_BUFFERS_FIRST &&
+        create_pools_of(rail, SEND_BUFFERS_FIRST, ample, rq_depth, error) == 0) {
+        return 0;
+    }
     for (uint32_t divisor = 1;; divisor *= 2) {
-        int status = efac_srd_buffers_init(&rail->send_buffers, &rail->device,
-                                           SEND_BUFFERS_FIRST / divisor, send_limit, error);
-        status = status ? status
-                        : efac_srd_buffers_init(&rail->receive_buffers, &rail->device,
-                                                RECEIVE_BUFFERS_FIRST / divisor, rq_depth, error);
+        int status = create_pools_of(rail, SEND_BUFFERS_FIRST / divisor,
+                                     RECEIVE_BUFFERS_FIRST / divisor, rq_depth, error);
         if (status == 0 || RECEIVE_BUFFERS_FIRST / divisor <= EFAC_SRD_BUFFERS_MIN) {
             return status;
         }
-        efac_srd_buffers_destroy(&rail->send_buffers);
     }
 }
 
@@ -163,7 +197,9 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
 {
     const efac_srd_device *device = &rail->device;
     size_t limit = efac_min(config->queue_limit, device->max_cq_depth / 2);
-    uint32_t rq_depth = (uint32_t)efac_min(limit, device->max_rq_depth);
+    size_t rq_limit =
+        efac_min(config->deep_receive_queue ? 2 * limit : limit, device->max_cq_depth / 2);
+    uint32_t rq_depth = (uint32_t)efac_min(rq_limit, device->max_rq_depth);
     rail->sq_depth = (uint32_t)efac_min(limit, device->max_sq_depth);
     rail->inline_size = choose_inline_size(rail, config->wide_wqes);
     create_tx_slots(rail);
@@ -177,8 +213,9 @@ static int create_queues(efac_srd_rail *rail, const efac_srd_config *config, efa
                                   rail->capabilities, rail->counters, error);
     status = status ? status : create_qp(rail, rq_depth, error);
     status = status ? status : start_qp(rail, config->qkey, error);
-    rail->direct = status == 0 && config->direct && map_rings(rail);
-    return status ? status : create_pools(rail, rq_depth, error);
+    rail->direct =
+        status == 0 && config->direct && map_rings(rail, cq_depth + rail->unsolicited_room);
+    return status ? status : create_pools(rail, rq_depth, config->busy_rails, error);
 }
 
 static int choose_capabilities(efac_srd_rail *rail, const efac_srd_config *config,

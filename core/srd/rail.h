@@ -14,7 +14,9 @@
 typedef struct efac_srd_config {
     struct ibv_context *context; /* the rail takes ownership */
     uint32_t qkey;
-    uint32_t queue_limit; /* the greatest depth of the send and the receive queue */
+    uint32_t queue_limit;    /* the greatest depth of the send and the receive queue */
+    bool deep_receive_queue; /* the receive queue may be twice as deep as that */
+    unsigned busy_rails;     /* the rank's rails, or 0 if it expects no remote peer */
     efac_srd_hints hints;
     bool direct;                      /* drive the rings without verbs, where possible */
     bool wide_wqes;                   /* use 128-byte work requests, where possible */
@@ -60,7 +62,7 @@ typedef struct efac_srd_rail {
     bool direct;     /* the three rings below are in use, instead of verbs */
     efac_send_ring sq_ring;
     efac_ring rq_ring;
-    efac_ring cq_ring;
+    efac_completion_ring cq_ring;
     efac_srd_buffers send_buffers;
     efac_srd_buffers receive_buffers;
     uint32_t receives_unposted;

@@ -31,16 +31,12 @@ EFAC_INLINE void decode_cqe(const efac_srd_rail *rail, const efac_cqe *entry,
 unsigned efac_srd_poll_directly(efac_srd_rail *rail, efac_srd_completion *completions,
                                 unsigned capacity)
 {
-    efac_ring cq = rail->cq_ring;
+    efac_ring cq = rail->cq_ring.ring;
     unsigned count = 0;
     do {
         decode_cqe(rail, efac_completion_ring_pop(&cq), &completions[count++]);
     } while (count < capacity && efac_completion_ring_has_entry(&cq));
-    rail->cq_ring.position = cq.position;
-    if (cq.doorbell) {
-        efac_barrier_from_device(); /* orders our reads of the entries before their reuse */
-        efac_ring_tell_position(&cq);
-    }
+    efac_completion_ring_release(&rail->cq_ring, cq.position);
     return count;
 }
 
@@ -85,15 +81,27 @@ void efac_srd_post_receives(efac_srd_rail *rail)
     rail->receives_unposted = 0;
 }
 
+/* Growing is a slow firmware command, so the freed buffers are posted first. */
+EFAC_COLD static void post_and_grow(efac_srd_rail *rail)
+{
+    rail->receives_in_burst = 0;
+    efac_srd_post_receives(rail);
+    if (efac_srd_buffers_grow(&rail->receive_buffers, &rail->registrations)) {
+        efac_srd_post_receives(rail);
+    }
+}
+
 void efac_srd_refill(efac_srd_rail *rail, bool cq_drained)
 {
-    efac_srd_buffers *pool = &rail->receive_buffers;
-    bool pressed = rail->receives_in_burst >= pool->count - pool->count / UNPOSTED_DIVISOR;
-    bool grown = pressed && efac_srd_buffers_grow(pool, &rail->registrations);
-    if (cq_drained || pressed) {
+    uint32_t count = rail->receive_buffers.count;
+    if (rail->receives_in_burst >= count - count / UNPOSTED_DIVISOR) {
+        post_and_grow(rail);
+        return;
+    }
+    if (cq_drained) {
         rail->receives_in_burst = 0;
     }
-    if (grown || rail->receives_unposted > pool->count / UNPOSTED_DIVISOR) {
+    if (rail->receives_unposted > count / UNPOSTED_DIVISOR) {
         efac_srd_post_receives(rail);
     }
 }

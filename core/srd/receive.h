@@ -16,7 +16,7 @@ static inline unsigned efac_srd_poll(efac_srd_rail *rail, efac_srd_completion *c
     if (!rail->direct) {
         return efac_srd_cq_poll(&rail->cq, completions, capacity);
     }
-    return efac_completion_ring_has_entry(&rail->cq_ring)
+    return efac_completion_ring_has_entry(&rail->cq_ring.ring)
                ? efac_srd_poll_directly(rail, completions, capacity)
                : 0;
 }

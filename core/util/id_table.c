@@ -3,15 +3,13 @@
 
 #include "core/util/error.h"
 
-#define BUCKETS_MIN 64
+#define BUCKETS_MIN EFAC_ID_RUN
 /* A table with more buckets than this frees them when it becomes empty. */
 #define BUCKETS_KEPT 16384
 
-/* Tags and ids come in runs. Keeping a run in neighbouring buckets saves cache misses. */
 static efac_id_node **bucket_of(const efac_id_table *table, uint64_t id)
 {
-    uint64_t run = id / BUCKETS_MIN * UINT64_C(0x9e3779b97f4a7c15);
-    return &table->buckets[(run >> (64 - __builtin_ctzll(table->bucket_count))) ^ id % BUCKETS_MIN];
+    return &table->buckets[efac_id_hash(id, table->bucket_count)];
 }
 
 static void add_to_bucket(efac_id_table *table, efac_id_node *node)

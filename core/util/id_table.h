@@ -21,6 +21,20 @@ typedef struct efac_id_table {
     size_t count;
 } efac_id_table;
 
+#define EFAC_ID_RUN 64
+/* The most that a node takes of a table's buckets, which is while the old and the new exist. */
+#define EFAC_ID_TABLE_BYTES_PER_NODE (3 * sizeof(void *))
+
+/*
+ * Returns a number below `count`, which is a power of two and at least EFAC_ID_RUN. Tags and ids
+ * come in runs. Keeping a run in neighbouring buckets saves cache misses.
+ */
+static inline size_t efac_id_hash(uint64_t id, size_t count)
+{
+    uint64_t run = id / EFAC_ID_RUN * UINT64_C(0x9e3779b97f4a7c15);
+    return (run >> (64 - __builtin_ctzll(count))) ^ id % EFAC_ID_RUN;
+}
+
 efac_id_node *efac_id_find(const efac_id_table *table, uint64_t id);
 void efac_id_add(efac_id_table *table, efac_id_node *node, uint64_t id);
 void efac_id_remove(efac_id_table *table, efac_id_node *node);

@@ -33,6 +33,7 @@ typedef struct efac_pool {
     efac_pool_item *slabs;
     size_t slab_count;
     size_t item_size;
+    size_t untrimmable; /* free bytes that the last trim could not give back */
 } efac_pool;
 
 /* A pool that empties keeps up to this many slabs, so that ordinary bursts make no system call. */
@@ -42,6 +43,11 @@ void efac_pool_init(efac_pool *pool, size_t item_size);
 void efac_pool_grow(efac_pool *pool);
 /* Frees every item. The pool stays usable. */
 void efac_pool_clear(efac_pool *pool);
+/*
+ * Gives back the slabs that have no item in use. That takes a walk over the free items, so it is
+ * done only if `worthwhile` bytes more are free than the last trim left.
+ */
+void efac_pool_trim(efac_pool *pool, size_t worthwhile);
 
 static inline void *efac_pool_get(efac_pool *pool)
 {

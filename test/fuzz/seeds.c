@@ -142,8 +142,13 @@ static void replies(uint8_t flags)
            sizeof assist, 0);
     bare(FUZZ_TX_ID, EFAC_PACKET_FIN, 0);
     post(FUZZ_SEND, TARGET, LARGE, flags);
-    efac_cts cts = {.size = LARGE};
-    packet(FUZZ_TX_ID, (efac_header){.kind = EFAC_PACKET_CTS}, &cts, sizeof cts, 0);
+    /* A first grant, a further one, one that was overtaken, and the rest. */
+    static const uint32_t grants[] = {1, 3, 2, EFAC_GRANT_ALL};
+    for (size_t i = 0; i < EFAC_COUNT_OF(grants); i++) {
+        efac_cts cts = {.size = LARGE, .granted = grants[i]};
+        packet(FUZZ_TX_ID, (efac_header){.kind = EFAC_PACKET_CTS}, &cts, sizeof cts, 0);
+        act(FUZZ_PROGRESS, TARGET);
+    }
 }
 
 /* The peer's real traffic, stopped half way, with a forged packet at each stage. */
@@ -183,6 +188,8 @@ static void connections(uint8_t flags)
     packet(0, (efac_header){.kind = EFAC_PACKET_THROTTLE, .yes = 1}, NULL, 0, 0);
     post(FUZZ_SEND, TARGET, SMALL, 0);
     act(FUZZ_PERIODIC_WORK, TARGET);
+    bare(0, EFAC_PACKET_THROTTLE, 0);
+    act(FUZZ_PROGRESS, TARGET);
 }
 
 /* At the region's very end, so that a small mutation oversteps it. */

@@ -9,6 +9,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/atomics.c \
     test/unit/av.c \
     test/unit/backlog.c \
+    test/unit/budget.c test/unit/burst.h \
     test/unit/close.c \
     test/unit/cma.c \
     test/unit/connections.c \
@@ -22,6 +23,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/flow_control.c \
     test/unit/helper.c \
     test/unit/implicit_peers.c \
+    test/unit/incast.c \
     test/unit/losses.c \
     test/unit/lost_peers.c \
     test/unit/main.c \

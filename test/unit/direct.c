@@ -80,6 +80,19 @@ TEST(a_completion_of_the_last_lap_is_not_read_again)
     }
 }
 
+TEST(the_completion_doorbell_lags_by_the_spare_entries_at_most)
+{
+    for (uint32_t spare = 0; spare < ENTRIES; spare++) {
+        efac_completion_ring cq = {ring_of(32, LATE), .told = LATE, .lag_max = spare};
+        for (uint32_t read = 1; read <= 4 * ENTRIES; read++) {
+            efac_completion_ring_release(&cq, LATE + read);
+            uint32_t told = read - read % (spare + 1);
+            assert_int_equal(cq.ring.position, LATE + read);
+            assert_int_equal(doorbell, told ? (uint16_t)(LATE + told) : UNRUNG);
+        }
+    }
+}
+
 static efac_info info_of(const node *asked)
 {
     efac_info info;
@@ -94,6 +107,7 @@ TEST(direct_queues_and_verbs_understand_each_other)
     node *verbs = node_open();
 #ifdef HAVE_STRUCT_EFADV_CQ_ATTR_DOORBELL
     assert_int_equal(info_of(direct).direct_queues, !route_is("c5n"));
+    assert_int_equal(direct->endpoint->rail->cq_ring.lag_max, route_is("c5n") ? 0 : 256);
 #else
     assert_false(info_of(direct).direct_queues);
 #endif
@@ -136,6 +150,7 @@ SUITE("direct", cmocka_unit_test(a_work_request_is_laid_out_as_the_device_reads_
       cmocka_unit_test(the_send_ring_flips_its_phase_and_keeps_to_the_batch_limit),
       cmocka_unit_test(a_receive_descriptor_is_laid_out_as_the_device_reads_it),
       cmocka_unit_test(a_completion_of_the_last_lap_is_not_read_again),
+      cmocka_unit_test(the_completion_doorbell_lags_by_the_spare_entries_at_most),
       VIA_DEVICES(direct_queues_and_verbs_understand_each_other),
       VIA(a_wide_device_sends_64_bytes_inline, "p5en"),
       VIA(a_wide_device_sends_64_bytes_inline, "wide"))

@@ -1,43 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What happens when a sender outruns the link or its receiver. */
-#include "test/unit/operation.h"
+/* What happens when a sender outruns the link. */
+#include "test/unit/burst.h"
 
 #include "core/rdm/tag/tx_op.h"
 #include "core/util/clock.h"
-
-typedef struct burst {
-    const node *from;
-    const node *to;
-    size_t count;
-    const operation *sends[];
-} burst;
-
-static const burst *send_burst(const node *from, const node *to, size_t count, message shape)
-{
-    burst *sent = fixture_alloc(sizeof *sent + count * sizeof(void *));
-    *sent = (burst){from, to, count};
-    for (size_t i = 0; i < count; i++) {
-        sent->sends[i] = post_send(from, to, shape);
-    }
-    return sent;
-}
-
-static bool last_is_done(const burst *sent)
-{
-    return sent->sends[sent->count - 1]->done;
-}
-
-static void receive_part(const burst *sent, size_t first, size_t end)
-{
-    for (size_t i = first; i < end; i++) {
-        expect_delivery(sent->sends[i], post_receive(sent->to, sent->from, sent->sends[i]->shape));
-    }
-}
-
-static void receive_burst(const burst *sent)
-{
-    receive_part(sent, 0, sent->count);
-}
 
 TEST(sleeping_receiver_loses_nothing_and_blocks_nobody)
 {
@@ -139,106 +105,6 @@ TEST(no_more_than_a_packet_is_held)
     assert_true(a->counters->coalesced_sends > 0);
 }
 
-static bool is_throttled(const node *from, const node *to)
-{
-    return peer_of(from, to)->obstacles & EFAC_OBSTACLE_THROTTLED;
-}
-
-TEST(spent_budget_throttles_until_half_is_free)
-{
-    node *a, *b;
-    fixture.config.unexpected_budget = 100000;
-    open_pair(&a, &b);
-    message shape = {.size = 20000};
-    const burst *within = send_burst(a, b, 4, shape);
-    settle();
-    assert_false(is_throttled(a, b));
-    const burst *over = send_burst(a, b, 1, shape);
-    RUN_UNTIL(is_throttled(a, b));
-
-    /* Now only envelopes travel, and a posted receive still gets its message. */
-    const burst *held = send_burst(a, b, 10, shape);
-    transfer(a, b, MESSAGE(.size = 8, .tag = 1));
-    receive_part(within, 0, 2);
-    run_a_while();
-    assert_true(is_throttled(a, b));
-    assert_false(held->sends[0]->done);
-    assert_in_range(b->endpoint->tag.budget.used, 3 * shape.size, 4 * shape.size - 1);
-
-    receive_part(within, 2, 3);
-    RUN_UNTIL(!is_throttled(a, b));
-    const burst *resumed = send_burst(a, b, 1, shape);
-    RUN_UNTIL(last_is_done(resumed));
-    receive_part(within, 3, 4);
-    receive_burst(over);
-    receive_burst(held);
-    receive_burst(resumed);
-    assert_int_equal(b->counters->throttled_peers, 1);
-    assert_int_equal(b->endpoint->tag.budget.used + a->endpoint->tag.budget.held_sends, 0);
-}
-
-/* Leaves `a` throttled, with all of the burst unexpected at `b`. */
-static const burst *spend_budget(node **a, node **b)
-{
-    fixture.config.unexpected_budget = 1000;
-    open_pair(a, b);
-    const burst *sent = send_burst(*a, *b, 4, MESSAGE(.size = 500));
-    settle();
-    assert_true(is_throttled(*a, *b));
-    return sent;
-}
-
-TEST(receiver_that_makes_room_and_leaves_resumes_its_senders)
-{
-    node *a, *b;
-    const burst *sent = spend_budget(&a, &b);
-    b->asleep = true;
-    receive_burst(sent);
-    RUN_UNTIL(!is_throttled(a, b));
-}
-
-TEST(room_made_by_the_last_chunk_resumes_senders)
-{
-    node *a, *b;
-    fixture.config.unexpected_budget = 1000;
-    fixture.config.queue_limit = 4;
-    open_pair(&a, &b);
-    message shape = {.size = 120000, .element = 8};
-    const operation *send = post_send(a, b, shape);
-    RUN_UNTIL(b->counters->throttled_peers > 0);
-    const operation *receive = post_receive(b, a, shape);
-    assert_false(receive->done);
-    RUN_UNTIL(receive->done);
-    assert_false(peer_of(b, a)->told_to_throttle);
-    expect_delivery(send, receive);
-}
-
-TEST(sender_that_was_away_notices_that_it_may_resume)
-{
-    node *a, *b;
-    const burst *sent = spend_budget(&a, &b);
-    a->asleep = true;
-    receive_burst(sent);
-    run_a_while();
-    assert_true(is_throttled(a, b));
-    const burst *later = send_burst(a, b, 1, MESSAGE(.size = 8));
-    assert_true(last_is_done(later));
-    a->asleep = false;
-    receive_burst(later);
-}
-
-TEST(sends_to_self_are_never_throttled)
-{
-    fixture.config.unexpected_budget = 1;
-    node *a = node_open();
-    for (int i = 0; i < 3; i++) {
-        assert_true(post_send(a, a, MESSAGE(.size = 100))->done);
-        settle();
-    }
-    assert_int_equal(a->counters->unexpected_messages, 3);
-    assert_int_equal(a->counters->throttled_peers, 0);
-}
-
 /*
  * A full shared-memory queue makes the next efac_send poll after it has posted. An open batch holds
  * the lock that a send completion takes, so a poll that does not ring first never returns.
@@ -268,9 +134,4 @@ SUITE("flow-control", ON_EVERY_PATH(sleeping_receiver_loses_nothing_and_blocks_n
       ON_SRD(sends_coalesce_only_behind_8_packets),
       ON_SRD(finished_packets_do_not_count_as_in_flight),
       ON_SRD(blocking_or_larger_send_is_never_held), ON_SRD(no_more_than_a_packet_is_held),
-      ON_EVERY_PATH(spent_budget_throttles_until_half_is_free),
-      ON_BOTH_LINKS(receiver_that_makes_room_and_leaves_resumes_its_senders),
-      ON_SRD(room_made_by_the_last_chunk_resumes_senders),
-      ON_BOTH_LINKS(sender_that_was_away_notices_that_it_may_resume),
-      ON_SHM(sends_to_self_are_never_throttled),
       ON_SHM(poll_inside_a_send_rings_the_doorbell_first))

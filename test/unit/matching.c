@@ -28,12 +28,14 @@ typedef struct model {
     uint64_t seed;
     uint32_t ranks;
     uint32_t tags;
+    int only_shape; /* of every receive and probe, or NONE */
     reference_queue posted;
     reference_queue unexpected;
     int32_t messages;
     unsigned completions_due;
     uint8_t posted_shapes; /* for which the matcher has built an index */
     uint8_t unexpected_shapes;
+    bool chained; /* the lean index has been in use */
 } model;
 
 static unsigned completions;
@@ -70,6 +72,11 @@ static void complete(efac_request *request)
     completions++;
 }
 
+static bool draw_wildcard(model *run, int part)
+{
+    return run->only_shape == NONE ? random_below(&run->seed, 5) == 0 : run->only_shape & part;
+}
+
 static item *draw(model *run, bool wildcards)
 {
     item *drawn = fixture_alloc(sizeof *drawn);
@@ -80,10 +87,10 @@ static item *draw(model *run, bool wildcards)
     if (random_below(&run->seed, 4) == 0) {
         envelope->tag = -2 - envelope->tag;
     }
-    if (wildcards && random_below(&run->seed, 5) == 0) {
+    if (wildcards && draw_wildcard(run, EFAC_SHAPE_ANY_RANK)) {
         envelope->rank = EFAC_ANY_RANK;
     }
-    if (wildcards && random_below(&run->seed, 5) == 0) {
+    if (wildcards && draw_wildcard(run, EFAC_SHAPE_ANY_TAG)) {
         envelope->tag = EFAC_ANY_TAG;
     }
     drawn->request = (efac_request){.envelope = *envelope,
@@ -168,6 +175,7 @@ static void note_indices(model *run)
     const efac_match_queue *queue = efac_match_existing_queue(&run->self->endpoint->tag.matcher, 0);
     run->posted_shapes |= queue ? queue->posted_shapes : 0;
     run->unexpected_shapes |= queue ? queue->unexpected_shapes : 0;
+    run->chained |= queue && queue->unexpected_chains.youngest;
 }
 
 /* Phases lean towards arrivals or posts in turn, so that each queue grows deep and shrinks. */
@@ -191,22 +199,29 @@ static void take_a_step(model *run, int step)
     note_indices(run);
 }
 
+static const model *run_model(uint64_t seed, uint32_t ranks, uint32_t tags, int only_shape)
+{
+    model *run = fixture_alloc(sizeof *run);
+    run->self = node_open();
+    run->seed = seed;
+    run->ranks = ranks;
+    run->tags = tags;
+    run->only_shape = only_shape;
+    completions = 0;
+    for (int step = 0; step < STEPS; step++) {
+        take_a_step(run, step);
+    }
+    return run;
+}
+
 TEST(agrees_with_the_reference)
 {
     const uint32_t spreads[][2] = {{1, 2}, {3, 3}, {2, 40}, {40, 2}, {12, 12}};
     uint8_t posted_shapes = 0;
     uint8_t unexpected_shapes = 0;
     for (size_t i = 0; i < EFAC_COUNT_OF(spreads); i++) {
-        model *run = fixture_alloc(sizeof *run);
         fixture.config.threaded = i % 2;
-        run->self = node_open();
-        run->seed = i + 1;
-        run->ranks = spreads[i][0];
-        run->tags = spreads[i][1];
-        completions = 0;
-        for (int step = 0; step < STEPS; step++) {
-            take_a_step(run, step);
-        }
+        const model *run = run_model(i + 1, spreads[i][0], spreads[i][1], NONE);
         posted_shapes |= run->posted_shapes;
         unexpected_shapes |= run->unexpected_shapes;
     }
@@ -214,6 +229,53 @@ TEST(agrees_with_the_reference)
      * always matches the head. */
     assert_int_equal(posted_shapes & 7, 7);
     assert_int_equal(unexpected_shapes & 7, 7);
+}
+
+TEST(lean_index_agrees_with_the_reference)
+{
+    for (int shape = 0; shape < EFAC_SHAPES - 1; shape++) {
+        const model *run = run_model((uint64_t)shape + 1, 12, 12, shape);
+        assert_true(run->chained);
+        assert_int_equal(run->unexpected_shapes, 1U << shape);
+    }
+}
+
+static const efac_match_queue *first_queue(const node *self)
+{
+    return efac_match_existing_queue(&self->endpoint->tag.matcher, 0);
+}
+
+static bool finds(const node *self, int32_t tag)
+{
+    efac_probe_result result;
+    return efac_probe(self->endpoint, (efac_envelope){.rank = self->rank, .tag = tag}, &result,
+                      NULL);
+}
+
+TEST(search_behind_a_long_chain_turns_to_the_full_index)
+{
+    enum {
+        RUN = 1000
+    };
+    node *self = node_open();
+    const operation *first = post_send(self, self, MESSAGE(.size = 8));
+    for (int i = 1; i < RUN; i++) {
+        post_send(self, self, MESSAGE(.size = 8));
+    }
+    settle();
+    assert_false(finds(self, 1));
+    const efac_chains *chains = &first_queue(self)->unexpected_chains;
+    REQUIRE(chains->youngest);
+    int32_t colliding = 1;
+    while (!chains->youngest[efac_id_hash(efac_match_pattern(0, self->rank, colliding),
+                                          chains->chain_count)]) {
+        colliding++;
+    }
+    const operation *behind = post_send(self, self, MESSAGE(.size = 8, .tag = colliding));
+    settle();
+    expect_delivery(behind, post_receive(self, self, behind->shape));
+    assert_null(chains->youngest);
+    expect_delivery(first, post_receive(self, self, first->shape));
 }
 
 TEST(context_is_kept_while_only_indexed_receives_remain)
@@ -236,5 +298,6 @@ TEST(context_is_kept_while_only_indexed_receives_remain)
     assert_null(efac_match_existing_queue(&self->endpoint->tag.matcher, 0));
 }
 
-SUITE("matching", ON_SHM(agrees_with_the_reference),
+SUITE("matching", ON_SHM(agrees_with_the_reference), ON_SHM(lean_index_agrees_with_the_reference),
+      ON_SHM(search_behind_a_long_chain_turns_to_the_full_index),
       ON_SHM(context_is_kept_while_only_indexed_receives_remain))

@@ -25,7 +25,7 @@ enum efac_announcement {
 /* What a peer waits for, once a flush has left something in its queues. */
 typedef enum efac_stall {
     EFAC_STALL_SLOTS, /* of the device's send queue */
-    EFAC_STALL_PEER,  /* the end of a back-off, a throttle or a reset */
+    EFAC_STALL_PEER,  /* the end of a back-off or a reset */
     EFAC_STALL_SHM,   /* room in its inbox, or its part of a copy */
     EFAC_STALLS
 } efac_stall;

@@ -22,7 +22,7 @@ enum efac_obstacle {
     EFAC_OBSTACLE_UNATTACHED = 1 << 1, /* its shared memory is not yet mapped */
     EFAC_OBSTACLE_BACKLOG = 1 << 2,    /* earlier sends are queued */
     EFAC_OBSTACLE_BACKING_OFF = 1 << 3,
-    EFAC_OBSTACLE_THROTTLED = 1 << 4, /* it wants RTS packets only */
+    EFAC_OBSTACLE_THROTTLED = 1 << 4, /* queued sends wait until it says to resume */
     EFAC_OBSTACLE_RESETTING = 1 << 5,
     EFAC_OBSTACLE_FAILED = 1 << 6,
     EFAC_OBSTACLE_MULTIRAIL = 1 << 7, /* it has `multirail` in place of `srd` */
@@ -87,6 +87,7 @@ struct efac_peer_work {
 
     efac_list ops[EFAC_OP_KINDS];
     size_t op_count;
+    struct efac_window *window; /* while it sends us rendezvous data in packets; see tag/window.h */
 
     efac_error *unreported; /* why the peer failed, kept until the user must be told */
     uint64_t drain_at_us;   /* when to stop waiting for a failed peer's last packets */

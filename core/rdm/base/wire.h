@@ -27,7 +27,7 @@ typedef enum efac_packet_type {
     EFAC_PACKET_RTS = 4,             /* request to send: an envelope whose data waits */
     EFAC_PACKET_DATA = 5,            /* more of a message, after EAGER_FIRST or CTS */
     EFAC_PACKET_HANDSHAKE = 6,       /* empty: carries a connection header, or uses up a number */
-    EFAC_PACKET_THROTTLE = 7,        /* the receiver's budget is spent, or has room again */
+    EFAC_PACKET_THROTTLE = 7,        /* tells a sender to hold its messages, or to resume */
     EFAC_PACKET_PUT = 8,             /* part of a put, or the CQ data of a writedata */
     EFAC_PACKET_GET = 9,             /* asks for GET_DATA */
     EFAC_PACKET_ATOMIC = 10,         /* asks for an atomic operation */
@@ -40,7 +40,7 @@ typedef enum efac_packet_type {
 
     /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
     EFAC_PACKET_SYNC_ACK = 32,    /* a synchronous eager message has been matched */
-    EFAC_PACKET_CTS = 34,         /* clear to send: the receiver wants an RTS's data in packets */
+    EFAC_PACKET_CTS = 34,         /* clear to send: grants packets for an RTS's data */
     EFAC_PACKET_ASSIST = 35,      /* invites the sender to help with a CMA copy */
     EFAC_PACKET_RESET = 36,       /* asks to end an idle connection */
     EFAC_PACKET_RESET_REPLY = 37, /* agrees or refuses */
@@ -162,9 +162,11 @@ typedef struct efac_rts {
 
 typedef struct efac_cts {
     uint64_t size;
-    uint32_t stream; /* the immediate of headerless chunk 0, or 0 for DATA packets */
-    uint32_t reserved;
+    uint32_t stream;  /* the immediate of headerless chunk 0, or 0 for DATA packets */
+    uint32_t granted; /* packets, counted from the message's start */
 } efac_cts;
+
+#define EFAC_GRANT_ALL UINT32_MAX
 
 typedef struct efac_assist {
     uint64_t size;

@@ -12,6 +12,12 @@
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"
+#include "core/rdm/tag/budget.h"
+
+static size_t early_packet_cost(const efac_packet_copy *copy)
+{
+    return efac_budget_block_cost(sizeof *copy + copy->size) + EFAC_ID_TABLE_BYTES_PER_NODE;
+}
 
 static efac_packet_copy *find_early(const efac_endpoint *endpoint, const efac_peer *peer,
                                     uint32_t sequence)
@@ -34,6 +40,7 @@ static void keep_early(efac_endpoint *endpoint, efac_peer *peer, const efac_head
         efac_copy(copy->bytes + sizeof *header, body.bytes, body.size);
     }
     efac_op_add(endpoint, peer, EFAC_OP_EARLY_PACKET, header->sequence, &copy->op);
+    efac_budget_charge_briefly(endpoint, early_packet_cost(copy));
     peer->has_early_packets = true;
     endpoint->counters.reordered_packets++;
 }
@@ -44,12 +51,14 @@ static void catch_up(efac_endpoint *endpoint, efac_peer *peer)
         efac_op_remove(endpoint, peer, &copy->op);
         peer->has_early_packets = !efac_list_empty(&peer->work->ops[EFAC_OP_EARLY_PACKET]);
         peer->receive_sequence++;
+        efac_budget_refund(endpoint, early_packet_cost(copy));
         efac_header header;
         efac_body body = {copy->bytes, copy->size};
         if (efac_body_take(&body, &header, sizeof header)) {
             efac_dispatch(endpoint, peer, &header, body);
         }
         efac_packet_copy_free(endpoint, copy);
+        efac_budget_resume_if_room(endpoint);
     }
 }
 

@@ -10,6 +10,7 @@
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/link/link.h"
+#include "core/rdm/tag/budget.h"
 #include "core/srd/receive.h"
 #include "core/util/clock.h"
 
@@ -100,6 +101,7 @@ static bool awaits_or_owes_acknowledgement(const closing *state)
 
 static void finish_sends(closing *state)
 {
+    efac_budget_lift(state->endpoint);
     run_protocol_while(state, has_unfinished_sends);
     EFAC_LIST_FOREACH (link, &state->endpoint->working) {
         efac_peer *peer = EFAC_CONTAINER(link, efac_peer_work, all)->peer;

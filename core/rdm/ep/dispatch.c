@@ -25,7 +25,7 @@ static bool handle_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_h
     case EFAC_PACKET_HANDSHAKE:
         return true;
     case EFAC_PACKET_THROTTLE:
-        efac_handle_throttle(peer, header->yes);
+        efac_handle_throttle(endpoint, peer, header->yes);
         return true;
     case EFAC_PACKET_PUT:
         return efac_serve_put(endpoint, peer, header->message.id, body);

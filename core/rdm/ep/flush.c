@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Giving the link to a peer's queues: packets first, then sends in their order, then transfers. */
 #include "core/rdm/ep/ep.h"
+#include "core/rdm/tag/budget.h"
 #include "core/rdm/tag/tx_op.h"
 
 /* A progress call gives up on a list of stalled peers after this many that got nowhere. */
@@ -20,17 +21,19 @@ static void flush_transfers(efac_endpoint *endpoint, efac_peer *peer)
     }
 }
 
+/* Throttled sends do not count: the peer is scheduled when it resumes them. */
 static bool has_queued(const efac_peer *peer)
 {
     const efac_peer_work *work = peer->work;
-    return !efac_list_empty(&work->packets) || !efac_list_empty(&work->sends) ||
+    return !efac_list_empty(&work->packets) ||
+           (!efac_list_empty(&work->sends) && !efac_sends_are_throttled(peer)) ||
            !efac_list_empty(&work->transfers) ||
            (efac_is_multirail(peer) && efac_multirail_has_backlog(peer));
 }
 
 static efac_stall stall_of(const efac_peer *peer)
 {
-    unsigned pauses = EFAC_OBSTACLE_BACKING_OFF | EFAC_OBSTACLE_THROTTLED | EFAC_OBSTACLE_RESETTING;
+    unsigned pauses = EFAC_OBSTACLE_BACKING_OFF | EFAC_OBSTACLE_RESETTING;
     return peer->link != EFAC_LINK_SRD ? EFAC_STALL_SHM
            : peer->obstacles & pauses  ? EFAC_STALL_PEER
                                        : EFAC_STALL_SLOTS;

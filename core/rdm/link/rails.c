@@ -15,6 +15,8 @@ static efac_srd_config settings_for(const efac_endpoint *endpoint, efac_srd_nic 
                     (config->disabled & EFAC_FEATURE_RDMA_WRITE ? EFAC_SRD_WRITE : 0),
         .notice = endpoint->rail_count == 0 ? config->callbacks.notice : NULL,
         .queue_limit = config->queue_limit,
+        .deep_receive_queue = config->queue_limit == EFAC_QUEUE_LIMIT_MAX,
+        .busy_rails = config->expect_remote_peers ? config->rails : 0,
         .hints = {.given = config->rx_cq_data != EFAC_RX_CQ_DATA_AUTO,
                   .mode = config->rx_cq_data == EFAC_RX_CQ_DATA_ON ? FI_RX_CQ_DATA : 0,
                   .rma = config->rma}};

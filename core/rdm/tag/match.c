@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/rdm/tag/match.h"
 
+#include "core/rdm/tag/chains.h"
+
 /* How far down a list a search goes before it is worth indexing. */
 #define SCAN_DEPTH 8
-
-/* A pattern's shape says which of its parts are wildcards. */
-enum {
-    SHAPE_ANY_RANK = 1,
-    SHAPE_ANY_TAG = 2,
-    SHAPE_COUNT = 4
-};
 
 /* The receives that have one pattern, or the messages that it accepts, oldest first. */
 typedef struct bucket {
@@ -17,7 +12,13 @@ typedef struct bucket {
     efac_list members;
 } bucket;
 
-/* A message can be in one bucket for each shape. */
+/* A bucket with malloc's header, and its part of the table. */
+#define BUCKET_BYTES (sizeof(bucket) + 2 * sizeof(void *) + EFAC_ID_TABLE_BYTES_PER_NODE)
+
+/*
+ * A message can be in one bucket for each shape. One that came right behind another of the same
+ * envelope is in none, and takes over that one's entries when it leaves.
+ */
 typedef struct efac_index_entry {
     efac_list link;
     efac_message *message;
@@ -26,13 +27,8 @@ typedef struct efac_index_entry {
 
 static unsigned shape_of(int32_t rank, int32_t tag)
 {
-    return (rank == EFAC_ANY_RANK ? SHAPE_ANY_RANK : 0) | (tag == EFAC_ANY_TAG ? SHAPE_ANY_TAG : 0);
-}
-
-static uint64_t pattern_of(unsigned shape, int32_t rank, int32_t tag)
-{
-    return (uint64_t)(uint32_t)(shape & SHAPE_ANY_RANK ? EFAC_ANY_RANK : rank) << 32 |
-           (uint32_t)(shape & SHAPE_ANY_TAG ? EFAC_ANY_TAG : tag);
+    return (rank == EFAC_ANY_RANK ? EFAC_SHAPE_ANY_RANK : 0) |
+           (tag == EFAC_ANY_TAG ? EFAC_SHAPE_ANY_TAG : 0);
 }
 
 static bucket *find_bucket(const efac_id_table *index, uint64_t pattern)
@@ -82,10 +78,11 @@ void efac_match_remove_posted(efac_match_queue *queue, efac_request *receive)
 static efac_request *find_indexed_receive(const efac_match_queue *queue, int32_t rank, int32_t tag)
 {
     efac_request *oldest = NULL;
-    for (unsigned shape = 0; shape < SHAPE_COUNT; shape++) {
-        bucket *found = queue->posted_shapes & 1U << shape
-                            ? find_bucket(&queue->posted_index, pattern_of(shape, rank, tag))
-                            : NULL;
+    for (unsigned shape = 0; shape < EFAC_SHAPES; shape++) {
+        bucket *found =
+            queue->posted_shapes & 1U << shape
+                ? find_bucket(&queue->posted_index, efac_match_pattern(shape, rank, tag))
+                : NULL;
         efac_request *first =
             found ? EFAC_CONTAINER(found->members.next, efac_request, link) : NULL;
         if (first && (!oldest || first->index_order < oldest->index_order)) {
@@ -102,7 +99,7 @@ static void index_oldest_receive(efac_matcher *matcher, efac_match_queue *queue)
     int32_t tag = receive->envelope.tag;
     receive->index_order = ++matcher->next_order;
     queue->posted_shapes |= 1U << shape_of(rank, tag);
-    join_bucket(&queue->posted_index, pattern_of(0, rank, tag), &receive->link);
+    join_bucket(&queue->posted_index, efac_match_pattern(0, rank, tag), &receive->link);
 }
 
 /* Receives that a search has to pass are indexed, so that no later search passes them again. */
@@ -158,6 +155,20 @@ void efac_matcher_visit_posted(efac_matcher *matcher, void (*visit)(void *, efac
     }
 }
 
+static efac_message *message_at(efac_list *link)
+{
+    return EFAC_CONTAINER(link, efac_message, link);
+}
+
+static bool repeats_envelope(const efac_match_queue *queue, const efac_message *message)
+{
+    if (message->link.prev == &queue->unexpected) {
+        return false;
+    }
+    const efac_message *before = message_at(message->link.prev);
+    return before->rank == message->rank && before->tag == message->tag;
+}
+
 static void index_message(efac_matcher *matcher, efac_match_queue *queue, efac_message *message,
                           unsigned shape)
 {
@@ -165,19 +176,78 @@ static void index_message(efac_matcher *matcher, efac_match_queue *queue, efac_m
     entry->message = message;
     entry->sibling = message->index_entries;
     message->index_entries = entry;
-    join_bucket(&queue->unexpected_index, pattern_of(shape, message->rank, message->tag),
+    size_t buckets = queue->unexpected_index.count;
+    join_bucket(&queue->unexpected_index, efac_match_pattern(shape, message->rank, message->tag),
                 &entry->link);
+    matcher->index_bytes +=
+        sizeof *entry + (queue->unexpected_index.count - buckets) * BUCKET_BYTES;
+}
+
+static void unindex_message(efac_matcher *matcher, efac_match_queue *queue, efac_message *message)
+{
+    efac_message *heir =
+        message->link.next == &queue->unexpected ? NULL : message_at(message->link.next);
+    if (heir && !heir->index_entries) {
+        heir->index_entries = message->index_entries;
+        for (efac_index_entry *entry = heir->index_entries; entry; entry = entry->sibling) {
+            entry->message = heir;
+        }
+        return;
+    }
+    for (efac_index_entry *entry = message->index_entries, *next; entry; entry = next) {
+        next = entry->sibling;
+        size_t buckets = queue->unexpected_index.count;
+        leave_bucket(&queue->unexpected_index, &entry->link);
+        matcher->index_bytes -=
+            sizeof *entry + (buckets - queue->unexpected_index.count) * BUCKET_BYTES;
+        efac_pool_put(&matcher->index_entries, entry);
+    }
+}
+
+static void index_shape(efac_matcher *matcher, efac_match_queue *queue, unsigned shape)
+{
+    queue->unexpected_shapes |= 1U << shape;
+    EFAC_LIST_FOREACH (link, &queue->unexpected) {
+        efac_message *message = message_at(link);
+        if (message->index_entries || !repeats_envelope(queue, message)) {
+            index_message(matcher, queue, message, shape);
+        }
+    }
+}
+
+static void replace_chains_with_full_index(efac_matcher *matcher, efac_match_queue *queue)
+{
+    unsigned shape = queue->unexpected_chains.shape;
+    matcher->index_bytes -= queue->unexpected_chains.message_count * EFAC_CHAIN_BYTES_PER_MESSAGE;
+    efac_chains_clear(&queue->unexpected_chains);
+    EFAC_LIST_FOREACH (link, &queue->unexpected) {
+        message_at(link)->index_entries = NULL;
+    }
+    index_shape(matcher, queue, shape);
+}
+
+EFAC_NOINLINE static void add_to_index(efac_matcher *matcher, efac_match_queue *queue,
+                                       efac_message *message)
+{
+    if (queue->unexpected_chains.youngest) {
+        efac_chains_add(&queue->unexpected_chains, &queue->unexpected);
+        matcher->index_bytes += EFAC_CHAIN_BYTES_PER_MESSAGE;
+        return;
+    }
+    message->index_entries = NULL;
+    for (unsigned shape = 0; shape < EFAC_SHAPES && !repeats_envelope(queue, message); shape++) {
+        if (queue->unexpected_shapes & 1U << shape) {
+            index_message(matcher, queue, message, shape);
+        }
+    }
 }
 
 void efac_match_add_unexpected(efac_matcher *matcher, efac_match_queue *queue,
                                efac_message *message)
 {
-    message->index_entries = NULL;
     efac_list_append(&queue->unexpected, &message->link);
-    for (unsigned shape = 0; queue->unexpected_shapes >> shape; shape++) {
-        if (queue->unexpected_shapes & 1U << shape) {
-            index_message(matcher, queue, message, shape);
-        }
+    if (queue->unexpected_shapes) {
+        add_to_index(matcher, queue, message);
     }
 }
 
@@ -185,13 +255,23 @@ static efac_message *find_indexed_message(efac_matcher *matcher, efac_match_queu
                                           int32_t rank, int32_t tag)
 {
     unsigned shape = shape_of(rank, tag);
-    if (!(queue->unexpected_shapes & 1U << shape)) {
-        queue->unexpected_shapes |= 1U << shape;
-        EFAC_LIST_FOREACH (link, &queue->unexpected) {
-            index_message(matcher, queue, EFAC_CONTAINER(link, efac_message, link), shape);
-        }
+    efac_chains *chains = &queue->unexpected_chains;
+    if (!queue->unexpected_shapes) {
+        queue->unexpected_shapes = 1U << shape;
+        efac_chains_build(chains, &queue->unexpected, shape);
+        matcher->index_bytes += chains->message_count * EFAC_CHAIN_BYTES_PER_MESSAGE;
     }
-    bucket *found = find_bucket(&queue->unexpected_index, pattern_of(0, rank, tag));
+    if (chains->youngest) {
+        efac_message *message;
+        if (chains->shape == shape && efac_chains_find(chains, rank, tag, &message)) {
+            return message;
+        }
+        replace_chains_with_full_index(matcher, queue);
+    }
+    if (!(queue->unexpected_shapes & 1U << shape)) {
+        index_shape(matcher, queue, shape);
+    }
+    bucket *found = find_bucket(&queue->unexpected_index, efac_match_pattern(0, rank, tag));
     return found ? EFAC_CONTAINER(found->members.next, efac_index_entry, link)->message : NULL;
 }
 
@@ -200,7 +280,7 @@ efac_message *efac_match_find_unexpected(efac_matcher *matcher, efac_match_queue
 {
     unsigned depth = 0;
     EFAC_LIST_FOREACH (link, &queue->unexpected) {
-        efac_message *message = EFAC_CONTAINER(link, efac_message, link);
+        efac_message *message = message_at(link);
         if (efac_match_accepts(rank, tag, message->rank, message->tag)) {
             return message;
         }
@@ -211,18 +291,32 @@ efac_message *efac_match_find_unexpected(efac_matcher *matcher, efac_match_queue
     return NULL;
 }
 
+/* The message is still in the queue's list. */
+EFAC_NOINLINE static void remove_from_index(efac_matcher *matcher, efac_match_queue *queue,
+                                            efac_message *message)
+{
+    efac_chains *chains = &queue->unexpected_chains;
+    if (chains->youngest && !efac_chains_remove(chains, message)) {
+        replace_chains_with_full_index(matcher, queue);
+    }
+    if (chains->youngest) {
+        matcher->index_bytes -= EFAC_CHAIN_BYTES_PER_MESSAGE;
+    } else {
+        unindex_message(matcher, queue, message);
+    }
+    if (queue->unexpected.next == queue->unexpected.prev) {
+        queue->unexpected_shapes = 0;
+        efac_chains_clear(chains);
+    }
+}
+
 void efac_match_remove_unexpected(efac_matcher *matcher, efac_match_queue *queue,
                                   efac_message *message)
 {
+    if (queue->unexpected_shapes) {
+        remove_from_index(matcher, queue, message);
+    }
     efac_list_remove(&message->link);
-    for (efac_index_entry *entry = message->index_entries, *next; entry; entry = next) {
-        next = entry->sibling;
-        leave_bucket(&queue->unexpected_index, &entry->link);
-        efac_pool_put(&matcher->index_entries, entry);
-    }
-    if (efac_list_empty(&queue->unexpected)) {
-        queue->unexpected_shapes = 0;
-    }
 }
 
 void efac_matcher_init(efac_matcher *matcher)
@@ -277,6 +371,7 @@ void efac_matcher_clear(efac_matcher *matcher, void (*discard)(void *, efac_mess
         }
         free_buckets(&queue->posted_index);
         free_buckets(&queue->unexpected_index);
+        efac_chains_clear(&queue->unexpected_chains);
         free(queue);
     }
     free(matcher->queues);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Matching. Both queues are plain lists while matches come from near their heads. A search that
- * goes deeper builds a hash index, which then serves until the queue has emptied.
+ * goes deeper builds a hash index, which then serves until the queue has emptied. Unexpected
+ * messages get the lean index of chains.h, and the full one only when that no longer serves.
  */
 #ifndef EFAC_RDM_TAG_MATCH_H
 #define EFAC_RDM_TAG_MATCH_H
@@ -12,7 +13,10 @@
 /* An unexpected message. It is kept small, since a rank may hold millions. */
 struct efac_message {
     efac_list link;
-    struct efac_index_entry *index_entries;
+    union {
+        efac_message *next_in_chain;            /* in the lean index */
+        struct efac_index_entry *index_entries; /* in the full index */
+    };
     int32_t rank;
     int32_t tag;
     uint32_t implicit_sender; /* the sender's handle, if it was implicit */
@@ -42,8 +46,23 @@ void efac_match_add_unexpected(efac_matcher *matcher, efac_match_queue *queue,
 /* The oldest message that this pattern accepts, or NULL. */
 efac_message *efac_match_find_unexpected(efac_matcher *matcher, efac_match_queue *queue,
                                          int32_t rank, int32_t tag);
+/* `message` must be the oldest of its envelope, as any that a search returns is. */
 void efac_match_remove_unexpected(efac_matcher *matcher, efac_match_queue *queue,
                                   efac_message *message);
+
+/* A pattern's shape says which of its parts are wildcards. */
+enum {
+    EFAC_SHAPE_ANY_RANK = 1,
+    EFAC_SHAPE_ANY_TAG = 2,
+    EFAC_SHAPES = 4
+};
+
+/* The pattern of that shape which accepts this envelope, as a key. */
+static inline uint64_t efac_match_pattern(unsigned shape, int32_t rank, int32_t tag)
+{
+    return (uint64_t)(uint32_t)(shape & EFAC_SHAPE_ANY_RANK ? EFAC_ANY_RANK : rank) << 32 |
+           (uint32_t)(shape & EFAC_SHAPE_ANY_TAG ? EFAC_ANY_TAG : tag);
+}
 
 EFAC_INLINE size_t efac_match_queue_number(uint32_t context, int32_t tag)
 {

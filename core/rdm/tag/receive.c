@@ -100,7 +100,6 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
     efac_rts rts;
     bool whole =
         efac_body_take(&body, &rts, sizeof rts) &&
-
         (!rts.eager || (peer->link == EFAC_LINK_SHM && rts.size <= EFAC_RENDEZVOUS_SIZE_MAX));
     efac_rx_op *rx_op = whole ? start_rx_op(endpoint, peer, header, rts.size) : NULL;
     if (!rx_op) {
@@ -108,8 +107,13 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
     }
     rx_op->phase = EFAC_RX_RTS;
     rx_op->rts = rts;
+    if (match_rx_op(endpoint, rx_op, header) || !rts.eager) {
+        return true;
+    }
     /* An RTS takes no room in a ring, so fetching a throttled sender's data would have no bound. */
-    if (!match_rx_op(endpoint, rx_op, header) && rts.eager && !peer->told_to_throttle) {
+    if (peer->told_to_throttle) {
+        efac_list_append(&endpoint->tag.budget.unfetched, &rx_op->transfer.link);
+    } else {
         efac_rendezvous_stage(endpoint, rx_op);
     }
     return true;

@@ -4,6 +4,7 @@
 #include "core/rdm/path/rdma.h"
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
+#include "core/rdm/tag/window.h"
 
 #define STREAM_CHUNKS (UINT32_C(1) << EFAC_STREAM_CHUNK_BITS)
 #define STREAM_GENERATIONS (UINT32_C(1) << EFAC_STREAM_GENERATION_BITS)
@@ -25,18 +26,17 @@ static uint32_t take_slot(bool *taken, uint32_t count, uint32_t start)
 
 /* ---- Streaming ---- */
 
-/* Returns the stream's immediate, or 0 if the data must come in DATA packets. */
-static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
+/* Enters the STREAMING phase, unless the data must come in DATA packets. */
+static void open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_streams *streams = &endpoint->tag.streams;
     size_t chunks = efac_divide_up(rx_op->expected, rx_op->peer->packet_max);
-    if (rx_op->peer->link != EFAC_LINK_SRD || efac_is_multirail(rx_op->peer) ||
-        rx_op->request->packer || chunks > STREAM_CHUNKS) {
-        return 0;
+    if (efac_is_multirail(rx_op->peer) || rx_op->request->packer || chunks > STREAM_CHUNKS) {
+        return;
     }
     uint32_t slot = take_slot(streams->taken, EFAC_STREAM_SLOTS, streams->opened);
     if (slot == EFAC_STREAM_SLOTS) {
-        return 0;
+        return;
     }
     uint32_t generation = streams->opened++ / EFAC_STREAM_SLOTS % STREAM_GENERATIONS;
     streams->receives[slot] = rx_op;
@@ -46,14 +46,18 @@ static uint32_t open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
     memset(rx_op->stream.seen, 0, rx_op->stream.seen_size);
     rx_op->stream.immediate =
         EFAC_IMMEDIATE_HEADERLESS | (slot * STREAM_GENERATIONS + generation) * STREAM_CHUNKS;
-    return rx_op->stream.immediate;
 }
 
 static void send_cts(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_rx_leave_phase(endpoint, rx_op, 0);
-    efac_cts request = {.size = rx_op->expected, .stream = open_stream(endpoint, rx_op)};
-    efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_CTS, rx_op->id, &request, sizeof request);
+    if (rx_op->peer->link == EFAC_LINK_SRD) {
+        open_stream(endpoint, rx_op);
+        efac_window_join(endpoint, rx_op);
+        return;
+    }
+    efac_cts cts = {.size = rx_op->expected, .granted = EFAC_GRANT_ALL};
+    efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_CTS, rx_op->id, &cts, sizeof cts);
 }
 
 bool efac_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
@@ -216,8 +220,19 @@ void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
     }
 }
 
+void efac_rendezvous_stage_oldest_unfetched(efac_endpoint *endpoint)
+{
+    efac_list *oldest = endpoint->tag.budget.unfetched.next;
+    efac_rx_op *rx_op = EFAC_CONTAINER(oldest, efac_rx_op, transfer.link);
+    efac_list_detach(oldest);
+    if (!efac_peer_failed(rx_op->peer)) {
+        efac_rendezvous_stage(endpoint, rx_op);
+    }
+}
+
 static void start_rendezvous(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
+    efac_list_detach(&rx_op->transfer.link); /* from the budget's `unfetched` */
     rx_op->expected = efac_min(rx_op->size, rx_op->request->size);
     if (rx_op->expected == 0) {
         finish_fetch(endpoint, rx_op);

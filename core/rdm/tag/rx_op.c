@@ -4,6 +4,7 @@
 
 #include "core/rdm/base/fault.h"
 #include "core/rdm/tag/budget.h"
+#include "core/rdm/tag/window.h"
 
 efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size)
 {
@@ -25,12 +26,16 @@ efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, s
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     assert(!rx_op->staging);
+    efac_unexpected_trim_pools(endpoint);
     rx_op->staging = efac_block_get(&endpoint->blocks, rx_op->size);
-    efac_budget_charge(endpoint, rx_op->peer, efac_block_cost(rx_op->size));
+    efac_budget_charge(endpoint, rx_op->peer, efac_budget_block_cost(rx_op->size));
 }
 
 void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 {
+    if (rx_op->in_window) {
+        efac_window_leave(endpoint, rx_op, status);
+    }
     if (rx_op->phase == EFAC_RX_STREAMING) {
         uint32_t slot = efac_stream_slot(rx_op->stream.immediate);
         endpoint->tag.streams.receives[slot] = NULL;
@@ -59,7 +64,7 @@ void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
     }
     if (rx_op->staging) {
         efac_block_put(&endpoint->blocks, rx_op->staging, rx_op->size);
-        efac_budget_refund(endpoint, efac_block_cost(rx_op->size));
+        efac_budget_refund(endpoint, efac_budget_block_cost(rx_op->size));
     }
     efac_rx_leave_phase(endpoint, rx_op, status);
     efac_op_remove(endpoint, rx_op->peer, &rx_op->op);
@@ -131,6 +136,8 @@ bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, e
     rx_op->arrived += data.size;
     if (rx_op->request && rx_op->arrived == rx_op->expected) {
         efac_rx_finish(endpoint, rx_op, 0);
+    } else if (rx_op->in_window) {
+        efac_window_advance(endpoint, rx_op);
     }
     return true;
 }

@@ -35,6 +35,9 @@ typedef struct efac_rx_op {
     uint8_t phase; /* efac_rx_phase */
     bool wants_ack;
     uint8_t carried; /* bytes in `carry` */
+    bool in_window;
+    uint32_t granted; /* packets, in all */
+    uint32_t awaited; /* those of them that have not landed */
     efac_peer *peer;
     efac_request *request; /* NULL until matched */
     size_t size;           /* the message's */
@@ -42,7 +45,7 @@ typedef struct efac_rx_op {
     size_t arrived;
     uint8_t *staging; /* holds the data of an eager message that began as unexpected */
     efac_rts rts;
-    efac_transfer transfer;
+    efac_transfer transfer; /* its link also serves the window, and the budget's `unfetched` */
     union {
 
         struct {
@@ -61,7 +64,7 @@ efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, s
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
 /* Copies data to its place, and finishes with the last. Returns false if it has no place. */
 bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, efac_body data);
-/* Gives back the stream or the CMA job that the present phase holds. */
+/* Gives back the window, the stream or the CMA job that the present phase holds. */
 void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
 /* Completes the receive, if there is one, and frees the operation. */
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
@@ -74,6 +77,8 @@ void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer);
 void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request);
 /* Fetches the data of an eager RTS into a staging buffer. */
 void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
+/* Does so for the first in the budget's `unfetched`, and takes it off that list. */
+void efac_rendezvous_stage_oldest_unfetched(efac_endpoint *endpoint);
 
 /* ---- unexpected.c ---- */
 
@@ -84,6 +89,8 @@ void efac_unexpected_add_whole(efac_endpoint *endpoint, efac_peer *peer, efac_ma
                                efac_envelope envelope, efac_body data);
 void efac_unexpected_add_rx_op(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_match_queue *queue,
                                efac_envelope envelope);
+/* Call before taking more memory: what lies free for messages of other sizes is given back. */
+void efac_unexpected_trim_pools(efac_endpoint *endpoint);
 size_t efac_unexpected_size(const efac_message *message);
 /* Gives a dequeued message to a receive, and frees it. Returns a peer to flush, or NULL. */
 efac_peer *efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *message,

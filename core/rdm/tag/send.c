@@ -150,16 +150,18 @@ static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_
     return sent;
 }
 
-/* Sends the head of the queue by the protocol for its size. Returns false when out of room. */
+/* Sends the head of the queue by the protocol for its size. Returns false if it must wait. */
 static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_request *request = request_at(peer->work->sends.next);
     if (request->tx_op) {
         return continue_eager(endpoint, peer, request->tx_op);
     }
-    bool large = request->size >= endpoint->config.rendezvous_size;
-    if (large || peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
-        return send_rts(endpoint, peer, request, large ? EFAC_RTS_LARGE : EFAC_RTS_THROTTLED);
+    if (peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
+        return false;
+    }
+    if (request->size >= endpoint->config.rendezvous_size) {
+        return send_rts(endpoint, peer, request, EFAC_RTS_LARGE);
     }
     size_t whole_max = request->packer && peer->link == EFAC_LINK_SHM
                            ? EFAC_SHM_SHORT_CHUNK

@@ -9,12 +9,21 @@
 #include "core/util/list.h"
 #include "core/util/pool.h"
 
+/* See chains.h. */
+typedef struct efac_chains {
+    struct efac_message **youngest; /* of each chain; NULL while there is no table */
+    size_t chain_count;
+    size_t message_count;
+    unsigned shape;
+} efac_chains;
+
 typedef struct efac_match_queue {
     efac_list posted;           /* receives not in the index, all younger than those in it */
     efac_id_table posted_index; /* by pattern */
     efac_list unexpected;
-    efac_id_table unexpected_index;
-    uint8_t posted_shapes; /* a bit for each shape of pattern in the index */
+    efac_chains unexpected_chains;  /* the lean index ... */
+    efac_id_table unexpected_index; /* ... or else the full one */
+    uint8_t posted_shapes;          /* a bit for each shape of pattern in the index */
     uint8_t unexpected_shapes;
 } efac_match_queue;
 
@@ -22,6 +31,7 @@ typedef struct efac_matcher {
     efac_match_queue **queues; /* two for each context: negative tags have their own */
     size_t queue_count;
     uint64_t next_order;
+    size_t index_bytes; /* of the unexpected messages' indexes */
     efac_pool index_entries;
 } efac_matcher;
 
@@ -32,14 +42,34 @@ typedef struct efac_streams {
     uint32_t opened;
 } efac_streams;
 
+/* All senders' windows together; see window.h. */
+typedef struct efac_windows {
+    size_t senders;
+    size_t awaited; /* packets that have been granted and have not landed */
+} efac_windows;
+
+/* A stretch of polling while senders are throttled; see starvation.h. */
+typedef struct efac_spell {
+    uint64_t polled_us;
+    uint64_t reviewed_at_us;
+    uint64_t reviews;
+    uint64_t taken;   /* unexpected messages that the application has received in it */
+    uint64_t matched; /* arrivals that had found a receive, when it began */
+    int64_t room;     /* below the limit, when it began */
+} efac_spell;
+
 typedef struct efac_budget {
-    size_t used;         /* by unexpected messages */
+    size_t used;           /* by unexpected messages and early packets, without the index */
+    size_t limit;          /* past this, a sender that adds a message is throttled */
+    size_t restore_below;  /* 0 while the limit is the budget and nobody is throttled */
+    size_t last_overdraft; /* 0 if the budget has been restored since */
+    efac_spell spell;
+    efac_list unfetched; /* eager RTS packets of throttled senders, by efac_rx_op.transfer.link */
     uint32_t *throttled; /* handles of the peers that we have throttled */
     size_t throttled_count;
     size_t throttled_capacity;
-    size_t held_sends; /* our sends that wait because their receivers have throttled us */
-    uint64_t held_since_us;
-    bool held_noticed;
+    bool warned;
+    bool lifted;
 } efac_budget;
 
 #define EFAC_MESSAGE_POOLS 2
@@ -51,6 +81,7 @@ typedef struct efac_tag_state {
     efac_pool rx_ops;
     efac_pool tx_ops;
     efac_streams streams;
+    efac_windows windows;
     bool cma_job_taken[EFAC_SHM_JOBS];
     uint32_t cma_jobs_started;
 } efac_tag_state;

@@ -2,7 +2,7 @@
 /* Sends of several packets, rendezvous sends, and the replies to them. */
 #include "core/rdm/tag/tx_op.h"
 
-#include "core/rdm/tag/budget.h"
+#include "core/rdm/tag/window.h"
 #include "core/shm/cma.h"
 
 static efac_tx_op *new_tx_op(efac_endpoint *endpoint, efac_request *request)
@@ -77,9 +77,6 @@ void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
     if (tx_op->listed) {
         efac_op_remove(endpoint, peer, &tx_op->op);
     }
-    if (tx_op->reason == EFAC_RTS_THROTTLED) {
-        efac_budget_send_released(endpoint);
-    }
     efac_list_remove(&tx_op->transfer.link);
     /* After a failure the peer may still try to read the buffer, which the user gets back. */
     release_registration(endpoint, tx_op, status != 0);
@@ -116,6 +113,7 @@ bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request 
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     tx_op->sent = efac_is_multirail(peer) ? 0 : size;
     tx_op->size = request->size;
+    tx_op->granted = request->size;
     if (first.wants_ack) {
         await_reply(endpoint, peer, tx_op);
     }
@@ -159,9 +157,6 @@ bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_req
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     tx_op->reason = reason;
     await_reply(endpoint, peer, tx_op);
-    if (tx_op->reason == EFAC_RTS_THROTTLED) {
-        efac_budget_send_held(endpoint);
-    }
     endpoint->counters.rendezvous_sends += !rts.eager;
     return true;
 }
@@ -192,7 +187,8 @@ static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
 
 static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
-    size_t size = efac_min(tx_op->size - tx_op->sent, chunk_size(endpoint, peer, tx_op->request));
+    size_t size =
+        efac_min(tx_op->granted - tx_op->sent, chunk_size(endpoint, peer, tx_op->request));
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return 0;
@@ -210,8 +206,8 @@ bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *t
         tx_op->sent = posted ? tx_op->size : 0;
         return posted;
     }
-    assert(tx_op->sent <= tx_op->size);
-    while (tx_op->sent < tx_op->size) {
+    assert(tx_op->sent <= tx_op->granted && tx_op->granted <= tx_op->size);
+    while (tx_op->sent < tx_op->granted) {
         size_t size = tx_op->stream ? send_headerless_chunk(endpoint, peer, tx_op)
                                     : send_sequenced_chunk(endpoint, peer, tx_op);
         if (size == 0) {
@@ -226,8 +222,13 @@ bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *t
 static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     efac_tx_op *tx_op = EFAC_CONTAINER(transfer, efac_tx_op, transfer);
-    if (efac_tx_send_chunks(endpoint, peer, tx_op)) {
+    if (!efac_tx_send_chunks(endpoint, peer, tx_op)) {
+        return;
+    }
+    if (tx_op->sent == tx_op->size) {
         efac_tx_finish(endpoint, peer, tx_op, 0);
+    } else {
+        efac_list_detach(&transfer->link); /* until the next CTS */
     }
 }
 
@@ -239,12 +240,10 @@ static bool is_valid_stream(const efac_peer *peer, const efac_cts *cts)
            efac_divide_up(cts->size, peer->packet_max) <= chunks;
 }
 
-static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, efac_body body)
+static bool accept_first_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
+                             const efac_cts *cts)
 {
-    static const efac_transfer_methods methods = {.advance = advance_stream};
-    efac_cts cts;
-    if (!efac_body_take(&body, &cts, sizeof cts) || cts.size > tx_op->request->size ||
-        (cts.stream && !is_valid_stream(peer, &cts))) {
+    if (cts->size > tx_op->request->size || (cts->stream && !is_valid_stream(peer, cts))) {
         return false;
     }
     release_registration(endpoint, tx_op, false);
@@ -252,9 +251,26 @@ static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_
         peer->shm.writer->route.lacks_cma = true;
     }
     tx_op->awaits_reply = false;
-    tx_op->size = cts.size;
-    tx_op->stream = cts.stream;
-    efac_queue_transfer(endpoint, peer, &tx_op->transfer, &methods);
+    tx_op->size = cts->size;
+    tx_op->stream = cts->stream;
+    return true;
+}
+
+/* A message's CTS packets differ only in their grants, so they may come in any order. */
+static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, efac_body body)
+{
+    static const efac_transfer_methods methods = {.advance = advance_stream};
+    efac_cts cts;
+    if (!efac_body_take(&body, &cts, sizeof cts) ||
+        (tx_op->awaits_reply && !accept_first_cts(endpoint, peer, tx_op, &cts)) ||
+        cts.size != tx_op->size || cts.stream != tx_op->stream) {
+        return false;
+    }
+    size_t granted = efac_min(cts.granted * efac_grant_unit(peer, cts.stream), tx_op->size);
+    tx_op->granted = efac_max(tx_op->granted, granted);
+    if (efac_list_empty(&tx_op->transfer.link)) {
+        efac_queue_transfer(endpoint, peer, &tx_op->transfer, &methods);
+    }
     return true;
 }
 
@@ -275,27 +291,22 @@ static bool handle_assist(efac_endpoint *endpoint, efac_peer *peer, const efac_r
     return true;
 }
 
-static efac_tx_op *find_awaiting(const efac_endpoint *endpoint, const efac_peer *peer, uint32_t id)
-{
-    efac_tx_op *tx_op = efac_op_find(endpoint, peer, EFAC_OP_TX, id);
-    return tx_op && tx_op->awaits_reply ? tx_op : NULL;
-}
-
 const efac_request *efac_tx_awaiting_rendezvous(const efac_endpoint *endpoint,
                                                 const efac_peer *peer, uint32_t id)
 {
-    const efac_tx_op *tx_op = find_awaiting(endpoint, peer, id);
-    return tx_op && is_rendezvous(tx_op) ? tx_op->request : NULL;
+    const efac_tx_op *tx_op = efac_op_find(endpoint, peer, EFAC_OP_TX, id);
+    return tx_op && tx_op->awaits_reply && is_rendezvous(tx_op) ? tx_op->request : NULL;
 }
 
 bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
                           efac_body body)
 {
-    efac_tx_op *tx_op = find_awaiting(endpoint, peer, header->message.id);
+    efac_tx_op *tx_op = efac_op_find(endpoint, peer, EFAC_OP_TX, header->message.id);
     efac_packet_type type = efac_header_type(header);
-    if (!tx_op) {
-        /* An ASSIST may be overtaken by its own FIN. */
-        endpoint->counters.duplicate_packets += type != EFAC_PACKET_ASSIST;
+    if (!tx_op || (!tx_op->awaits_reply && type != EFAC_PACKET_CTS)) {
+        /* An ASSIST may be overtaken by its own FIN, and a CTS by a later one. */
+        endpoint->counters.duplicate_packets +=
+            type != EFAC_PACKET_ASSIST && type != EFAC_PACKET_CTS;
         return true;
     }
     if (is_rendezvous(tx_op) == (type == EFAC_PACKET_SYNC_ACK)) {

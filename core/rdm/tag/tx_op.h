@@ -5,7 +5,7 @@
  *
  *            EAGER_FIRST                  the last DATA is out, and any SYNC_ACK is in
  *   queued --------------> sending DATA ------------------------------------------------> complete
- *     |                         ^ CTS                                                       ^
+ *     |                         ^ CTS; further ones grant more packets                      ^
  *     '----- RTS ---------> awaiting a reply ----------------------- FIN -------------------'
  */
 #ifndef EFAC_RDM_TAG_TX_OP_H
@@ -22,7 +22,6 @@
 typedef enum efac_rts_reason {
     EFAC_NO_RTS,
     EFAC_RTS_LARGE,
-    EFAC_RTS_THROTTLED, /* by the receiver's budget */
     EFAC_RTS_SLOW_RING, /* it stays eager: the receiver fetches it without waiting for a match */
 } efac_rts_reason;
 
@@ -33,6 +32,7 @@ typedef struct efac_tx_op {
     efac_request *request;
     size_t sent;
     size_t size;                     /* how much is to go in packets */
+    size_t granted;                  /* how much of that the receiver has room for */
     efac_registration *registration; /* while the receiver may read the buffer */
     efac_transfer transfer;
     efac_rts_reason reason;
@@ -46,7 +46,7 @@ typedef struct efac_tx_op {
 bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
 bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                               efac_rts_reason reason);
-/* Returns true once the last packet is out. */
+/* Returns true once the last packet that has been granted is out. */
 bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
 /* Completes the send, which has left the peer's `sends`, and frees the operation. */
 void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status);

@@ -4,6 +4,9 @@
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
 
+/* A pool is trimmed when this share of the budget lies free in it. */
+#define TRIM_DIVISOR 32
+
 static const size_t pooled_sizes[EFAC_MESSAGE_POOLS] = {48, 128};
 
 _Static_assert(sizeof(efac_message) + 8 == 48, "an 8-byte message fits the smallest pool");
@@ -11,6 +14,7 @@ _Static_assert(sizeof(efac_message) + 8 == 48, "an 8-byte message fits the small
 void efac_tag_init(efac_endpoint *endpoint)
 {
     efac_matcher_init(&endpoint->tag.matcher);
+    efac_budget_init(endpoint);
     efac_pool_init(&endpoint->tag.rx_ops, sizeof(efac_rx_op));
     efac_pool_init(&endpoint->tag.tx_ops, sizeof(efac_tx_op));
     for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
@@ -31,15 +35,29 @@ static size_t pool_for(size_t data_size)
 static size_t cost_of(const efac_message *message)
 {
     size_t pool = pool_for(message->size);
-    size_t size = pool < EFAC_MESSAGE_POOLS ? pooled_sizes[pool]
-                                            : efac_block_cost(sizeof *message + message->size);
-    return size + (message->whole ? 0 : sizeof(efac_rx_op));
+    size_t size = pool < EFAC_MESSAGE_POOLS
+                      ? pooled_sizes[pool]
+                      : efac_budget_block_cost(sizeof *message + message->size);
+    return size + (message->whole ? 0 : sizeof(efac_rx_op) + EFAC_ID_TABLE_BYTES_PER_NODE);
+}
+
+EFAC_NOINLINE void efac_unexpected_trim_pools(efac_endpoint *endpoint)
+{
+    size_t worthwhile = endpoint->config.unexpected_budget / TRIM_DIVISOR;
+    for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
+        efac_pool_trim(&endpoint->tag.message_pools[i], worthwhile);
+    }
+    efac_pool_trim(&endpoint->tag.rx_ops, worthwhile);
+    efac_pool_trim(&endpoint->tag.matcher.index_entries, worthwhile);
 }
 
 static void add_message(efac_endpoint *endpoint, efac_peer *peer, efac_match_queue *queue,
                         efac_envelope envelope, efac_body data, bool whole)
 {
     size_t pool = pool_for(data.size);
+    if (pool == EFAC_MESSAGE_POOLS || !endpoint->tag.message_pools[pool].free) {
+        efac_unexpected_trim_pools(endpoint);
+    }
     efac_message *message = pool < EFAC_MESSAGE_POOLS
                                 ? efac_pool_get(&endpoint->tag.message_pools[pool])
                                 : efac_block_get(&endpoint->blocks, sizeof *message + data.size);
@@ -120,6 +138,7 @@ efac_peer *efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *messag
         efac_rx_match(endpoint, rx_op, request);
     }
     free_message(endpoint, message);
+    endpoint->tag.budget.spell.taken++;
     efac_budget_resume_if_room(endpoint);
     return peer;
 }
