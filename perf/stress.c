@@ -15,8 +15,8 @@ enum {
     DATA_TAG
 };
 
-#define LEVEL_FOR_SECONDS 0.5
-#define TESTS_PER_LOOK 100000
+#define PROBES_PER_MESSAGE 8
+#define GATHERED_BYTES (8 << 20)
 
 static int rank;
 static int ranks;
@@ -38,20 +38,31 @@ static void *allocate(int count, size_t size)
     return memset(memory, 1, (size_t)count * size);
 }
 
-static double own_mib(const char *field)
+static double mib_in(const char *path, const char *field)
 {
     char line[256];
     double kib = -1;
-    FILE *file = fopen("/proc/self/smaps_rollup", "r");
+    FILE *file = fopen(path, "r");
     while (file && fgets(line, sizeof line, file)) {
         if (strncmp(line, field, strlen(field)) == 0) {
             kib = strtod(line + strlen(field), NULL);
         }
     }
     if (!file || fclose(file) != 0 || kib < 0) {
-        fail("cannot read /proc/self/smaps_rollup. Fix: run on Linux 5.3 or newer.");
+        fail("cannot read the memory in use from /proc/self. Fix: run on Linux 5.3 or newer.");
     }
     return kib / 1024;
+}
+
+static double own_mib(const char *field)
+{
+    return mib_in("/proc/self/smaps_rollup", field);
+}
+
+/* The most that has ever been resident. */
+static double peak_mib(void)
+{
+    return mib_in("/proc/self/status", "VmHWM:");
 }
 
 static void send_value(int64_t value, int tag)
@@ -73,22 +84,6 @@ static void expect(int64_t value, int64_t wanted)
     }
 }
 
-/* Makes progress until the last message has come, or the memory in use has stopped growing. */
-static void wait_until_level(MPI_Request *last)
-{
-    double highest = 0;
-    double since = MPI_Wtime();
-    for (int done = 0; !done && MPI_Wtime() - since < LEVEL_FOR_SECONDS;) {
-        for (int i = 0; i < TESTS_PER_LOOK && !done; i++) {
-            MPI_Test(last, &done, MPI_STATUS_IGNORE);
-        }
-        if (own_mib("Rss:") > highest) {
-            highest = own_mib("Rss:");
-            since = MPI_Wtime();
-        }
-    }
-}
-
 static void flood(int count)
 {
     double before = own_mib("Rss:");
@@ -100,16 +95,45 @@ static void flood(int count)
         send_value(0, LAST_TAG);
         return;
     }
-    int64_t nothing;
-    MPI_Request last;
-    MPI_Irecv(&nothing, 1, MPI_INT64_T, SENDER, LAST_TAG, MPI_COMM_WORLD, &last);
-    wait_until_level(&last);
+    receive_value(LAST_TAG);
     double peak = own_mib("Rss:");
     for (int i = 0; i < count; i++) {
         expect(receive_value(DATA_TAG), i);
     }
-    MPI_Wait(&last, MPI_STATUS_IGNORE);
     printf("growth=%.1f kept=%.1f\n", peak - before, own_mib("Rss:") - before);
+}
+
+/*
+ * The receiver looks for a message that never comes before it takes each one. That lets in many for
+ * each one taken, and makes it index them.
+ */
+static void flood_slow_receiver(int count, int tags)
+{
+    double before = own_mib("Rss:");
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < count; i++) {
+        if (rank == SENDER) {
+            send_value(i, DATA_TAG + i % tags);
+            continue;
+        }
+        for (int probes = 0, found; probes < PROBES_PER_MESSAGE; probes++) {
+            MPI_Iprobe(MPI_ANY_SOURCE, LAST_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        }
+        expect(receive_value(DATA_TAG + i % tags), i);
+    }
+    if (rank == RECEIVER) {
+        printf("growth=%.1f\n", peak_mib() - before);
+    }
+}
+
+static void slow_flood(int count)
+{
+    flood_slow_receiver(count, 1);
+}
+
+static void slow_flood_of_tags(int count)
+{
+    flood_slow_receiver(count, count);
 }
 
 static void reverse_posted(int count)
@@ -138,6 +162,7 @@ static void reverse_posted(int count)
 
 static void reverse_unexpected(int count)
 {
+    double before = own_mib("Rss:");
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     if (rank == SENDER) {
@@ -151,7 +176,8 @@ static void reverse_unexpected(int count)
     for (int i = count - 1; i >= 0; i--) {
         expect(receive_value(DATA_TAG + i), i);
     }
-    printf("seconds=%f\n", MPI_Wtime() - start);
+    double seconds = MPI_Wtime() - start;
+    printf("seconds=%f growth=%.1f\n", seconds, peak_mib() - before);
 }
 
 /* The last message has another tag, and must still come last to a receive for any tag. */
@@ -229,6 +255,27 @@ static void all_to_all_pages(int rounds)
     all_to_all(rounds, 4096);
 }
 
+/* Rank 0 has its receives posted, or nearly, when the others send. */
+static void gather(int rounds)
+{
+    uint8_t *data = allocate(rank == 0 ? ranks : 1, GATHERED_BYTES);
+    MPI_Request *requests = allocate(ranks, sizeof(MPI_Request));
+    for (int round = 0; round < rounds; round++) {
+        for (int from = 1; rank == 0 && from < ranks; from++) {
+            MPI_Irecv(data + (size_t)from * GATHERED_BYTES, GATHERED_BYTES, MPI_BYTE, from,
+                      DATA_TAG, MPI_COMM_WORLD, &requests[from - 1]);
+        }
+        if (rank == 0) {
+            MPI_Waitall(ranks - 1, requests, MPI_STATUSES_IGNORE);
+        } else {
+            MPI_Send(data, GATHERED_BYTES, MPI_BYTE, 0, DATA_TAG, MPI_COMM_WORLD);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    free(requests);
+    free(data);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -237,6 +284,9 @@ int main(int argc, char **argv)
         bool any_ranks;
     } scenarios[] = {
         {"flood", flood, false},
+        {"slow-flood", slow_flood, false},
+        {"slow-flood-of-tags", slow_flood_of_tags, false},
+        {"gather", gather, true},
         {"reverse-posted", reverse_posted, false},
         {"reverse-unexpected", reverse_unexpected, false},
         {"isends", outstanding_isends, false},

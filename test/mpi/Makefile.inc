@@ -4,7 +4,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \
 	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
 	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
-	test/mpi/combinations.c test/mpi/load.c test/mpi/lookups.c \
+	test/mpi/combinations.c test/mpi/flow.c test/mpi/load.c test/mpi/lookups.c \
 	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
 	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \
 	test/mpi/remap.c test/mpi/collectives.c \
@@ -15,6 +15,8 @@ test_mpi_mpi_tests_SOURCES = \
 test_mpi_mpi_tests_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 test_mpi_mpi_tests_LDADD = $(OMPI_LIBS) -ldl -lpthread
 
+TESTS += test/mpi/flow.tap
+EXTRA_DIST += test/mpi/flow.tap
 TESTS += test/mpi/nics.tap
 EXTRA_DIST += test/mpi/nics.tap
 TESTS += test/mpi/faults.tap test/mpi/suite.tap test/mpi/selection.tap
