@@ -45,7 +45,7 @@ static void two_way_issend_burst(const struct test *test)
 }
 
 enum {
-    FLOOD_EACH = 100,
+    FLOOD_EACH = 200, /* fifteen senders overrun 2,048 receives */
     FLOOD_BYTES = 2000
 };
 

@@ -58,7 +58,8 @@ static uint32_t measure_batch(const efac_endpoint *endpoint, const efac_peer *pe
     return count;
 }
 
-static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count, size_t size)
+EFAC_NOINLINE static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, uint32_t count,
+                                     size_t size)
 {
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
