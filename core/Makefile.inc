@@ -72,6 +72,7 @@ CORE_SOURCE_FILES = \
     core/rdm/rma/target.c \
     core/rdm/tag/budget.c core/rdm/tag/budget.h \
     core/rdm/tag/chains.c core/rdm/tag/chains.h \
+    core/rdm/tag/cursors.c core/rdm/tag/cursors.h \
     core/rdm/tag/fast_send.c \
     core/rdm/tag/match.c core/rdm/tag/match.h \
     core/rdm/tag/receive.c \

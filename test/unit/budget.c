@@ -83,7 +83,7 @@ TEST(spent_budget_holds_sends_until_a_quarter_is_free)
     listen_a_while(b);
     assert_int_equal(spent(b), spent_before);
     assert_int_equal(b->counters->receive_completions, packets);
-    assert_true(efac_list_empty(&a->endpoint->waiting));
+    assert_false(a->endpoint->has_waiting);
 
     receive_part(within, 0, 1);
     listen_a_while(b);

@@ -245,11 +245,10 @@ static const efac_match_queue *first_queue(const node *self)
     return efac_match_existing_queue(&self->endpoint->tag.matcher, 0);
 }
 
-static bool finds(const node *self, int32_t tag)
+static bool finds_pattern(const node *self, int32_t rank, int32_t tag)
 {
     efac_probe_result result;
-    return efac_probe(self->endpoint, (efac_envelope){.rank = self->rank, .tag = tag}, &result,
-                      NULL);
+    return efac_probe(self->endpoint, (efac_envelope){.rank = rank, .tag = tag}, &result, NULL);
 }
 
 TEST(search_behind_a_long_chain_turns_to_the_full_index)
@@ -263,7 +262,7 @@ TEST(search_behind_a_long_chain_turns_to_the_full_index)
         post_send(self, self, MESSAGE(.size = 8));
     }
     settle();
-    assert_false(finds(self, 1));
+    assert_false(finds_pattern(self, self->rank, 1));
     const efac_chains *chains = &first_queue(self)->unexpected_chains;
     REQUIRE(chains->youngest);
     int32_t colliding = 1;
@@ -276,6 +275,27 @@ TEST(search_behind_a_long_chain_turns_to_the_full_index)
     expect_delivery(behind, post_receive(self, self, behind->shape));
     assert_null(chains->youngest);
     expect_delivery(first, post_receive(self, self, first->shape));
+}
+
+/* Distinct tags, taken in reverse with and without a source, between polls for other messages. */
+TEST(mixed_wildcards_keep_the_index_lean)
+{
+    enum {
+        TAGS = 3000
+    };
+    node *self = node_open();
+    const operation *sends[TAGS];
+    for (int32_t tag = 0; tag < TAGS; tag++) {
+        sends[tag] = post_send(self, self, MESSAGE(.size = 8, .tag = tag));
+    }
+    settle();
+    for (int32_t tag = TAGS - 1; tag >= 0; tag--) {
+        assert_false(finds_pattern(self, self->rank + 1, EFAC_ANY_TAG));
+        assert_false(finds_pattern(self, EFAC_ANY_RANK, TAGS));
+        expect_delivery(sends[tag], post_receive(self, tag % 2 ? self : NULL, sends[tag]->shape));
+        assert_in_range(self->endpoint->tag.matcher.index_bytes, 0, tag * sizeof(void *));
+        assert_in_range(first_queue(self)->unexpected_cursors.first_steps, 0, EFAC_CURSORS * TAGS);
+    }
 }
 
 TEST(context_is_kept_while_only_indexed_receives_remain)
@@ -300,4 +320,5 @@ TEST(context_is_kept_while_only_indexed_receives_remain)
 
 SUITE("matching", ON_SHM(agrees_with_the_reference), ON_SHM(lean_index_agrees_with_the_reference),
       ON_SHM(search_behind_a_long_chain_turns_to_the_full_index),
+      ON_SHM(mixed_wildcards_keep_the_index_lean),
       ON_SHM(context_is_kept_while_only_indexed_receives_remain))

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The lean index of unexpected messages, for patterns of one shape. It is a hash table whose chains
- * run through the messages themselves, oldest first, so it costs a message 8 bytes at most.
+ * The lean index of unexpected messages, for patterns of one shape or narrower. It is a hash table
+ * whose chains run through the messages themselves, oldest first, so it costs a message 8 bytes at
+ * most.
  *
- * A walk along a chain gives up after a fixed number of steps. The caller then needs the full index
- * of match.c.
+ * A walk along a chain gives up after a fixed number of steps. The caller then needs another
+ * way.
  */
 #ifndef EFAC_RDM_TAG_CHAINS_H
 #define EFAC_RDM_TAG_CHAINS_H

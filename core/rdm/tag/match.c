@@ -2,9 +2,13 @@
 #include "core/rdm/tag/match.h"
 
 #include "core/rdm/tag/chains.h"
+#include "core/rdm/tag/cursors.h"
 
 /* How far down a list a search goes before it is worth indexing. */
 #define SCAN_DEPTH 8
+/* Chains that do not suit the searches are rebuilt this often, and then give way to a full index.
+ */
+#define RECHAININGS_MAX 2
 
 /* The receives that have one pattern, or the messages that it accepts, oldest first. */
 typedef struct bucket {
@@ -220,10 +224,22 @@ static void replace_chains_with_full_index(efac_matcher *matcher, efac_match_que
     unsigned shape = queue->unexpected_chains.shape;
     matcher->index_bytes -= queue->unexpected_chains.message_count * EFAC_CHAIN_BYTES_PER_MESSAGE;
     efac_chains_clear(&queue->unexpected_chains);
+    queue->unexpected_shapes = 0;
     EFAC_LIST_FOREACH (link, &queue->unexpected) {
         message_at(link)->index_entries = NULL;
     }
     index_shape(matcher, queue, shape);
+}
+
+static void rechain(efac_matcher *matcher, efac_match_queue *queue, unsigned shape)
+{
+    if (queue->rechainings++ == RECHAININGS_MAX) {
+        replace_chains_with_full_index(matcher, queue);
+        return;
+    }
+    efac_chains_clear(&queue->unexpected_chains);
+    efac_chains_build(&queue->unexpected_chains, &queue->unexpected, shape);
+    queue->unexpected_cursors.first_steps = 0;
 }
 
 EFAC_NOINLINE static void add_to_index(efac_matcher *matcher, efac_match_queue *queue,
@@ -251,6 +267,23 @@ void efac_match_add_unexpected(efac_matcher *matcher, efac_match_queue *queue,
     }
 }
 
+/* Changes the index once the cursors have walked the queue more often than there are cursors. */
+static efac_message *find_in_lean_index(efac_matcher *matcher, efac_match_queue *queue,
+                                        int32_t rank, int32_t tag)
+{
+    const efac_chains *chains = &queue->unexpected_chains;
+    unsigned shape = shape_of(rank, tag);
+    efac_message *message;
+    if ((chains->shape & shape) == shape && efac_chains_find(chains, rank, tag, &message)) {
+        return message;
+    }
+    message = efac_cursors_find(&queue->unexpected_cursors, &queue->unexpected, rank, tag);
+    if (queue->unexpected_cursors.first_steps > EFAC_CURSORS * chains->message_count) {
+        rechain(matcher, queue, shape);
+    }
+    return message;
+}
+
 static efac_message *find_indexed_message(efac_matcher *matcher, efac_match_queue *queue,
                                           int32_t rank, int32_t tag)
 {
@@ -258,15 +291,13 @@ static efac_message *find_indexed_message(efac_matcher *matcher, efac_match_queu
     efac_chains *chains = &queue->unexpected_chains;
     if (!queue->unexpected_shapes) {
         queue->unexpected_shapes = 1U << shape;
+        queue->rechainings = 0;
+        queue->unexpected_cursors = (efac_cursors){0};
         efac_chains_build(chains, &queue->unexpected, shape);
         matcher->index_bytes += chains->message_count * EFAC_CHAIN_BYTES_PER_MESSAGE;
     }
     if (chains->youngest) {
-        efac_message *message;
-        if (chains->shape == shape && efac_chains_find(chains, rank, tag, &message)) {
-            return message;
-        }
-        replace_chains_with_full_index(matcher, queue);
+        return find_in_lean_index(matcher, queue, rank, tag);
     }
     if (!(queue->unexpected_shapes & 1U << shape)) {
         index_shape(matcher, queue, shape);
@@ -296,10 +327,11 @@ EFAC_NOINLINE static void remove_from_index(efac_matcher *matcher, efac_match_qu
                                             efac_message *message)
 {
     efac_chains *chains = &queue->unexpected_chains;
-    if (chains->youngest && !efac_chains_remove(chains, message)) {
-        replace_chains_with_full_index(matcher, queue);
+    while (chains->youngest && !efac_chains_remove(chains, message)) {
+        rechain(matcher, queue, 0);
     }
     if (chains->youngest) {
+        efac_cursors_forget(&queue->unexpected_cursors, message);
         matcher->index_bytes -= EFAC_CHAIN_BYTES_PER_MESSAGE;
     } else {
         unindex_message(matcher, queue, message);

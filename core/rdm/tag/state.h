@@ -17,6 +17,20 @@ typedef struct efac_chains {
     unsigned shape;
 } efac_chains;
 
+#define EFAC_CURSORS 4
+
+typedef struct efac_cursor {
+    int32_t rank;
+    int32_t tag;
+    efac_list *passed; /* the pattern accepts no message up to this one; NULL if unused */
+} efac_cursor;
+
+/* See cursors.h. */
+typedef struct efac_cursors {
+    efac_cursor recent[EFAC_CURSORS]; /* the latest first */
+    size_t first_steps;               /* of searches that had to start from the head */
+} efac_cursors;
+
 typedef struct efac_match_queue {
     efac_list posted;           /* receives not in the index, all younger than those in it */
     efac_id_table posted_index; /* by pattern */
@@ -25,6 +39,8 @@ typedef struct efac_match_queue {
     efac_id_table unexpected_index; /* ... or else the full one */
     uint8_t posted_shapes;          /* a bit for each shape of pattern in the index */
     uint8_t unexpected_shapes;
+    uint8_t rechainings;             /* for another shape, since the queue was empty */
+    efac_cursors unexpected_cursors; /* beside the chains, for what those do not serve */
 } efac_match_queue;
 
 typedef struct efac_matcher {
