@@ -20,7 +20,8 @@
     X(write_errno, "write-errno", "N", 1, UINT8_MAX,                                            \
       "errno of a registration over that limit (12)")                                           \
     X(rnr_delay, "rnr-delay", "STEPS", 1, FABRIC_LONGEST_WAIT, "the first wait after RNR (4)")  \
-    X(gone_status, "gone-status", "N", 1, UINT8_MAX, "status for a QP that is gone (9)")        \
+    X(gone_status, "gone-status", "N", 1, UINT8_MAX,                                            \
+      "status for a peer that has ended (9; or 8, 13, 15)")                                     \
     X(qkey_status, "qkey-status", "N", 1, SOFTEFA_SWALLOW,                                      \
       "status for a wrong QKEY (9); 256 drops it and succeeds")                                 \
     X(mismatch_status, "mismatch-status", "N", 1, SOFTEFA_SWALLOW,                              \

@@ -17,6 +17,9 @@ const struct profile profiles[] = {
      4},
     {"hpc7a", "RDMA read and write", 0xefa1, CAPS_WRITE, 1, false, 1},
     {"hpc7g", "RDMA read, no write", 0xefa2, CAPS_READ, 1, false, 1},
+    {"hpc6a", "RDMA read and write", 0xefa1, CAPS_WRITE, 1, false, 1},
+    {"p4d", "RDMA read, no write, two rings in each CQ", 0xefa0, CAPS_READ, NIC_MAX_SUB_CQS, false,
+     1},
     {"c5n", "no RDMA, two rings in each CQ", 0xefa0, CAPS_SEND, NIC_MAX_SUB_CQS, false, 1},
     /* No source says which instances have wide requests; this takes the newest part number. */
     {"wide", "p5en with 128-byte work requests; a guess, not an instance", 0xefa4, CAPS_UNSOLICITED,

@@ -5,6 +5,7 @@
 
 #include "ah.h"
 #include "context.h"
+#include "fault.h"
 #include "host.h"
 #include "memory.h"
 #include "qp.h"
@@ -121,7 +122,7 @@ enum status receive_message(const struct packet *packet)
         return status == STATUS_BAD_LENGTH ? STATUS_RECEIVE_TOO_SHORT : STATUS_REMOTE_ABORT;
     }
     if (!dma_copy(regions, packet->local, packet->bytes)) {
-        return STATUS_BAD_DEST_QP;
+        return fault_gone_status();
     }
     complete(qp, &receive, message_arrival(packet));
     qp_nic(qp)->counts.receives++;

@@ -99,7 +99,7 @@ static enum status route(struct packet *packet, const struct request *request)
     }
     struct qp *responder = qp_with_number(&fabric->nics[ah->remote_nic], wqe->dest_qpn);
     if (!responder || !qp_can_receive(responder)) {
-        return (enum status)knob_or(fabric->knobs.gone_status, STATUS_BAD_DEST_QP);
+        return fault_gone_status();
     }
     if (responder->qkey != wqe->qkey) {
         nic->counts.wrong_qkeys++;
@@ -170,7 +170,7 @@ static enum status advance_rdma(const struct packet *packet, struct request *req
         plan_pieces(request, packet->bytes);
     }
     if (request->pieces_moved < request->pieces && !move_piece(packet, remote, request)) {
-        return STATUS_BAD_DEST_QP;
+        return fault_gone_status();
     }
     if (request->pieces_moved == request->pieces && (packet->wqe->kind & WQE_HAS_IMMEDIATE)) {
         return receive_write_immediate(packet);

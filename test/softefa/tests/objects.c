@@ -44,16 +44,22 @@ static void a_profile_without_rdma_refuses_it(void **state)
     expect(node, STATUS_UNSUPPORTED_OP);
 }
 
-static void a_profile_without_write_grants_only_read(void **state)
+static void expect_only_read(const char *profile)
 {
-    (void)state;
-    softefa()->set_profile("hpc7g");
-    struct node *node = node_open_with("a", (struct node_options){.no_rdma = true});
+    softefa()->set_profile(profile);
+    struct node *node = node_open_with(profile, (struct node_options){.no_rdma = true});
 
     assert_refused(ibv_reg_mr(node->pd, node->memory, 8, NODE_ACCESS), EOPNOTSUPP);
     struct ibv_mr *mr = ibv_reg_mr(node->pd, node->memory, 8, IBV_ACCESS_REMOTE_READ);
     assert_non_null(mr);
     assert_int_equal(ibv_dereg_mr(mr), 0);
+}
+
+static void a_profile_without_write_grants_only_read(void **state)
+{
+    (void)state;
+    expect_only_read("hpc7g");
+    expect_only_read("p4d");
 }
 
 static void registration_needs_real_memory_and_sound_flags(void **state)

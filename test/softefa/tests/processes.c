@@ -27,6 +27,7 @@ static void run_sleeper(const struct node *parent, bool hold_lock, int pipe_end)
 
     node_aim(node, parent);
     node_fill(node, 9);
+    post_receive(node, 0, node_sge(node, 0, 8));
     post_send(node, 0, node_sge(node, 0, 100));
     if (hold_lock) {
         fabric_lock();
@@ -121,12 +122,47 @@ static void a_process_killed_holding_the_lock_wedges_nobody(void **state)
     assert_int_equal(fabric->open_contexts, 2);
 }
 
+static void expect_ended_peer(enum status status, bool reads)
+{
+    softefa()->set_knobs((struct softefa_knobs){.manual = true, .gone_status = status});
+    struct node *node = node_open("a");
+
+    post_receive(node, 0, node_sge(node, 0, 100));
+    struct sleeper sleeper = start_sleeper(node, false);
+    expect(node, STATUS_OK);
+    aim_at_sleeper(node, &sleeper);
+    kill_sleeper(&sleeper);
+    /* The first request finds the process gone, and the second its QP. */
+    for (int i = 0; i < 2; i++) {
+        if (reads) {
+            post_read(node, node_sge(node, 0, 8), sleeper.rkey, sleeper.memory);
+        } else {
+            post_send(node, 0, node_sge(node, 0, 8));
+        }
+        expect(node, status);
+    }
+    node_teardown(NULL);
+}
+
+static void an_ended_peer_may_give_any_of_four_statuses(void **state)
+{
+    (void)state;
+    static const enum status statuses[] = {STATUS_REMOTE_ABORT, STATUS_BAD_DEST_QP,
+                                           STATUS_UNRESPONSIVE, STATUS_UNREACHABLE};
+
+    for (size_t i = 0; i < sizeof(statuses) / sizeof(statuses[0]); i++) {
+        expect_ended_peer(statuses[i], false);
+        expect_ended_peer(statuses[i], true);
+    }
+}
+
 int run_process_tests(void)
 {
     const struct CMUnitTest processes[] = {
         NODE_TEST(any_process_serves_a_sleeping_one),
         NODE_TEST(traffic_flows_while_nobody_polls),
         NODE_TEST(a_process_killed_holding_the_lock_wedges_nobody),
+        NODE_TEST(an_ended_peer_may_give_any_of_four_statuses),
     };
     return cmocka_run_group_tests(processes, NULL, NULL);
 }
