@@ -8,7 +8,8 @@ softefa_device_sources = \
 	test/softefa/device/host.c test/softefa/device/memory.c test/softefa/device/overflow.c \
 	test/softefa/device/profile.c test/softefa/device/qp.c test/softefa/device/qp_state.c \
 	test/softefa/device/query.c test/softefa/device/receive.c test/softefa/device/schedule.c \
-	test/softefa/device/send_queue.c test/softefa/device/transmit.c
+	test/softefa/device/send_queue.c test/softefa/device/transmit.c \
+	test/softefa/device/timers.c test/softefa/device/wire.c
 softefa_device_headers = \
 	test/softefa/device/doorbell.h test/softefa/device/mappings.h test/softefa/device/memlock.h \
 	test/softefa/device/netlink.h test/softefa/device/pinning.h test/softefa/device/store.h \
@@ -20,7 +21,8 @@ softefa_device_headers = \
 	test/softefa/device/fabric.h test/softefa/device/host.h test/softefa/device/memory.h \
 	test/softefa/device/overflow.h test/softefa/device/profile.h test/softefa/device/qp.h \
 	test/softefa/device/qp_state.h test/softefa/device/query.h test/softefa/device/receive.h \
-	test/softefa/device/schedule.h test/softefa/device/send_queue.h test/softefa/device/transmit.h
+	test/softefa/device/schedule.h test/softefa/device/send_queue.h test/softefa/device/transmit.h \
+	test/softefa/device/timers.h test/softefa/device/wire.h
 
 # The library is preloaded into shells and mpirun, which cannot take a sanitizer's runtime, so it
 # has a rule of its own. The device's tests link the same sources with the sanitizers on.
@@ -38,8 +40,9 @@ test_softefa_softefa_run_SOURCES = \
 	test/softefa/launcher/main.c test/softefa/launcher/options.c test/softefa/launcher/options.h \
 	test/softefa/launcher/scratch.c test/softefa/launcher/scratch.h test/softefa/launcher/layout.h \
 	test/softefa/launcher/sysfs.c test/softefa/launcher/sysfs.h \
+	test/softefa/launcher/wires.c test/softefa/launcher/wires.h \
 	test/softefa/device/fabric.c test/softefa/device/host.c test/softefa/device/profile.c \
-	test/softefa/device/schedule.c
+	test/softefa/device/schedule.c test/softefa/device/timers.c
 test_softefa_softefa_run_CPPFLAGS = $(AM_CPPFLAGS) -DSOFTEFA_PACKAGE='"$(PACKAGE)"' \
 	-DSOFTEFA_LIBDIR='"$(softefadir)"'
 test_softefa_softefa_run_LDFLAGS = -pthread
@@ -54,7 +57,7 @@ test_softefa_tests_device_tests_SOURCES = $(softefa_device_sources) $(softefa_de
 	test/softefa/tests/suites.h test/softefa/tests/disorder.c test/softefa/tests/objects.c \
 	test/softefa/tests/doorbells.c test/softefa/tests/kernel.c test/softefa/tests/pinning.c \
 	test/softefa/tests/processes.c test/softefa/tests/rdma.c test/softefa/tests/rnr.c \
-	test/softefa/tests/rings.c \
+	test/softefa/tests/rings.c test/softefa/tests/wire.c \
 	test/softefa/tests/send.c
 test_softefa_tests_device_tests_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(CMOCKA_CFLAGS)
 test_softefa_tests_device_tests_LDFLAGS = -export-dynamic -pthread

@@ -76,6 +76,18 @@ struct softefa_fault {
     uint64_t after;                     /* when that NIC's count `started` reaches this */
 };
 
+/* A modelled wire. Times are in microseconds and bandwidths in GB/s, where 0 is unlimited. */
+struct softefa_wire {
+    uint32_t slow;    /* every delay is this many times as long; 0 for no wire */
+    double latency;   /* of one trip */
+    double gap;       /* between a QP's work requests */
+    double bandwidth; /* of a NIC, each way */
+    double packet;    /* added to the trip of a full packet, and in part to a smaller one's */
+    double uplink;    /* bandwidth of a PCIe uplink, each way */
+    double command;   /* of the firmware */
+    double page;      /* added to a registration for each of its pages */
+};
+
 /* Knobs hold for every process under one softefa-run. All zeros is an orderly, running device. */
 struct softefa_knobs {
     bool manual;          /* the engine moves only in step() and drain() */
@@ -84,6 +96,7 @@ struct softefa_knobs {
     uint32_t rnr_percent; /* share of packets refused although a receive is posted */
 
     struct softefa_fault faults[SOFTEFA_FAULT_KINDS];
+    struct softefa_wire wire;
 
     /* Send completions wait... */
     uint32_t hold_steps; /* this many steps */
@@ -132,6 +145,10 @@ struct softefa_control {
     struct softefa_counts (*counts)(const char *host);
     struct softefa_counts (*nic_counts)(const char *host, uint32_t nic);
     void (*reset_counts)(void);
+
+    /* The wire's clock, which under manual stepping is exact: each step moves it to the next event
+     * on the wire, and each firmware command by its cost. */
+    uint64_t (*clock_ns)(void);
 };
 
 /* NULL unless the process runs under softefa-run. A call with a bad argument aborts. */

@@ -15,10 +15,12 @@
 #include "context.h"
 #include "cq.h"
 #include "host.h"
+#include "memlock.h"
 #include "memory.h"
 #include "qp.h"
 #include "qp_state.h"
 #include "query.h"
+#include "wire.h"
 
 #define PLAIN(name) IB_USER_VERBS_CMD_##name
 #define EXTENDED(name) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_CMD_##name)
@@ -101,7 +103,21 @@ static uint64_t integer(struct ib_uverbs_ioctl_hdr *header, uint16_t id)
     return value;
 }
 
-static int invoke_write(struct context *context, struct ib_uverbs_ioctl_hdr *header)
+/* The kernel pins a registration's pages first, so even one that the firmware refuses pays. */
+static uint64_t firmware_ns(const struct command *command, uint32_t number)
+{
+    struct ib_uverbs_reg_mr request;
+
+    if (number != PLAIN(REG_MR)) {
+        return wire_command_ns(0);
+    }
+    SPAN_READ(command->request, request);
+    return wire_command_ns(
+        request.length <= NIC_MAX_MR_BYTES ? memlock_pages(request.start, request.length) : 0);
+}
+
+static int invoke_write(struct context *context, struct ib_uverbs_ioctl_hdr *header,
+                        uint64_t *wait_ns)
 {
     uint64_t number = integer(header, UVERBS_ATTR_WRITE_CMD);
     struct command command = {
@@ -120,6 +136,7 @@ static int invoke_write(struct context *context, struct ib_uverbs_ioctl_hdr *hea
     for (size_t i = 0; i < sizeof(handlers) / sizeof(handlers[0]); i++) {
         if (handlers[i].number == number) {
             command.nic->counts.firmware_commands += handlers[i].reaches_firmware;
+            *wait_ns = handlers[i].reaches_firmware ? firmware_ns(&command, handlers[i].number) : 0;
             return handlers[i].run(&command);
         }
     }
@@ -157,11 +174,12 @@ static int query_gid_table(const struct context *context, struct ib_uverbs_ioctl
     return 0;
 }
 
-static int run_device_method(struct context *context, struct ib_uverbs_ioctl_hdr *header)
+static int run_device_method(struct context *context, struct ib_uverbs_ioctl_hdr *header,
+                             uint64_t *wait_ns)
 {
     switch (header->method_id) {
     case UVERBS_METHOD_INVOKE_WRITE:
-        return invoke_write(context, header);
+        return invoke_write(context, header, wait_ns);
     case UVERBS_METHOD_QUERY_GID_ENTRY:
         return query_gid_entry(context, header);
     case UVERBS_METHOD_QUERY_GID_TABLE:
@@ -176,8 +194,13 @@ int softefa_command_run(struct context *context, struct ib_uverbs_ioctl_hdr *hea
     if (header->object_id != UVERBS_OBJECT_DEVICE) {
         return EPROTONOSUPPORT;
     }
+    uint64_t wait_ns = 0;
+
     fabric_lock();
-    int error = run_device_method(context, header);
+    int error = run_device_method(context, header, &wait_ns);
     fabric_unlock();
+    if (wait_ns) {
+        wire_wait(wait_ns);
+    }
     return error;
 }

@@ -63,12 +63,30 @@ static void check_range(const char *name, uint32_t value, uint32_t most)
     }
 }
 
+static void check_constant(const char *name, double value, double least)
+{
+    if (!wire_constant_fits(value, least)) {
+        complain("the wire's %s is %g. Choose 0, or from %g to %d.", name, value, least,
+                 WIRE_MAX_CONSTANT);
+        abort();
+    }
+}
+
+static void check_wire(const struct softefa_wire *wire)
+{
+    check_range("the wire's slow", wire->slow, WIRE_MAX_SLOW);
+#define CHECK_CONSTANT(field, least, help) check_constant(#field, wire->field, least);
+    WIRE_CONSTANTS(CHECK_CONSTANT)
+#undef CHECK_CONSTANT
+}
+
 static void set_knobs(struct softefa_knobs knobs)
 {
     attach();
 #define CHECK_KNOB(field, flag, argument, least, most, help) check_range(#field, knobs.field, most);
     NUMERIC_KNOBS(CHECK_KNOB)
 #undef CHECK_KNOB
+    check_wire(&knobs.wire);
     for (size_t kind = 0; kind < SOFTEFA_FAULT_KINDS; kind++) {
         check_range("a fault's nic", knobs.faults[kind].nic, fabric->nics_per_host - 1);
     }
@@ -135,6 +153,14 @@ static void reset_counts(void)
     fabric_unlock();
 }
 
+static uint64_t clock_ns(void)
+{
+    attach_and_lock();
+    uint64_t now_ns = fabric->wire_clock_ns;
+    fabric_unlock();
+    return now_ns;
+}
+
 EXPORTED const struct softefa_control softefa_control_table = {
     .set_host = set_host,
     .set_profile = set_profile,
@@ -145,4 +171,5 @@ EXPORTED const struct softefa_control softefa_control_table = {
     .counts = get_counts,
     .nic_counts = get_nic_counts,
     .reset_counts = reset_counts,
+    .clock_ns = clock_ns,
 };

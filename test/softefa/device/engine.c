@@ -13,6 +13,7 @@
 #include "schedule.h"
 #include "send_queue.h"
 #include "transmit.h"
+#include "wire.h"
 
 enum {
     /* Threads sleep longer the more there are, so that together they wake at a steady rate. */
@@ -34,26 +35,55 @@ static void complete(struct qp *qp, struct cqe cqe)
     cq_push(&fabric->cqs[is_send ? qp->send_cq : qp->recv_cq], cqe);
 }
 
+static void run_due_request(struct qp *qp, struct request *request)
+{
+    uint32_t delay;
+
+    if (request->leg != LEG_ARRIVED) {
+        wire_carry(qp, request);
+    }
+    if (request->leg != LEG_ARRIVED) {
+        schedule_postpone_due_until(request->wire_ns);
+    } else if (transmit(qp, request, &delay)) {
+        schedule_drop_due();
+    } else {
+        schedule_postpone_due(delay);
+    }
+}
+
 static void run_due(struct event *event)
 {
     struct qp *qp = &fabric->qps[event->qp];
-    bool cancelled = qp->epoch != event->qp_epoch || qp_context(qp)->dead;
-    uint32_t delay;
 
-    if (!cancelled && event->kind == EVENT_COMPLETE) {
+    if (qp->epoch != event->qp_epoch || qp_context(qp)->dead) {
+        schedule_drop_due();
+    } else if (event->kind == EVENT_TRANSMIT) {
+        run_due_request(qp, &event->request);
+    } else if (event->kind == EVENT_ANSWER) {
+        hold_completion(qp, event->cqe);
+        schedule_drop_due();
+    } else {
         complete(qp, event->cqe);
-    } else if (!cancelled && !transmit(qp, &event->request, &delay)) {
-        schedule_postpone_due(delay);
-        return;
+        schedule_drop_due();
     }
-    schedule_drop_due();
+}
+
+static void run_all_due(void)
+{
+    for (struct event *event = schedule_due(); event; event = schedule_due()) {
+        run_due(event);
+    }
 }
 
 static void step(void)
 {
     send_queues_fetch();
-    for (struct event *event = schedule_due(); event; event = schedule_due()) {
-        run_due(event);
+    run_all_due();
+    if (fabric->timers.count) {
+        wire_advance_clock();
+        while (schedule_wake_one()) {
+            run_all_due();
+        }
     }
     fabric->schedule.now++;
 }
@@ -63,9 +93,16 @@ static bool has_work(void)
     return fabric->schedule.pending || send_queues_have_work();
 }
 
+/* Leaves the lock alone while everything waits for the wire. */
+static bool has_work_now(void)
+{
+    return fabric->schedule.pending > fabric->timers.count || wire_has_work() ||
+           send_queues_have_work();
+}
+
 __attribute__((noinline)) void softefa_engine_poll(void)
 {
-    if (joined && !fabric->knobs.manual && has_work() && fabric_trylock()) {
+    if (joined && !fabric->knobs.manual && has_work_now() && fabric_trylock()) {
         int callers_errno = errno;
         hold_note_poll();
         step();
@@ -126,10 +163,10 @@ static void collect_dead_now_and_then(void)
  * follows a switch to manual. */
 static void catch_up(void)
 {
-    if (fabric->knobs.manual || !has_work() || !fabric_trylock()) {
+    if (fabric->knobs.manual || !has_work_now() || !fabric_trylock()) {
         return;
     }
-    for (uint32_t i = 0; i < FABRIC_WHEEL_STEPS && !fabric->knobs.manual && has_work(); i++) {
+    for (uint32_t i = 0; i < FABRIC_WHEEL_STEPS && !fabric->knobs.manual && has_work_now(); i++) {
         step();
     }
     fabric_unlock();

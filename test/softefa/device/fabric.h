@@ -60,6 +60,12 @@ struct ah {
     bool answered;  /* the remote NIC has been heard through it */
 };
 
+enum direction {
+    OUTBOUND,
+    INBOUND,
+    DIRECTIONS
+};
+
 struct nic {
     struct profile profile;
     struct softefa_counts counts;
@@ -67,6 +73,8 @@ struct nic {
     uint32_t ah_end;                 /* one past the highest AH number ever used */
     uint16_t qp_by_qpn[NIC_MAX_QPS]; /* index + 1, or 0 */
     struct ah ahs[NIC_MAX_AHS];
+    /* When each link of the wire is next free. A host's efa_N keeps the times of its uplink N. */
+    uint64_t port_free_ns[DIRECTIONS], uplink_free_ns[DIRECTIONS];
 };
 
 /* One open device file. */
@@ -138,14 +146,25 @@ struct qp {
     uint32_t send_sges, recv_sges, inline_bytes, wqe_bytes;
     uint64_t sq_fetched, sq_completed;
     uint64_t newest_finished; /* highest serial that has left the wire */
+    uint64_t free_ns;         /* when it can start another request on the wire */
     uint16_t rq_consumed;
+};
+
+/* What a request does on the wire at its `wire_ns`. Without a wire, it has always arrived. */
+enum leg {
+    LEG_ARRIVED,
+    LEG_LEAVING,  /* its payload queues at the sending NIC */
+    LEG_ENTERING, /* its payload queues at the receiving NIC */
+    LEG_FLYING,   /* it arrives */
 };
 
 /* A work request between its fetch and its completion. */
 struct request {
     struct wqe wqe;
     uint64_t serial; /* position in the send queue */
+    uint64_t wire_ns;
     uint32_t ah_epoch;
+    uint8_t leg; /* enum leg */
     uint8_t pieces, pieces_moved, first_piece, piece_stride;
     uint8_t rnr_retries;
     bool had_ah;
@@ -156,6 +175,7 @@ struct request {
 
 enum event_kind {
     EVENT_TRANSMIT,
+    EVENT_ANSWER, /* a send completion that is still on the wire */
     EVENT_COMPLETE,
 };
 
@@ -192,6 +212,18 @@ struct schedule {
     struct event events[FABRIC_MAX_EVENTS];
 };
 
+struct timer {
+    uint64_t due_ns;
+    uint32_t event;
+};
+
+/* Pending events that wait for a time, not a step. The first two may be read without the lock. */
+struct timers {
+    _Atomic uint32_t count;
+    _Atomic uint64_t earliest_ns;
+    struct timer heap[FABRIC_MAX_EVENTS];
+};
+
 /* What rdma-core maps; a member's offset in the file is its mmap key. */
 struct qp_memory {
     _Alignas(FABRIC_PAGE_BYTES) _Atomic uint32_t sq_doorbell;
@@ -217,6 +249,8 @@ struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     uint64_t next_collection_ns;
     uint32_t victims[SOFTEFA_FAULT_KINDS]; /* NIC index + 1, or 0 */
     uint32_t sends_to_swallow;
+    uint32_t uplink_of[HOST_MAX_NICS]; /* by the N of efa_N */
+    uint64_t wire_clock_ns;
 
     struct context contexts[FABRIC_MAX_CONTEXTS];
     struct pd pds[FABRIC_MAX_PDS];
@@ -228,6 +262,7 @@ struct fabric { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     struct mr mrs[FABRIC_MAX_MRS];
     struct pin pins[FABRIC_MAX_MRS];
     struct schedule schedule;
+    struct timers timers;
     struct qp_memory qp_memory[FABRIC_MAX_QPS];
     struct cq_memory cq_memory[FABRIC_MAX_CQS];
 };

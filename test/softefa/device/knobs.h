@@ -30,4 +30,24 @@
       "blocks of 64 bytes per doorbell (16)")                                                   \
     X(false_status, "false-status", "N", 1, UINT8_MAX, "status of --false-failure (13)")
 
+enum {
+    WIRE_MAX_SLOW = 100000,
+    WIRE_MAX_CONSTANT = 5000,
+};
+
+/* X(field, least above 0, help). The limits keep every delay within 64 bits of nanoseconds. */
+#define WIRE_CONSTANTS(X)                                              \
+    X(latency, 0.0001, "us for one trip (L)")                          \
+    X(gap, 0.0001, "us between a QP's work requests (g)")              \
+    X(bandwidth, 0.01, "GB/s of a NIC, each way (B); 0 is unlimited")  \
+    X(packet, 0.0001, "us more for the trip of a full packet")         \
+    X(uplink, 0.01, "GB/s of a PCIe uplink, each way; 0 is unlimited") \
+    X(command, 0.0001, "us for a firmware command; a guess")           \
+    X(page, 0.0001, "us more for each page registered; a guess")
+
+static inline bool wire_constant_fits(double value, double least)
+{
+    return value == 0 || (value >= least && value <= WIRE_MAX_CONSTANT);
+}
+
 #endif

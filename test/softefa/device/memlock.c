@@ -18,6 +18,11 @@ static uint64_t page_bytes(uint64_t address, uint64_t length)
     return roundup(address % page + length, page);
 }
 
+uint64_t memlock_pages(uint64_t address, uint64_t length)
+{
+    return page_bytes(address, length) / (uint64_t)getpagesize();
+}
+
 /* CAP_IPC_LOCK lifts the kernel's limit but not this one, so that root can test it. */
 static uint64_t limit_bytes(void)
 {
@@ -50,8 +55,8 @@ bool memlock_nic_allows(struct nic *nic, uint64_t address, uint64_t length)
 
 bool memlock_write_allows(struct nic *nic, uint64_t address, uint64_t length)
 {
-    uint64_t pages = page_bytes(address, length) / (uint64_t)getpagesize();
-    bool refused = pages > knob_or(fabric->knobs.max_write_pages, NIC_MAX_WRITE_PAGES);
+    bool refused = memlock_pages(address, length) >
+                   knob_or(fabric->knobs.max_write_pages, NIC_MAX_WRITE_PAGES);
 
     nic->counts.limit_refusals += refused;
     return !refused;

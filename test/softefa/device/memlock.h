@@ -5,6 +5,9 @@
 
 #include "fabric.h"
 
+/* How many pages the range touches. */
+uint64_t memlock_pages(uint64_t address, uint64_t length);
+
 /* Whether this process may register that range as well. Returns 0 or an errno. */
 int memlock_check(uint64_t address, uint64_t length);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "schedule.h"
 
+#include "timers.h"
+
 /* Most packets are a little late; a straggler is overtaken by a great many. */
 enum {
     USUAL_DELAY_STEPS = 16,
@@ -39,7 +41,7 @@ static uint32_t take_first(struct event_list *list)
     return index;
 }
 
-void schedule_park(const struct qp *qp, struct event event, struct event_list *list)
+static uint32_t store(const struct qp *qp, struct event event)
 {
     struct schedule *schedule = &fabric->schedule;
     uint32_t index = schedule->free;
@@ -53,7 +55,17 @@ void schedule_park(const struct qp *qp, struct event event, struct event_list *l
     event.qp_epoch = qp->epoch;
     schedule->events[index] = event;
     schedule->pending++;
-    append(index, list);
+    return index;
+}
+
+void schedule_park(const struct qp *qp, struct event event, struct event_list *list)
+{
+    append(store(qp, event), list);
+}
+
+void schedule_add_at(const struct qp *qp, struct event event, uint64_t due_ns)
+{
+    timers_add(store(qp, event), due_ns);
 }
 
 void schedule_add(const struct qp *qp, struct event event, uint32_t delay)
@@ -105,6 +117,21 @@ void schedule_drop_due(void)
 void schedule_postpone_due(uint32_t delay)
 {
     append(take_first(due_in(0)), due_in(delay));
+}
+
+void schedule_postpone_due_until(uint64_t due_ns)
+{
+    timers_add(take_first(due_in(0)), due_ns);
+}
+
+bool schedule_wake_one(void)
+{
+    uint32_t index = timers_take(fabric->wire_clock_ns);
+
+    if (index) {
+        append(index, due_in(0));
+    }
+    return index != 0;
 }
 
 uint32_t schedule_delay(void)

@@ -8,6 +8,7 @@
 #include "context.h"
 #include "qp.h"
 #include "schedule.h"
+#include "wire.h"
 
 static uint16_t unfetched(const struct qp *qp)
 {
@@ -70,6 +71,9 @@ static void fetch_one(struct qp *qp)
     request.refuse = random_below(100) < fabric->knobs.rnr_percent;
 
     count(&qp_nic(qp)->counts, &request.wqe);
+    if (wire_is_on()) {
+        wire_start(qp, &request);
+    }
     schedule_add(qp, (struct event){.kind = EVENT_TRANSMIT, .request = request}, schedule_delay());
     qp->sq_fetched++;
 }

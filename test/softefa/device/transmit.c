@@ -14,6 +14,7 @@
 #include "qp_state.h"
 #include "receive.h"
 #include "schedule.h"
+#include "wire.h"
 
 enum {
     /* With disorder on, an RDMA moves in up to this many pieces, none smaller than a page. */
@@ -212,6 +213,9 @@ static bool retry_after_refusal(const struct qp *qp, struct request *request, ui
     uint32_t first = knob_or(fabric->knobs.rnr_delay, RNR_FIRST_DELAY_STEPS);
     *delay = MIN(first << request->rnr_retries, FABRIC_LONGEST_WAIT) + schedule_delay();
     request->rnr_retries = MIN(request->rnr_retries + 1, RNR_MAX_DOUBLINGS);
+    if (wire_is_on()) {
+        wire_resend(request);
+    }
     return true;
 }
 
@@ -245,7 +249,12 @@ static void finish(struct qp *qp, const struct request *request, enum status sta
         .status = status,
         .flags = (uint8_t)(CQE_SEND_QUEUE | operation << CQE_OPERATION_SHIFT),
     };
-    hold_completion(qp, cqe);
+    if (wire_is_on()) {
+        schedule_add_at(qp, (struct event){.kind = EVENT_ANSWER, .cqe = cqe},
+                        wire_answer_ns(request));
+    } else {
+        hold_completion(qp, cqe);
+    }
 }
 
 bool transmit(struct qp *qp, struct request *request, uint32_t *delay)

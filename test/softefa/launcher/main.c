@@ -79,6 +79,9 @@ static bool build_fabric(const struct options *options, const char *directory, c
     }
     fabric->profile = *options->profile;
     fabric->nics_per_host = options->layout.nics;
+    for (uint32_t nic = 0; nic < options->layout.nics; nic++) {
+        fabric->uplink_of[nic] = layout_uplink_of(&options->layout, nic);
+    }
     schedule_set_knobs(options->knobs);
 
     snprintf(sysfs, sizeof(sysfs), "%s/sys", directory);

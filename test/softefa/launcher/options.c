@@ -11,6 +11,7 @@
 
 #include "../device/knobs.h"
 #include "sysfs.h"
+#include "wires.h"
 
 /* X(kind, flag, help) */
 #define FAULT_FLAGS(X)                                                                             \
@@ -64,6 +65,7 @@ static void print_help(void)
            "  --nic-stats     the same, in one line for each NIC\n"
            "  --help          print this text\n",
            HOST_MAX_NICS);
+    wires_print_help();
     print_knobs_and_faults();
     printf("\n"
            "Environment:\n"
@@ -151,6 +153,14 @@ static void parse_memlock(struct softefa_knobs *knobs, const char *text)
     }
 }
 
+static void parse_wire(struct options *options, const char *text)
+{
+    options->wire_profile = wires_parse(text, &options->knobs.wire);
+    if (!options->wire_profile) {
+        exit(EXIT_LAUNCHER_FAILED);
+    }
+}
+
 static void trap_doorbells(struct softefa_knobs *knobs)
 {
     if (!FABRIC_CAN_TRAP_DOORBELLS) {
@@ -185,6 +195,12 @@ static void apply(struct options *options, int option)
         options->layout.nics_per_uplink =
             (uint32_t)parse_number("--nics-per-uplink", optarg, 1, HOST_MAX_NICS);
         break;
+    case 'w':
+        parse_wire(options, optarg);
+        break;
+    case 'k':
+        options->slow = (uint32_t)parse_number("--slow", optarg, 1, WIRE_MAX_SLOW);
+        break;
     case 'P':
         options->knobs.no_pinning = true;
         break;
@@ -209,6 +225,23 @@ static void apply(struct options *options, int option)
     }
 }
 
+/* These depend on other options, which may come in any order. */
+static void fill_in_defaults(struct options *options)
+{
+    if (options->slow && !options->wire_profile) {
+        complain("--slow stretches the delays of a wire, and there is none. Add --wire hpc6a.");
+        exit(EXIT_LAUNCHER_FAILED);
+    }
+    if (options->wire_profile) {
+        options->knobs.wire.slow = knob_or(options->slow, WIRE_DEFAULT_SLOW);
+    }
+    if (!options->profile) {
+        options->profile = options->wire_profile ? options->wire_profile : &profiles[0];
+    }
+    options->layout.nics_per_uplink =
+        knob_or(options->layout.nics_per_uplink, options->profile->nics_per_uplink);
+}
+
 #define KNOB_ENTRY(field, flag, ...) {flag, required_argument, NULL, OPTION_##field},
 #define FAULT_ENTRY(kind, flag, help) {flag, required_argument, NULL, OPTION_FIRST_FAULT + (kind)},
 
@@ -221,6 +254,8 @@ struct options options_parse(int argc, char **argv)
         {"nics", required_argument, NULL, 'n'},
         {"sockets", required_argument, NULL, 'S'},
         {"nics-per-uplink", required_argument, NULL, 'U'},
+        {"wire", required_argument, NULL, 'w'},
+        {"slow", required_argument, NULL, 'k'},
         {"no-pinning", no_argument, NULL, 'P'},
         {"memlock", required_argument, NULL, 'L'},
         {"trap-doorbells", no_argument, NULL, 'T'},
@@ -229,7 +264,7 @@ struct options options_parse(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         NUMERIC_KNOBS(KNOB_ENTRY) FAULT_FLAGS(FAULT_ENTRY){NULL, 0, NULL, 0},
     };
-    struct options options = {.profile = &profiles[0], .layout.nics = 1};
+    struct options options = {.layout.nics = 1};
     int option;
 
     while ((option = getopt_long(argc, argv, "+h", known, NULL)) != -1) {
@@ -240,8 +275,7 @@ struct options options_parse(int argc, char **argv)
         exit(EXIT_LAUNCHER_FAILED);
     }
     check_faults(&options);
-    options.layout.nics_per_uplink =
-        knob_or(options.layout.nics_per_uplink, options.profile->nics_per_uplink);
+    fill_in_defaults(&options);
     options.command = argv + optind;
     return options;
 }

@@ -15,6 +15,8 @@ enum {
 
 struct options {
     const struct profile *profile;
+    const struct profile *wire_profile; /* NULL without --wire */
+    uint32_t slow;                      /* 0 without --slow */
     struct softefa_knobs knobs;
     struct layout layout;
     bool stats, nic_stats;

@@ -14,6 +14,7 @@ int main(void)
     failures += run_rnr_tests();
     failures += run_fault_tests();
     failures += run_knob_tests();
+    failures += run_wire_tests();
     failures += run_misuse_tests();
     failures += run_disorder_tests();
     failures += run_pinning_tests();

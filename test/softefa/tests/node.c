@@ -48,13 +48,25 @@ int node_teardown(void **state)
     return softefa()->drain() ? 0 : -1;
 }
 
-static struct ibv_context *open_context(const char *host)
+static struct ibv_device *device_named(struct ibv_device **devices, uint32_t nic)
+{
+    char name[16];
+
+    snprintf(name, sizeof(name), "efa_%u", nic);
+    while (*devices && strcmp(ibv_get_device_name(*devices), name) != 0) {
+        devices++;
+    }
+    assert_non_null(*devices);
+    return *devices;
+}
+
+static struct ibv_context *open_context(const char *host, uint32_t nic)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
 
     assert_non_null(devices);
     softefa()->set_host(host);
-    struct ibv_context *context = devices ? ibv_open_device(devices[0]) : NULL;
+    struct ibv_context *context = devices ? ibv_open_device(device_named(devices, nic)) : NULL;
     assert_non_null(context);
     ibv_free_device_list(devices);
     return context;
@@ -130,7 +142,7 @@ struct node *node_open_with(const char *host, struct node_options options)
     struct node *node = &nodes[node_count++];
     unsigned int access = options.no_rdma ? IBV_ACCESS_LOCAL_WRITE : NODE_ACCESS;
 
-    *node = (struct node){.context = open_context(host), .options = options};
+    *node = (struct node){.context = open_context(host, options.nic), .options = options};
     assert_int_equal(ibv_query_gid(node->context, 1, 0, &node->gid), 0);
     node->pd = ibv_alloc_pd(node->context);
     node->cq = create_cq(node);

@@ -26,6 +26,7 @@ enum {
 /* Zeros give a QP that is ready to send, with NODE_RNR_RETRY and room in its CQ. */
 struct node_options {
     uint32_t cq_depth;
+    uint32_t nic; /* the N of efa_N */
     bool retry_forever;
     bool unsolicited;
     bool no_rdma;

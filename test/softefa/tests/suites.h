@@ -16,5 +16,6 @@ int run_rdma_tests(void);
 int run_ring_tests(void);
 int run_rnr_tests(void);
 int run_send_tests(void);
+int run_wire_tests(void);
 
 #endif
