@@ -72,3 +72,5 @@ EXTRA_DIST += test/softefa/tests/strictness.tap
 
 TESTS += test/softefa/tests/device.tap test/softefa/tests/launcher.tap
 EXTRA_DIST += test/softefa/tests/device.tap test/softefa/tests/launcher.tap
+TESTS += test/softefa/tests/published.tap
+EXTRA_DIST += test/softefa/tests/published.tap
