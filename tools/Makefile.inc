@@ -9,7 +9,7 @@ tools_ompi_efa_SOURCES = tools/commands.h tools/emulation.h tools/env.c tools/ma
 	tools/selftest/benchmarks.c tools/selftest/data_checks.c tools/selftest/job.c \
 	tools/selftest/job.h tools/selftest/nodes.c tools/selftest/options.c tools/selftest/options.h \
 	tools/selftest/proof.c tools/selftest/proof.h tools/selftest/report.c tools/selftest/report.h \
-	tools/selftest/selftest.c tools/selftest/selftest.h
+	tools/selftest/selftest.c tools/selftest/selftest.h tools/selftest/wire.c
 tools_ompi_efa_CPPFLAGS = $(CORE_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='"$(OMPI_INFO)"' \
 	-DOMPI_COMPONENT_DIR='"$(OMPI_COMPONENT_DIR)"' -DBUILT_FOR_OMPI='"$(OMPI_VERSION)"' \
 	-DVERBS_LIBDIR='"$(VERBS_LIBDIR)"' -DMPIRUN='"$(MPIRUN)"' -DBIN_DIR='"$(bindir)"' \
@@ -18,7 +18,14 @@ tools_ompi_efa_LDADD = core/libefacore_objects.la $(VERBS_LIBS)
 
 # What the command runs as jobs.
 pkglibexec_PROGRAMS = perf/bandwidth perf/latency perf/message_rate perf/put_rate \
-	test/mpi/mpi-tests test/mpi/window-tests
+	test/mpi/mpi-tests test/mpi/window-tests tools/probe/wire-probe
+
+tools_probe_wire_probe_SOURCES = tools/probe/ahs.c tools/probe/channel.c tools/probe/channel.h \
+	tools/probe/figures.h tools/probe/main.c tools/probe/nics.c tools/probe/probe.h \
+	tools/probe/registration.c tools/probe/samples.c tools/probe/samples.h tools/probe/trips.c \
+	tools/probe/trips.h
+tools_probe_wire_probe_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(OMPI_CFLAGS)
+tools_probe_wire_probe_LDADD = $(VERBS_LIBS) $(OMPI_LIBS)
 
 dist_man_MANS = tools/man/ompi-efa.1 tools/man/softefa-run.1
 

@@ -185,7 +185,7 @@ bool job_end(struct selftest *test, struct job *job)
         report_say("ok      %5.1f s  %s\n", job->outcome.seconds, job->proof);
     } else {
         /* A fault of mtl/ofi is not ours. */
-        bool ours = job->transport != TRANSPORT_OFI;
+        bool ours = job->transport != TRANSPORT_OFI && !job->optional;
         test->failures += ours;
         test->warnings += !ours;
         report_say("%s %5.1f s\n        %s\n        The report's appendix has its output.\n",

@@ -23,6 +23,7 @@ struct job {
     unsigned ranks; /* 0 for every node */
     unsigned ranks_per_node;
     bool detailed; /* the ranks say what they use, and the report keeps even a good job's output */
+    bool optional; /* its failure is only a warning */
     const char *program;
     const char *arguments;       /* split at spaces */
     const char *const *verbatim; /* more of them, or NULL */

@@ -10,14 +10,17 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: ompi-efa selftest [--quick] [--report FILE] [--timeout SECONDS] [MPIRUN_ARGUMENT...]\n"
+    "Usage: ompi-efa selftest [--quick] [--wire-only] [--report FILE] [--timeout SECONDS]\n"
+    "                         [MPIRUN_ARGUMENT...]\n"
     "\n"
     "Runs the doctor and the data checks on each node, then the benchmarks beside mtl/ofi between\n"
-    "the first two, and writes one report. Other arguments go to mpirun, to name the nodes:\n"
+    "the first two, measures the wire's constants, and writes one report. Other arguments go to\n"
+    "mpirun, to name the nodes:\n"
     "\n"
     "    ompi-efa selftest --host a:4,b:4\n"
     "\n"
     "  --quick            a few checks and one short round of benchmarks\n"
+    "  --wire-only        only the doctor and the wire's constants\n"
     "  --report FILE      where to write (ompi-efa-selftest-DATE-TIME.txt)\n"
     "  --timeout SECONDS  the limit of each job (180)\n"
     "\n"
@@ -72,6 +75,8 @@ enum parse_result selftest_parse(int argc, char **argv, struct selftest *test)
         }
         if (strcmp(word, "--quick") == 0) {
             test->quick = true;
+        } else if (strcmp(word, "--wire-only") == 0) {
+            test->wire_only = true;
         } else if (strcmp(word, "--report") == 0) {
             if (++i == argc || argv[i][0] == '-') {
                 return refuse(word, "lacks its file. Fix: name one after it.");

@@ -50,9 +50,22 @@ static void describe_device(const struct selftest *test)
     }
 }
 
+/* Returns whether the data checks passed. */
+static bool check_and_benchmark(struct selftest *test)
+{
+    report_say("\n== Data checks ==\n");
+    if (!run_data_checks(test)) {
+        report_say("\nThe benchmarks are left out, since a data check failed.\n");
+        return false;
+    }
+    report_say("\n== Benchmarks ==\n");
+    run_benchmarks(test);
+    return true;
+}
+
 static void run_stages(struct selftest *test)
 {
-    test->steps = 1 + data_check_steps(test) + benchmark_steps(test);
+    test->steps = 2 + (test->wire_only ? 0 : data_check_steps(test) + benchmark_steps(test));
     report_say("\n== Nodes ==\n");
     examine_nodes(test);
     if (test->nodes == 0) {
@@ -61,12 +74,9 @@ static void run_stages(struct selftest *test)
     test->warnings += test->nodes == 1;
     report_say("\n");
     describe_device(test);
-    report_say("\n== Data checks ==\n");
-    if (run_data_checks(test)) {
-        report_say("\n== Benchmarks ==\n");
-        run_benchmarks(test);
-    } else {
-        report_say("\nThe benchmarks are left out, since a data check failed.\n");
+    if (test->wire_only || check_and_benchmark(test)) {
+        report_say("\n== The wire ==\n");
+        measure_wire(test);
     }
 }
 

@@ -6,6 +6,7 @@
 
 struct selftest {
     bool quick;
+    bool wire_only;
     unsigned timeout_seconds; /* of one job */
     const char *report_path;
     const char **mpirun_arguments; /* the user's; ends with NULL */
@@ -29,5 +30,8 @@ bool run_data_checks(struct selftest *test);
 
 unsigned benchmark_steps(const struct selftest *test);
 void run_benchmarks(struct selftest *test);
+
+/* Takes one step. */
+void measure_wire(struct selftest *test);
 
 #endif
