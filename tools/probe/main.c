@@ -9,11 +9,8 @@
 #include "tools/probe/probe.h"
 #include "tools/probe/trips.h"
 
-void require(bool holds, const char *what)
+void give_up(const char *what)
 {
-    if (holds) {
-        return;
-    }
     int error = errno;
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);

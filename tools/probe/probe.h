@@ -20,8 +20,15 @@ struct nics {
 /* Chooses the first NIC that mtl_efa_devices names, or else the first of all. */
 void nics_open(struct nics *nics);
 
-/* Unless `holds`, ends the job, saying that it cannot do `what`, and errno. */
-void require(bool holds, const char *what);
+/* Ends the job, saying that it cannot do `what`, and errno. */
+_Noreturn void give_up(const char *what);
+
+static inline void require(bool holds, const char *what)
+{
+    if (!holds) {
+        give_up(what);
+    }
+}
 
 /* Prints what a registration costs. */
 void time_registration(struct ibv_context *context);
