@@ -48,7 +48,7 @@ perf_one_message_LDFLAGS = -export-dynamic
 perf_one_message_LDADD = perf/libbench.la $(OMPI_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/backlog perf/computing
-EXTRA_DIST += perf/progress
+EXTRA_DIST += perf/progress perf/published.py perf/wire
 perf_backlog_SOURCES = perf/backlog.c perf/counting.c
 perf_backlog_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_backlog_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl

@@ -302,11 +302,11 @@ TEST(closing_receiver_resumes_its_senders)
     RUN_UNTIL(!is_throttled(a, b) && last_is_done(held));
 }
 
-static void probe_in_vain(const node *at, int32_t rank)
+static void probe_in_vain(const node *at, int32_t rank, int32_t number)
 {
     efac_probe_result result;
-    assert_false(
-        efac_probe(at->endpoint, (efac_envelope){.rank = rank, .tag = INT32_MAX}, &result, NULL));
+    assert_false(efac_probe(at->endpoint, (efac_envelope){.rank = rank, .tag = INT32_MAX - number},
+                            &result, NULL));
 }
 
 TEST(match_index_is_charged)
@@ -325,9 +325,12 @@ TEST(match_index_is_charged)
     }
     settle();
     assert_int_equal(spent(b), TAGS * MESSAGE_BYTES);
-    probe_in_vain(b, a->rank);
+    probe_in_vain(b, a->rank, 0);
     assert_int_equal(spent(b), TAGS * (MESSAGE_BYTES + CHAIN_BYTES));
-    probe_in_vain(b, EFAC_ANY_RANK);
+    b->endpoint->tag.matcher.queues[0]->rechainings = EFAC_RECHAININGS_MAX;
+    for (int32_t number = 0; number < EFAC_CURSORS + 2; number++) {
+        probe_in_vain(b, EFAC_ANY_RANK, number);
+    }
     assert_int_equal(spent(b), TAGS * (MESSAGE_BYTES + 2 * FULL_INDEX_BYTES));
 
     /* A run of one envelope is indexed once. */

@@ -6,9 +6,6 @@
 
 /* How far down a list a search goes before it is worth indexing. */
 #define SCAN_DEPTH 8
-/* Chains that do not suit the searches are rebuilt this often, and then give way to a full index.
- */
-#define RECHAININGS_MAX 2
 
 /* The receives that have one pattern, or the messages that it accepts, oldest first. */
 typedef struct bucket {
@@ -233,7 +230,7 @@ static void replace_chains_with_full_index(efac_matcher *matcher, efac_match_que
 
 static void rechain(efac_matcher *matcher, efac_match_queue *queue, unsigned shape)
 {
-    if (queue->rechainings++ == RECHAININGS_MAX) {
+    if (queue->rechainings++ == EFAC_RECHAININGS_MAX) {
         replace_chains_with_full_index(matcher, queue);
         return;
     }

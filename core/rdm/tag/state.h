@@ -17,6 +17,9 @@ typedef struct efac_chains {
     unsigned shape;
 } efac_chains;
 
+/* Chains that do not suit the searches are rebuilt this often, and then give way to a full index.
+ */
+#define EFAC_RECHAININGS_MAX 2
 #define EFAC_CURSORS 4
 
 typedef struct efac_cursor {
