@@ -32,7 +32,7 @@ def both_ranks(measurement: Measurement) -> float:
 def print_instructions(build: Path, rounds: int) -> None:
     runs = [measure(STACKS[name], "device", ["window:8", "ping-pong:8"], rounds, build).measurements
             for name in COLUMNS]
-    for traffic, limit in (("window", 0.27), ("ping-pong", 0.4)):
+    for traffic, limit in (("window", 0.19), ("ping-pong", 0.4)):
         ours, ofi, ucx = totals = [both_ranks(run[f"{traffic}:8"]) for run in runs]
         print_row(f"8 B {traffic}: instructions", totals, "below ucx", ours < ucx)
         print_row("  as a share of ofi's", [total / ofi for total in totals], f"<= {limit}",

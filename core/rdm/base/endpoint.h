@@ -54,7 +54,8 @@ struct efac_endpoint {
     efac_rma_state rma;
     efac_ep_state ep;
 
-    efac_list working;       /* the work of all peers that have any */
+    efac_list working; /* the work of all peers that have any */
+    uint64_t works_started;
     efac_id_table ops;       /* efac_op */
     size_t unfinished_sends; /* one-sided operations too */
     size_t resets_pending;

@@ -27,6 +27,7 @@ efac_peer_work *efac_peer_start_work(efac_endpoint *endpoint, efac_peer *peer)
     }
     efac_list_append(&endpoint->working, &work->all);
     peer->work = work;
+    endpoint->works_started++;
     efac_alert_helper(&endpoint->lock, EFAC_HELPER_DOZING);
     return work;
 }

@@ -54,6 +54,12 @@ static bool has_work_in_flight(const efac_endpoint *endpoint)
     return false;
 }
 
+/* Grows whenever something happens that would wake a sleeping helper. */
+static uint64_t alerting_events(const efac_endpoint *endpoint)
+{
+    return endpoint->counters.send_completions + endpoint->works_started;
+}
+
 static efac_alertness alertness_needed(efac_endpoint *endpoint)
 {
     const efac_helper *helper = &endpoint->ep.helper;
@@ -61,25 +67,34 @@ static efac_alertness alertness_needed(efac_endpoint *endpoint)
         return EFAC_HELPER_WATCHFUL;
     }
     bool serves_others = endpoint->rma.regions.count > 0 || helper->blocked_callers > 0;
-    bool guards = has_work_in_flight(endpoint) ||
+    bool guards = alerting_events(endpoint) != helper->alerting_events ||
+                  has_work_in_flight(endpoint) ||
                   (helper->only_resends ? endpoint->has_waiting
                                         : serves_others || efac_has_busy_peer(endpoint));
     return guards ? EFAC_HELPER_DOZING : EFAC_HELPER_ASLEEP;
 }
 
-static void review_alertness(efac_endpoint *endpoint)
+static void forget_recent_traffic(efac_endpoint *endpoint)
+{
+    endpoint->ep.helper.coalesced_sends = endpoint->counters.coalesced_sends;
+    endpoint->ep.helper.alerting_events = alerting_events(endpoint);
+}
+
+static void lower_alertness(efac_endpoint *endpoint)
 {
     efac_alertness needed = alertness_needed(endpoint);
-    endpoint->ep.helper.coalesced_sends = endpoint->counters.coalesced_sends;
     if (needed < atomic_load_explicit(&endpoint->lock.alertness, memory_order_relaxed)) {
         atomic_store_explicit(&endpoint->lock.alertness, (uint8_t)needed, memory_order_relaxed);
     }
 }
 
+/* Recent traffic keeps the alertness up, or a stream would have to wake the helper again and again.
+ */
 void efac_helper_answer(efac_endpoint *endpoint)
 {
     atomic_store_explicit(&endpoint->ep.helper.asking, false, memory_order_relaxed);
-    review_alertness(endpoint);
+    lower_alertness(endpoint);
+    forget_recent_traffic(endpoint);
 }
 
 /* ---- The thread ---- */
@@ -108,8 +123,8 @@ static bool serve(efac_endpoint *endpoint, uint64_t napped_us)
     }
     bool moved = traffic(endpoint) != first;
     endpoint->counters.helper_turns++;
-    endpoint->ep.helper.coalesced_sends = endpoint->counters.coalesced_sends; /* none is held */
-    review_alertness(endpoint);
+    forget_recent_traffic(endpoint); /* the program has stopped, and no send is held any more */
+    lower_alertness(endpoint);
     pthread_mutex_unlock(&fork_lock);
     efac_lock_hand_back(&endpoint->lock);
     return moved;

@@ -20,9 +20,11 @@ typedef struct efac_errand {
 typedef struct efac_helper {
     atomic_bool asking; /* set at each tick; the caller's periodic work clears it */
     bool never_sleeps;
-    bool only_resends;        /* it may not touch the program's buffers */
-    int blocked_callers;      /* in efac_progress_during, with the helper taken */
-    uint64_t coalesced_sends; /* the counter, when the alertness was last reviewed */
+    bool only_resends;   /* it may not touch the program's buffers */
+    int blocked_callers; /* in efac_progress_during, with the helper taken */
+    /* Counts at the last review of the alertness, which stays up while they grow. */
+    uint64_t coalesced_sends;
+    uint64_t alerting_events;
     pthread_t thread;
     pid_t process; /* in which the thread runs, or 0 */
     /* The nap mutex guards these. */

@@ -84,12 +84,16 @@ EFAC_NOINLINE static bool try_send_checked(efac_endpoint *endpoint, fi_addr_t de
 bool efac_try_send(efac_endpoint *endpoint, fi_addr_t destination, efac_envelope envelope,
                    const void *buffer, size_t size)
 {
-    if (EFAC_UNLIKELY(endpoint->av.mode == EFAC_AV_STRICT || !efac_lock_enter(&endpoint->lock))) {
+    /* With `>=` the compiler knows that the look-up below makes no call. */
+    if (EFAC_UNLIKELY(!efac_lock_enter(&endpoint->lock) || endpoint->av.mode >= EFAC_AV_STRICT)) {
         return try_send_checked(endpoint, destination, envelope, buffer, size);
     }
     efac_peer *peer = efac_peer_at(endpoint, destination);
-    if (peer->obstacles || peer->link == EFAC_LINK_SRD || size > EFAC_COPY_TINY_MAX ||
-        !peer->shm.writer->ring) {
+    if (peer->obstacles) {
+        efac_lock_exit(&endpoint->lock);
+        return false;
+    }
+    if (peer->link == EFAC_LINK_SRD || size > EFAC_COPY_TINY_MAX || !peer->shm.writer->ring) {
         return try_send_and_unlock(endpoint, peer, envelope, buffer, size);
     }
     efac_shm_record *record = efac_shm_ring_reserve(peer->shm.writer, sizeof(efac_header) + size);
