@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* It takes up to two ticks to notice that the program has gone. */
-#define WATCHFUL_TICK_US 750
+#define WATCHFUL_TICK_US 600
 #define DOZING_TICK_US 7000
 #define SHORTEST_NAP_US 16
 #define FIRST_NAP_US 250     /* after taking over */
