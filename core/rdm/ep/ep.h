@@ -50,10 +50,10 @@ void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
                    efac_body body);
 /* Sends from a peer's queues as far as the link has room, and schedules the rest. */
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer);
-/* Like efac_flush_peer, but sends only copies, and so reads no buffer of the program's. */
-void efac_resend_to_peer(efac_endpoint *endpoint, efac_peer *peer);
 /* Flushes the peers that are due, and stalled ones for as long as they get somewhere. */
 void efac_flush_waiting(efac_endpoint *endpoint);
+/* Sends all peers only their queued copies of packets, and so reads no buffer of the program's. */
+void efac_flush_copies(efac_endpoint *endpoint);
 
 /* ---- watchdog.c ---- */
 

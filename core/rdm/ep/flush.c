@@ -69,15 +69,6 @@ void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer)
     file_flushed(endpoint, peer);
 }
 
-void efac_resend_to_peer(efac_endpoint *endpoint, efac_peer *peer)
-{
-    efac_flush_packets(endpoint, peer);
-    if (efac_is_multirail(peer)) {
-        efac_multirail_advance(endpoint, peer);
-    }
-    file_flushed(endpoint, peer);
-}
-
 static efac_peer *peer_waiting_at(efac_list *link)
 {
     return EFAC_CONTAINER(link, efac_peer_work, waiting)->peer;
@@ -112,6 +103,13 @@ static void flush_stalled(efac_endpoint *endpoint, efac_list *list)
     }
 }
 
+static bool has_stalled_peers(const efac_endpoint *endpoint)
+{
+    return !efac_list_empty(&endpoint->stalled[EFAC_STALL_SLOTS]) ||
+           !efac_list_empty(&endpoint->stalled[EFAC_STALL_PEER]) ||
+           !efac_list_empty(&endpoint->stalled[EFAC_STALL_SHM]);
+}
+
 /* Stalled peers go first, having waited longer. */
 void efac_flush_waiting(efac_endpoint *endpoint)
 {
@@ -123,7 +121,19 @@ void efac_flush_waiting(efac_endpoint *endpoint)
     while (!efac_list_empty(&endpoint->due)) {
         efac_flush_peer(endpoint, peer_waiting_at(endpoint->due.next));
     }
-    endpoint->has_waiting = !efac_list_empty(&endpoint->stalled[EFAC_STALL_SLOTS]) ||
-                            !efac_list_empty(&endpoint->stalled[EFAC_STALL_PEER]) ||
-                            !efac_list_empty(&endpoint->stalled[EFAC_STALL_SHM]);
+    endpoint->has_waiting = has_stalled_peers(endpoint);
+}
+
+void efac_flush_copies(efac_endpoint *endpoint)
+{
+    efac_schedule_stalled(endpoint);
+    while (!efac_list_empty(&endpoint->due)) {
+        efac_peer *peer = peer_waiting_at(endpoint->due.next);
+        efac_flush_packets(endpoint, peer);
+        if (efac_is_multirail(peer)) {
+            efac_multirail_advance(endpoint, peer);
+        }
+        file_flushed(endpoint, peer);
+    }
+    endpoint->has_waiting = has_stalled_peers(endpoint);
 }

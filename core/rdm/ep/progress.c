@@ -263,11 +263,7 @@ static void resend_refused(efac_endpoint *endpoint)
             poll_for_refusals(endpoint, index);
         }
     }
-    efac_schedule_stalled(endpoint);
-    while (!efac_list_empty(&endpoint->due)) {
-        efac_resend_to_peer(endpoint,
-                            EFAC_CONTAINER(endpoint->due.next, efac_peer_work, waiting)->peer);
-    }
+    efac_flush_copies(endpoint);
 }
 
 static void progress_for_helper(efac_endpoint *endpoint, bool after_nap)
