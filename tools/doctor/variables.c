@@ -32,7 +32,7 @@ static const struct variable {
     {"FI_EFA_SHM_AV_SIZE", "none: shared memory is sized by the ranks of the node"},
     {"FI_EFA_IMPLICIT_AV_SIZE", "--mca mtl_efa_implicit_av_size N; 0 does not mean unlimited"},
     {"FI_EFA_USE_UNSOLICITED_WRITE_RECV", "--mca btl_efa_rx_cq_data on in place of 0"},
-    {"FI_EFA_MR_*", "none: registrations are cached, and shed when the device refuses more"},
+    {"FI_EFA_MR_*", "none: registrations are cached up to the rank's share of the NIC"},
     {"FI_MR_CACHE_*",
      "--mca mtl_efa_disable mr_cache turns the cache off; it has no other setting"},
     {"FI_EFA_SET_CUDA_SYNC_MEMOPS", "none: GPU memory is never registered with the NIC"},
