@@ -13,7 +13,8 @@ static bool may_be_held_needlessly(const efac_endpoint *endpoint, const efac_pee
            (looks_busy || peer->obstacles & EFAC_OBSTACLE_THROTTLED);
 }
 
-int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request)
+EFAC_NOINLINE static int queue_and_flush(efac_endpoint *endpoint, fi_addr_t destination,
+                                         efac_request *request)
 {
     efac_lock(endpoint);
     efac_peer *peer = efac_peer_at(endpoint, destination);
@@ -31,6 +32,18 @@ int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *requ
     }
     efac_leave(endpoint);
     return peer ? 0 : -FI_EINVAL;
+}
+
+/* A send that joins others that are held needs no call and no stack frame. */
+int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request)
+{
+    if (request->envelope.flags == EFAC_SEND_MAY_HOLD && efac_lock_enter(&endpoint->lock) &&
+        endpoint->av.mode < EFAC_AV_STRICT &&
+        efac_join_held_sends(endpoint, efac_peer_at(endpoint, destination), request)) {
+        efac_lock_exit(&endpoint->lock);
+        return 0;
+    }
+    return queue_and_flush(endpoint, destination, request);
 }
 
 static void deliver_unexpected(efac_endpoint *endpoint, efac_message *message,

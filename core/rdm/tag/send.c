@@ -197,6 +197,7 @@ void efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
             efac_complete_send(endpoint, request, code);
         }
     }
+    peer->work->held_bytes = 0;
     peer->obstacles &= ~EFAC_OBSTACLE_BACKLOG;
 }
 

@@ -72,6 +72,32 @@ static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *
            request->size <= EFAC_COALESCED_SIZE_MAX && !(request->envelope.flags & EFAC_SEND_SYNC);
 }
 
+EFAC_INLINE void efac_append_send(efac_endpoint *endpoint, efac_peer_work *work,
+                                  efac_request *request)
+{
+    request->awaits_match = false;
+    request->tx_op = NULL;
+    endpoint->unfinished_sends++;
+    efac_list_append(&work->sends, &request->link);
+}
+
+/* Queues a nonblocking standard send only if it fits the packet that others are held for. */
+EFAC_INLINE bool efac_join_held_sends(efac_endpoint *endpoint, efac_peer *peer,
+                                      efac_request *request)
+{
+    efac_peer_work *work = peer->work;
+    if (!work || work->held_bytes == 0 || request->size > EFAC_COALESCED_SIZE_MAX) {
+        return false;
+    }
+    size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
+    if (held > efac_body_max(endpoint, peer)) {
+        return false;
+    }
+    work->held_bytes = held;
+    efac_append_send(endpoint, work, request);
+    return true;
+}
+
 /*
  * Queues a send. Returns true if it is held to share a packet, which pays only while the device is
  * busy and until a packet's worth has gathered. Otherwise the caller flushes the peer.
@@ -79,11 +105,8 @@ static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *
 EFAC_INLINE bool efac_queue_send(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     efac_peer_work *work = efac_peer_work_of(endpoint, peer);
-    request->awaits_match = false;
-    request->tx_op = NULL;
-    endpoint->unfinished_sends++;
     peer->obstacles |= EFAC_OBSTACLE_BACKLOG;
-    efac_list_append(&work->sends, &request->link);
+    efac_append_send(endpoint, work, request);
     size_t held = work->held_bytes + sizeof(efac_batch_entry) + request->size;
     if (!(request->envelope.flags & EFAC_SEND_MAY_HOLD) || peer->in_flight < EFAC_HOLD_BEHIND ||
         !efac_can_coalesce(peer, request) || held > efac_body_max(endpoint, peer)) {
