@@ -3,6 +3,7 @@
 
 #include "core/util/error.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -38,6 +39,7 @@ void *efac_block_get(efac_blocks *blocks, size_t size)
         blocks->cut += cost;
     } else {
         blocks->overflowed = true;
+        blocks->heap.idle -= efac_min(blocks->heap.idle, size);
         return efac_alloc(size);
     }
     blocks->in_use++;
@@ -46,10 +48,20 @@ void *efac_block_get(efac_blocks *blocks, size_t size)
     return block;
 }
 
+static void free_overflow(efac_overflow *heap, void *block, size_t size)
+{
+    free(block);
+    heap->idle += size;
+    if (heap->trim_at && heap->idle >= heap->trim_at) {
+        heap->idle = 0;
+        malloc_trim(0);
+    }
+}
+
 void efac_block_put(efac_blocks *blocks, void *block, size_t size)
 {
     if ((uintptr_t)block - (uintptr_t)blocks->arena >= blocks->cut) {
-        free(block);
+        free_overflow(&blocks->heap, block, size);
         return;
     }
     size_t cost = efac_block_cost(size);
@@ -60,7 +72,7 @@ void efac_block_put(efac_blocks *blocks, void *block, size_t size)
     *free_list(blocks, cost) = item;
     /* The arena may be full of sizes that are no longer used, so it is cut afresh. */
     if (--blocks->in_use == 0 && blocks->overflowed) {
-        *blocks = (efac_blocks){.arena = blocks->arena};
+        *blocks = (efac_blocks){.arena = blocks->arena, .heap = blocks->heap};
     }
 }
 

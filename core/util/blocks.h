@@ -13,12 +13,19 @@
 /* log2 of the number of block sizes from one power of two to the next. */
 #define EFAC_BLOCK_STEP_BITS 3
 
+/* What overflowed into the heap, whose free pages serve neither pools nor other threads. */
+typedef struct efac_overflow {
+    size_t idle;    /* bytes freed since the last trim, less those taken again */
+    size_t trim_at; /* that many go back to the system; 0 for never */
+} efac_overflow;
+
 /* A zeroed one is empty. */
 typedef struct efac_blocks {
     char *arena;
     size_t cut;    /* bytes of the arena that have been made into blocks */
     size_t in_use; /* blocks of the arena */
     bool overflowed;
+    efac_overflow heap;
     efac_pool_item *free[EFAC_ARENA_BITS << EFAC_BLOCK_STEP_BITS];
 } efac_blocks;
 

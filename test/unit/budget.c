@@ -6,6 +6,10 @@
 #include "core/rdm/tag/budget.h"
 #include "core/rdm/tag/starvation.h"
 
+#include <malloc.h>
+#include <stdio.h>
+#include <unistd.h>
+
 enum {
     BUDGET = 100000,
     LATE_TAG = 1,
@@ -51,7 +55,7 @@ static const burst *open_overfilled(node **from, node **to, size_t size)
 /* Reviews for as long as a spell lasts when each review comes late. */
 static void poll_for_a_spell(const node *receiver)
 {
-    for (int i = 0; i < EFAC_SPELL_REVIEWS_MIN; i++) {
+    for (int i = 0; i < EFAC_SPELL_POLLS_MIN; i++) {
         receiver->endpoint->tag.budget.spell.reviewed_at_us = 0;
         efac_budget_review(receiver->endpoint);
     }
@@ -193,7 +197,7 @@ TEST(time_outside_mpi_is_no_starvation)
 {
     node *a, *b;
     open_overfilled(&a, &b, PACKET);
-    for (int i = 0; i < EFAC_SPELL_REVIEWS_MIN; i++) {
+    for (int i = 0; i < EFAC_SPELL_POLLS_MIN; i++) {
         assert_false(is_overdrawn(b));
         b->endpoint->tag.budget.spell.reviewed_at_us = 0;
         efac_budget_review(b->endpoint);
@@ -201,18 +205,47 @@ TEST(time_outside_mpi_is_no_starvation)
     assert_true(is_overdrawn(b));
 }
 
-TEST(receiver_that_takes_messages_only_rarely_is_starved)
+/* As a rank does that passes each message on to a slow one, or tests a request in between. */
+TEST(receiver_that_takes_a_message_in_each_spell_is_not_starved)
 {
-    enum {
-        STEADY = 2 * EFAC_SPELL_REVIEWS_MIN
-    };
     node *a, *b;
     const burst *sent = open_overfilled(&a, &b, 80);
-    receive_part(sent, 0, STEADY);
+    for (size_t i = 0; i < 100; i++) {
+        receive_part(sent, i, i + 1);
+        poll_for_a_spell(b);
+        assert_false(is_overdrawn(b));
+    }
     poll_for_a_spell(b);
-    assert_false(is_overdrawn(b));
-    receive_part(sent, STEADY, 2 * STEADY - 1);
-    poll_for_a_spell(b);
+    assert_true(is_overdrawn(b));
+}
+
+TEST(each_overdraft_makes_the_receiver_more_patient)
+{
+    node *a, *b;
+    open_overfilled(&a, &b, PACKET);
+    efac_budget *budget = &b->endpoint->tag.budget;
+    uint64_t last_us = 0;
+    for (size_t overdrafts = 0; overdrafts < 4; overdrafts++) {
+        poll_for_a_spell(b);
+        assert_int_equal(budget->overdrafts, overdrafts + 1);
+        assert_true(budget->spell.polled_us > 2 * last_us);
+        last_us = budget->spell.polled_us;
+        LISTEN_UNTIL(b, !is_throttled(a, b));
+        send_burst(a, b, (budget->limit - spent(b)) / PACKET + 1, MESSAGE(.size = PACKET));
+        LISTEN_UNTIL(b, is_throttled(a, b));
+        listen_a_while(b);
+    }
+}
+
+TEST(rare_polls_soon_bring_an_overdraft)
+{
+    node *a, *b;
+    open_overfilled(&a, &b, PACKET);
+    b->endpoint->calls_until_periodic_work = 1;
+    for (int i = 0; i < EFAC_SPELL_POLLS_MIN; i++) {
+        b->endpoint->tag.budget.spell.reviewed_at_us = 0;
+        efac_progress(b->endpoint);
+    }
     assert_true(is_overdrawn(b));
 }
 
@@ -235,7 +268,7 @@ TEST(other_traffic_is_not_throttled_and_hides_no_starvation)
     node *a, *b;
     open_overfilled(&a, &b, PACKET);
     node *neighbour = node_open();
-    for (int i = 0; i < 4 * EFAC_SPELL_REVIEWS_MIN; i++) {
+    for (int i = 0; i < 4 * EFAC_SPELL_POLLS_MIN; i++) {
         const operation *expected = post_receive(b, neighbour, MESSAGE(.tag = LATE_TAG));
         const burst *unexpected = send_burst(neighbour, b, 1, MESSAGE(.size = 8));
         post_send(neighbour, b, MESSAGE(.tag = LATE_TAG));
@@ -372,8 +405,9 @@ TEST(memory_freed_by_small_messages_is_given_back_before_larger_ones_take_more)
     const efac_pool *pool = &b->endpoint->tag.message_pools[0];
     const burst *small = send_burst(a, b, SMALL, MESSAGE(.size = 8));
     RUN_UNTIL(b->counters->unexpected_messages == SMALL);
-    receive_part(small, 0, SMALL - 1);
     assert_int_equal(pool->slab_count, 22);
+    receive_part(small, 0, SMALL - 1);
+    assert_int_equal(pool->slab_count, 13); /* trimmed on the way, with 16,383 left */
     const burst *larger = send_burst(a, b, 1, MESSAGE(.size = PACKET));
     settle();
     assert_int_equal(pool->slab_count, 1);
@@ -381,7 +415,41 @@ TEST(memory_freed_by_small_messages_is_given_back_before_larger_ones_take_more)
     receive_burst(larger);
 }
 
-SUITE("budget", ON_EVERY_PATH(spent_budget_holds_sends_until_a_quarter_is_free),
+static size_t resident_bytes(void)
+{
+    char text[128] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    REQUIRE(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return strtoul(strchr(text, ' '), NULL, 10) * (size_t)getpagesize();
+}
+
+/* One block stays in use at the top of the heap, where it keeps free from giving any back. */
+TEST(heap_that_a_flood_has_left_is_given_back)
+{
+    enum {
+        BLOCKS = 8000
+    };
+    if (mallinfo2().arena == 0) {
+        skip(); /* a sanitizer's allocator holds freed memory back on purpose */
+    }
+    fixture.config.unexpected_budget = 32 * EFAC_MIB;
+    efac_blocks *blocks = &node_open()->endpoint->blocks;
+    void **all = fixture_alloc(BLOCKS * sizeof *all);
+    for (size_t i = 0; i < BLOCKS; i++) {
+        all[i] = memset(efac_block_get(blocks, PACKET), 1, PACKET);
+    }
+    size_t full = resident_bytes();
+    for (size_t i = 0; i < BLOCKS - 1; i++) {
+        efac_block_put(blocks, all[i], PACKET);
+    }
+    size_t drained = resident_bytes();
+    efac_block_put(blocks, all[BLOCKS - 1], PACKET);
+    assert_true(drained + 16 * EFAC_MIB < full);
+}
+
+SUITE("budget", ON_SHM(heap_that_a_flood_has_left_is_given_back),
+      ON_EVERY_PATH(spent_budget_holds_sends_until_a_quarter_is_free),
       ON_BOTH_LINKS(receiver_that_makes_room_and_leaves_resumes_its_senders),
       ON_SRD(room_made_by_the_last_chunk_resumes_senders),
       ON_BOTH_LINKS(sender_that_was_away_notices_that_it_may_resume),
@@ -389,7 +457,9 @@ SUITE("budget", ON_EVERY_PATH(spent_budget_holds_sends_until_a_quarter_is_free),
       ON_BOTH_LINKS(overdrafts_double_and_end_when_drained),
       ON_BOTH_LINKS(ranks_in_a_ring_may_all_send_before_they_receive),
       ON_SHM(time_outside_mpi_is_no_starvation),
-      ON_SHM(receiver_that_takes_messages_only_rarely_is_starved),
+      ON_SHM(receiver_that_takes_a_message_in_each_spell_is_not_starved),
+      ON_SHM(each_overdraft_makes_the_receiver_more_patient),
+      ON_SHM(rare_polls_soon_bring_an_overdraft),
       ON_SHM(slow_receiver_whose_other_waits_end_is_not_starved),
       ON_BOTH_LINKS(other_traffic_is_not_throttled_and_hides_no_starvation),
       ON_SHM(sends_by_cma_that_met_the_throttle_still_need_no_receive),

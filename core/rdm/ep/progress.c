@@ -198,7 +198,15 @@ static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
     review_busy_peers(endpoint, links_are_empty);
 }
 
-/* The helper does none of the rest: its polling says nothing of what the program waits for. */
+/* The budget sees each poll, since a program may poll only once between long computations. */
+static bool period_ends_while_throttling(efac_endpoint *endpoint)
+{
+    efac_budget_review(endpoint);
+    endpoint->calls_until_periodic_work = 1;
+    return ++endpoint->ep.polls_while_throttling % CALLS_PER_PERIOD == 0;
+}
+
+/* The helper does none of this: its polling says nothing of what the program waits for. */
 EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links_are_empty)
 {
     endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
@@ -206,8 +214,10 @@ EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links
         efac_handle_parked(endpoint);
         links_are_empty = false;
     }
+    if (efac_budget_is_throttling(endpoint) && !period_ends_while_throttling(endpoint)) {
+        return;
+    }
     do_periodic_work(endpoint, links_are_empty);
-    efac_budget_review(endpoint);
     if (atomic_load_explicit(&endpoint->ep.helper.asking, memory_order_relaxed)) {
         efac_helper_answer(endpoint);
     }

@@ -46,6 +46,7 @@ typedef struct efac_ep_state {
     unsigned ring_count;
     efac_shm_reader queue; /* of the inbox */
     efac_shm_reader rings[EFAC_SHM_RINGS_MAX];
+    unsigned polls_while_throttling;
     unsigned periods;     /* how often the periodic work has run */
     uint64_t sweep_at_us; /* when the watchdog is next due */
     efac_pool discards;   /* efac_discard */

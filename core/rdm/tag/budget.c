@@ -82,6 +82,7 @@ void efac_budget_restore(efac_endpoint *endpoint)
     efac_budget *budget = &endpoint->tag.budget;
     budget->limit = endpoint->config.unexpected_budget;
     budget->last_overdraft = 0;
+    budget->overdrafts = 0;
     resume_senders(endpoint);
     if (budget->throttled_count == 0) {
         budget->restore_below = 0;
@@ -100,7 +101,8 @@ static void warn_if_far_over(efac_endpoint *endpoint)
     efac_error warning;
     efac_error_set(&warning, 0,
                    "unexpected messages take %zu MiB, far more than their budget, because this "
-                   "rank waits for something that was sent after them. Fix: receive them sooner, "
+                   "rank waits for long without receiving any, perhaps for something sent after "
+                   "them. Fix: receive them sooner, "
                    "or raise mtl_efa_unexpected_budget (now %zu bytes).",
                    spent / EFAC_MIB, allowed);
     endpoint->config.callbacks.notice(warning.text);
@@ -115,15 +117,13 @@ static void grant_overdraft(efac_endpoint *endpoint)
     budget->last_overdraft =
         efac_max(doubled, efac_max(allowed / OVERDRAFT_DIVISOR, OVERDRAFT_MIN));
     budget->limit = efac_max(allowed, spent + budget->last_overdraft);
+    budget->overdrafts++;
     warn_if_far_over(endpoint);
     resume_senders(endpoint);
 }
 
 void efac_budget_review(efac_endpoint *endpoint)
 {
-    if (endpoint->tag.budget.throttled_count == 0) {
-        return;
-    }
     efac_budget_resume_if_room(endpoint); /* failed messages make room without a delivery */
     if (endpoint->tag.budget.throttled_count > 0 && efac_starvation_review(endpoint)) {
         grant_overdraft(endpoint);

@@ -24,12 +24,17 @@ void efac_budget_throttle(efac_endpoint *endpoint, efac_peer *sender);
 /* Ends any overdraft, and resumes the senders. */
 void efac_budget_restore(efac_endpoint *endpoint);
 /*
- * Grants an overdraft if the application is starved. Call it every 64th time that the application
- * polls, and never for a helper thread's polls.
+ * Grants an overdraft if the application is starved. Call it each time that the application polls
+ * while efac_budget_is_throttling, and never for a helper thread's polls.
  */
 void efac_budget_review(efac_endpoint *endpoint);
 /* For an endpoint that is closing: from now on it throttles no sender, and heeds no throttle. */
 void efac_budget_lift(efac_endpoint *endpoint);
+
+static inline bool efac_budget_is_throttling(const efac_endpoint *endpoint)
+{
+    return endpoint->tag.budget.throttled_count > 0;
+}
 
 /* What the budget is charged for a block of `size` bytes. */
 static inline size_t efac_budget_block_cost(size_t size)

@@ -71,10 +71,7 @@ typedef struct efac_windows {
 typedef struct efac_spell {
     uint64_t polled_us;
     uint64_t reviewed_at_us;
-    uint64_t reviews;
-    uint64_t taken;   /* unexpected messages that the application has received in it */
-    uint64_t matched; /* arrivals that had found a receive, when it began */
-    int64_t room;     /* below the limit, when it began */
+    int64_t room; /* below the limit, when it began */
 } efac_spell;
 
 typedef struct efac_budget {
@@ -82,6 +79,7 @@ typedef struct efac_budget {
     size_t limit;          /* past this, a sender that adds a message is throttled */
     size_t restore_below;  /* 0 while the limit is the budget and nobody is throttled */
     size_t last_overdraft; /* 0 if the budget has been restored since */
+    size_t overdrafts;     /* since then */
     efac_spell spell;
     efac_list unfetched; /* eager RTS packets of throttled senders, by efac_rx_op.transfer.link */
     uint32_t *throttled; /* handles of the peers that we have throttled */

@@ -6,6 +6,11 @@
 
 /* A pool is trimmed when this share of the budget lies free in it. */
 #define TRIM_DIVISOR 32
+/* A pool that drains is looked at each time that it has this many messages fewer. */
+#define TRIM_INTERVAL 16384
+/* The same for the heap. Trimming it takes the program's free pages too, so it is done less. */
+#define HEAP_TRIM_DIVISOR 8
+#define HEAP_TRIM_MIN (2 * EFAC_MIB)
 
 static const size_t pooled_sizes[EFAC_MESSAGE_POOLS] = {48, 128};
 
@@ -15,6 +20,8 @@ void efac_tag_init(efac_endpoint *endpoint)
 {
     efac_matcher_init(&endpoint->tag.matcher);
     efac_budget_init(endpoint);
+    endpoint->blocks.heap.trim_at =
+        efac_max(endpoint->config.unexpected_budget / HEAP_TRIM_DIVISOR, HEAP_TRIM_MIN);
     efac_pool_init(&endpoint->tag.rx_ops, sizeof(efac_rx_op));
     efac_pool_init(&endpoint->tag.tx_ops, sizeof(efac_tx_op));
     for (size_t i = 0; i < EFAC_MESSAGE_POOLS; i++) {
@@ -106,6 +113,10 @@ static void free_message(void *argument, efac_message *message)
     efac_budget_refund(endpoint, cost_of(message));
     if (pool < EFAC_MESSAGE_POOLS) {
         efac_pool_put(&endpoint->tag.message_pools[pool], message);
+        if (EFAC_UNLIKELY(endpoint->tag.message_pools[pool].in_use % TRIM_INTERVAL ==
+                          TRIM_INTERVAL - 1)) {
+            efac_unexpected_trim_pools(endpoint);
+        }
     } else {
         efac_block_put(&endpoint->blocks, message, sizeof *message + message->size);
     }
@@ -138,7 +149,7 @@ efac_peer *efac_unexpected_deliver(efac_endpoint *endpoint, efac_message *messag
         efac_rx_match(endpoint, rx_op, request);
     }
     free_message(endpoint, message);
-    endpoint->tag.budget.spell.taken++;
+
     efac_budget_resume_if_room(endpoint);
     return peer;
 }
