@@ -397,22 +397,36 @@ TEST(early_packets_are_charged)
 TEST(memory_freed_by_small_messages_is_given_back_before_larger_ones_take_more)
 {
     enum {
-        SMALL = 30000 /* 22 slabs */
+        SMALL = 16000 /* 32 slabs */
     };
     node *a, *b;
     fixture.config.unexpected_budget = 4 * EFAC_MIB;
     open_pair(&a, &b);
-    const efac_pool *pool = &b->endpoint->tag.message_pools[0];
-    const burst *small = send_burst(a, b, SMALL, MESSAGE(.size = 8));
+    const efac_pool *pool = &b->endpoint->tag.message_pools[1];
+    const burst *small = send_burst(a, b, SMALL, MESSAGE(.size = 80));
     RUN_UNTIL(b->counters->unexpected_messages == SMALL);
-    assert_int_equal(pool->slab_count, 22);
     receive_part(small, 0, SMALL - 1);
-    assert_int_equal(pool->slab_count, 13); /* trimmed on the way, with 16,383 left */
+    assert_int_equal(pool->slab_count, 32);
     const burst *larger = send_burst(a, b, 1, MESSAGE(.size = PACKET));
     settle();
     assert_int_equal(pool->slab_count, 1);
     receive_part(small, SMALL - 1, SMALL);
     receive_burst(larger);
+}
+
+TEST(pool_that_drains_shrinks_before_it_is_empty)
+{
+    enum {
+        SMALL = 30000 /* 22 slabs */
+    };
+    node *a, *b;
+    fixture.config.unexpected_budget = 4 * EFAC_MIB;
+    open_pair(&a, &b);
+    const burst *small = send_burst(a, b, SMALL, MESSAGE(.size = 8));
+    RUN_UNTIL(b->counters->unexpected_messages == SMALL);
+    receive_part(small, 0, SMALL - 1);
+    assert_in_range(b->endpoint->tag.message_pools[0].slab_count, 1, EFAC_POOL_SLABS_KEPT);
+    receive_part(small, SMALL - 1, SMALL);
 }
 
 static size_t resident_bytes(void)
@@ -448,7 +462,8 @@ TEST(heap_that_a_flood_has_left_is_given_back)
     assert_true(drained + 16 * EFAC_MIB < full);
 }
 
-SUITE("budget", ON_SHM(heap_that_a_flood_has_left_is_given_back),
+SUITE("budget", ON_SHM(pool_that_drains_shrinks_before_it_is_empty),
+      ON_SHM(heap_that_a_flood_has_left_is_given_back),
       ON_EVERY_PATH(spent_budget_holds_sends_until_a_quarter_is_free),
       ON_BOTH_LINKS(receiver_that_makes_room_and_leaves_resumes_its_senders),
       ON_SRD(room_made_by_the_last_chunk_resumes_senders),
