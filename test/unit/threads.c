@@ -166,8 +166,9 @@ TEST(every_call_at_once)
         pthread_join(workers[0][i].thread, NULL);
         pthread_join(workers[1][i].thread, NULL);
     }
+    efac_stop_helper(sums[0].origin->endpoint);
+    efac_stop_helper(sums[1].origin->endpoint);
     for (size_t side = 0; side < 2; side++) {
-        efac_stop_helper(sums[side].origin->endpoint);
         const efac_counters *counters = sums[side].origin->counters;
         assert_int_equal(*(const uint64_t *)sums[side].bytes, PAIRS * ROUNDS);
         assert_int_equal(fixture.config.shm ? counters->shm_recvs : counters->srd_recvs,
