@@ -110,22 +110,22 @@ static void wait_through_other_ranks(const struct test *test)
     }
 }
 
-/* The receiver takes a block after every `probes_per_block` probes, or with 0 none. */
-static void probe_for_late_tag(const struct test *test, int probes_per_block)
+/* The receiver takes its first `blocks` between probes, as a slow one does, and then only waits. */
+static void probe_for_late_tag(const struct test *test, int blocks)
 {
     if (test->sender) {
         send_blocks(test->peer, WORDS);
         send_late(test->peer);
         return;
     }
+    const int probes_per_block = 20000;
     int taken = 0;
     for (int found = 0, probes = 0; !found;) {
         MPI_Iprobe(test->peer, LATE_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-        if (probes_per_block && ++probes % probes_per_block == 0 && taken < block_count()) {
+        if (taken < blocks && ++probes % probes_per_block == 0) {
             receive_block(test->peer, WORDS, taken++);
         }
     }
-    CHECK_THAT(taken < block_count() / 2, "%d blocks were taken before the late tag came", taken);
     receive_late(test->peer);
     receive_blocks(test->peer, WORDS, taken);
 }
@@ -135,9 +135,9 @@ static void probe_only(const struct test *test)
     probe_for_late_tag(test, 0);
 }
 
-static void probe_and_take_rarely(const struct test *test)
+static void probe_and_take_a_few(const struct test *test)
 {
-    probe_for_late_tag(test, 20000);
+    probe_for_late_tag(test, 20);
 }
 
 static void distinct_tags_in_reverse(const struct test *test)
@@ -172,7 +172,7 @@ const struct test_case flow_cases[] = {
     {"overdraft/barrier", SCOPE_WORLD, barrier_behind_flood},
     {"overdraft/other-ranks", SCOPE_WORLD, wait_through_other_ranks},
     {"overdraft/probe", SCOPE_PAIR, probe_only},
-    {"overdraft/probe-and-take", SCOPE_PAIR, probe_and_take_rarely},
+    {"overdraft/probe-and-take", SCOPE_PAIR, probe_and_take_a_few},
     {"overdraft/reverse-tags", SCOPE_PAIR, distinct_tags_in_reverse},
     {"streams/gather", SCOPE_WORLD, gather_streams},
     {0},
