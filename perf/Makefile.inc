@@ -25,7 +25,7 @@ perf_stress_LDADD = $(OMPI_LIBS)
 
 # What perf/instructions and perf/peers run under callgrind, which cannot take a libtool wrapper.
 noinst_PROGRAMS += perf/crowd perf/lockstep
-perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h
+perf_crowd_SOURCES = perf/crowd.c perf/counting.c perf/counting.h perf/endpoints.c perf/endpoints.h
 perf_crowd_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_crowd_LDFLAGS = -no-install
 perf_crowd_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl
@@ -36,7 +36,7 @@ perf_lockstep_LDFLAGS = -export-dynamic
 perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/alltoall
-perf_alltoall_SOURCES = perf/alltoall.c perf/counting.c
+perf_alltoall_SOURCES = perf/alltoall.c perf/counting.c perf/endpoints.c
 perf_alltoall_CPPFLAGS = $(perf_crowd_CPPFLAGS)
 perf_alltoall_LDFLAGS = $(perf_crowd_LDFLAGS)
 perf_alltoall_LDADD = $(perf_crowd_LDADD)
@@ -49,7 +49,7 @@ perf_one_message_LDADD = perf/libbench.la $(OMPI_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/backlog perf/computing
 EXTRA_DIST += perf/progress perf/published.py perf/wire
-perf_backlog_SOURCES = perf/backlog.c perf/counting.c
+perf_backlog_SOURCES = perf/backlog.c perf/counting.c perf/endpoints.c
 perf_backlog_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_backlog_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl
 perf_computing_SOURCES = perf/computing.c perf/counting.c perf/task.c perf/task.h

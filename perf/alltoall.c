@@ -9,6 +9,7 @@
 
 #include "core/efacore.h"
 #include "perf/counting.h"
+#include "perf/endpoints.h"
 #include "test/softefa/softefa.h"
 
 #define BLOCK (128 * EFAC_KIB) /* the smallest message that moves by RDMA */
@@ -40,13 +41,7 @@ static efac_endpoint *open_endpoint(const char *host, unsigned local_ranks, unsi
     config.shm = false;
     config.local_ranks = local_ranks;
     config.queue_limit = queue_limit;
-    softefa()->set_host(host);
-    efac_endpoint *endpoint;
-    efac_error error;
-    if (efac_open(&config, &endpoint, &error)) {
-        counting_fail("cannot open an endpoint: %s", error.text);
-    }
-    return endpoint;
+    return endpoint_open_on(host, &config);
 }
 
 /* The hub's blocks outlast its endpoint, so their watch has nothing to report. */
@@ -91,11 +86,7 @@ static void complete(efac_request *request)
 static void post(efac_endpoint *from, efac_endpoint *to, uint64_t *out, uint64_t *in,
                  efac_request requests[2])
 {
-    fi_addr_t address;
-    efac_error error;
-    if (efac_av_insert(from, efac_own_address(to), sizeof(efac_address), &address, &error)) {
-        counting_fail("cannot insert an address: %s", error.text);
-    }
+    fi_addr_t address = endpoint_insert(from, efac_own_address(to));
     requests[0] = (efac_request){.buffer = in, .size = BLOCK, .complete = complete};
     requests[1] = (efac_request){.buffer = out, .size = BLOCK, .complete = complete};
     unfinished += 2;

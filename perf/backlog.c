@@ -9,6 +9,7 @@
 #include "core/efacore.h"
 #include "core/util/clock.h"
 #include "perf/counting.h"
+#include "perf/endpoints.h"
 #include "test/softefa/softefa.h"
 
 enum {
@@ -52,13 +53,7 @@ static efac_endpoint *open_endpoint(const char *host, bool shm)
     config.shm = shm;
     config.rendezvous_size = EFAC_RENDEZVOUS_SIZE_MIN;
     config.callbacks.pack = pack;
-    softefa()->set_host(host);
-    efac_endpoint *endpoint;
-    efac_error error;
-    if (efac_open(&config, &endpoint, &error)) {
-        counting_fail("cannot open an endpoint: %s", error.text);
-    }
-    return endpoint;
+    return endpoint_open_on(host, &config);
 }
 
 /*
@@ -69,12 +64,7 @@ static fi_addr_t insert_alias(uint64_t number)
 {
     efac_address address = *efac_own_address(receiver);
     address.incarnation ^= number << 32;
-    fi_addr_t inserted;
-    efac_error error;
-    if (efac_av_insert(sender, &address, sizeof address, &inserted, &error)) {
-        counting_fail("cannot insert an address: %s", error.text);
-    }
-    return inserted;
+    return endpoint_insert(sender, &address);
 }
 
 static efac_request *prepare(efac_request *request, size_t size)

@@ -10,6 +10,7 @@
 
 #include "core/efacore.h"
 #include "perf/counting.h"
+#include "perf/endpoints.h"
 #include "test/softefa/softefa.h"
 
 enum {
@@ -45,29 +46,14 @@ static efac_endpoint *open_endpoint(const char *host, bool shm, unsigned queue_l
     config.rma = true;
     config.shm = shm;
     config.queue_limit = queue_limit;
-    softefa()->set_host(host);
-    efac_endpoint *endpoint;
-    efac_error error;
-    if (efac_open(&config, &endpoint, &error)) {
-        counting_fail("cannot open an endpoint: %s", error.text);
-    }
-    return endpoint;
-}
-
-static fi_addr_t insert(efac_endpoint *into, const efac_endpoint *whom)
-{
-    fi_addr_t address;
-    efac_error error;
-    if (efac_av_insert(into, efac_own_address(whom), sizeof(efac_address), &address, &error)) {
-        counting_fail("cannot insert an address: %s", error.text);
-    }
-    return address;
+    return endpoint_open_on(host, &config);
 }
 
 static struct peer open_peer(const char *host, bool shm, unsigned queue_limit)
 {
     efac_endpoint *endpoint = open_endpoint(host, shm, queue_limit);
-    return (struct peer){endpoint, insert(hub, endpoint), insert(endpoint, hub), rank_count++};
+    return (struct peer){endpoint, endpoint_insert(hub, efac_own_address(endpoint)),
+                         endpoint_insert(endpoint, efac_own_address(hub)), rank_count++};
 }
 
 /* A message carries the rank of its sender. */

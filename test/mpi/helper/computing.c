@@ -12,6 +12,15 @@ enum {
     LAST_TAG = 2
 };
 
+static struct batch start_burst(const struct test *test)
+{
+    struct batch batch = {0};
+    for (int i = 0; i < BURST; i++) {
+        batch_send(&batch, SMALL, i, peer_with_tag(test, TAG));
+    }
+    return batch;
+}
+
 static void receive_burst(const struct test *test)
 {
     for (int i = 0; i < BURST; i++) {
@@ -26,10 +35,7 @@ void isends_then_compute(const struct test *test)
         receive_burst(test);
         return;
     }
-    struct batch batch = {0};
-    for (int i = 0; i < BURST; i++) {
-        batch_send(&batch, SMALL, i, peer_with_tag(test, TAG));
-    }
+    struct batch batch = start_burst(test);
     marker_wait_asleep(test, "received");
     batch_wait(&batch);
 }
@@ -41,10 +47,7 @@ static void isends_then_idle_calls(const struct test *test)
         receive_burst(test);
         return;
     }
-    struct batch batch = {0};
-    for (int i = 0; i < BURST; i++) {
-        batch_send(&batch, SMALL, i, peer_with_tag(test, TAG));
-    }
+    struct batch batch = start_burst(test);
     while (!marker_posted(test, "received")) {
         MPI_Request request;
         MPI_Irecv(NULL, 0, MPI_BYTE, test->peer, LAST_TAG, MPI_COMM_WORLD, &request);
