@@ -14,7 +14,7 @@ check_LTLIBRARIES =
 check_SCRIPTS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh config/ompi-source config/ompi5-headers docs scripts \
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh config/ompi-source config/missing-headers docs scripts \
 	.ci/run .clang-format .clang-tidy .flake8 .gitignore .mypy.ini .shellcheckrc test/mpi/.clang-tidy
 
 # A test named *.tap reports several results, each with its reason if skipped.
@@ -28,6 +28,7 @@ include core/Makefile.inc
 include opal/mca/common/efa/Makefile.inc
 include ompi/mca/mtl/efa/Makefile.inc
 include opal/mca/btl/efa/Makefile.inc
+include ompi/mca/osc/efa/Makefile.inc
 include ompi/mca/hook/efa/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc

@@ -48,8 +48,8 @@ AC_DEFUN([EFA_USE_OMPI_HEADERS], [
                          [pass --with-ompi-source=DIR if Open MPI has no devel headers])])
          for efa_flag in $PMIX_CFLAGS; do
              OMPI_CFLAGS="$OMPI_CFLAGS `echo "$efa_flag" | sed 's/^-I/-isystem /'`"
-         done
-         OMPI_CFLAGS="$OMPI_CFLAGS -idirafter `cd "$srcdir" && pwd`/config/ompi5-headers"])
+         done])
+    OMPI_CFLAGS="$OMPI_CFLAGS -idirafter `cd "$srcdir" && pwd`/config/missing-headers"
     efa_ompi_headers=installed
 ])
 

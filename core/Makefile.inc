@@ -27,6 +27,7 @@ CORE_SOURCE_FILES = \
     core/rdm/base/peer.c core/rdm/base/peer.h \
     core/rdm/base/queue.c core/rdm/base/queue.h \
     core/rdm/base/wire.h \
+    core/rdm/ep/active.c \
     core/rdm/ep/api.c \
     core/rdm/ep/arrival.c core/rdm/ep/arrival.h \
     core/rdm/ep/close.c \

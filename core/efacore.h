@@ -352,6 +352,54 @@ EFAC_EXPORT void efac_admit(efac_endpoint *endpoint, fi_addr_t peer);
 /* Starts an operation, unordered with others. May complete at once. Fails for a bad argument. */
 EFAC_EXPORT int efac_rma_start(efac_endpoint *endpoint, fi_addr_t target, efac_rma *rma);
 
+/* ---- Active messages ---- */
+
+/*
+ * Messages reach the peer's handler exactly once and in order. Those that share a packet come in
+ * one piece, so each must say how long it is. The handler may run on the helper thread, and runs
+ * under the endpoint's lock, so that lock guards the owner's state too. The calls of this section
+ * need it held, and no other call may be made meanwhile.
+ */
+EFAC_EXPORT void efac_am_enter(efac_endpoint *endpoint);
+/* Releases the lock, and runs the callbacks that are due. Not for a handler. */
+EFAC_EXPORT void efac_am_leave(efac_endpoint *endpoint);
+
+#define EFAC_AM_SIZE_MAX (8 * EFAC_KIB)
+
+/* Returns false if the messages are malformed. `bytes` may have any alignment. */
+typedef bool efac_am_handler(fi_addr_t source, const uint8_t *bytes, size_t size);
+
+/* How a peer is reached. */
+typedef struct efac_route {
+    uint16_t message_max;  /* the same at both ends, and a multiple of 8 */
+    uint8_t device_access; /* the efac_access that RDMA can serve */
+    bool is_self;
+    bool is_shm;
+    bool writedata_is_one_trip; /* the RDMA write itself can carry the CQ data */
+} efac_route;
+
+/* Sets the handler, or with NULL drops messages. Returns the counters, for the owner to add to. */
+EFAC_EXPORT efac_counters *efac_am_listen(efac_endpoint *endpoint, efac_am_handler *handler);
+EFAC_EXPORT efac_route efac_am_route(efac_endpoint *endpoint, fi_addr_t address);
+/*
+ * Returns room for a message, to be filled and committed before any other call. One that `may_hold`
+ * waits to share a packet, until the next progress call at most. What the link refuses is queued
+ * without limit.
+ */
+EFAC_EXPORT uint8_t *efac_am_begin(efac_endpoint *endpoint, fi_addr_t destination, size_t size,
+                                   bool may_hold);
+EFAC_EXPORT void efac_am_commit(efac_endpoint *endpoint);
+/* Has a caller, never the helper, run the request's `complete` once the lock is released. */
+EFAC_EXPORT void efac_am_complete_later(efac_endpoint *endpoint, efac_request *request);
+/* As efac_admit. */
+EFAC_EXPORT void efac_am_admit(efac_endpoint *endpoint, fi_addr_t address);
+/*
+ * For a peer that is waited for: returns its failure and queues the error event, or 0. Sends a
+ * keepalive if the peer has been quiet for the interval, and then restarts `quiet_since_us`.
+ */
+EFAC_EXPORT int efac_am_check_on(efac_endpoint *endpoint, fi_addr_t address,
+                                 uint64_t *quiet_since_us);
+
 /* ---- The event queue, read as libfabric's CQ is ---- */
 
 typedef struct efac_event {

@@ -53,7 +53,11 @@
     X(mr_cache_hits, "Buffers found registered")                                               \
     X(mr_cache_misses, "Buffers that had to be registered")                                    \
     X(mr_cache_bypasses, "Buffers left unregistered for a full cache or an earlier refusal")   \
-    X(mr_invalidations, "Registrations dropped because their memory was released")
+    X(mr_invalidations, "Registrations dropped because their memory was released")             \
+    X(osc_operations, "One-sided operations that osc/efa carried")                             \
+    X(osc_messages, "One-sided operations that went as active messages")                       \
+    X(osc_datatypes, "Derived datatypes described to a target")                                \
+    X(am_packets, "Packets of active messages sent")
 
 typedef struct efac_counters {
 #define EFAC_COUNTER_FIELD(name, help) uint64_t name;

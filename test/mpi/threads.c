@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "ompi/mca/mtl/efa/mtl_efa_threads.h"
+#include "opal/mca/common/efa/common_efa_threads.h"
 #include "test/mpi/message.h"
 
 enum {
@@ -122,7 +122,7 @@ static void exchange(const struct worker *worker, unsigned *seed)
     MPI_Status status;
     start_send((enum send_kind)draw(seed, SEND_KINDS), &out, to, &request);
     receive((enum receive_kind)draw(seed, RECEIVE_KINDS), &in, from, &status);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     check_status(&status, peer, to.tag, bytes);
     message_expect(&in, bytes, pattern + (uint64_t)(1 - peer));
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -133,7 +133,7 @@ static void exchange(const struct worker *worker, unsigned *seed)
     int tag = TAG_ACKNOWLEDGE + worker->number;
     MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, tag, NULL, 0, MPI_BYTE, peer, tag, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     message_destroy(&out);
     message_destroy(&in);
 }
@@ -146,7 +146,7 @@ static void contest(const struct worker *worker)
     MPI_Send(&worker->number, 1, MPI_INT, peer, TAG_CONTESTED, MPI_COMM_WORLD);
     MPI_Mprobe(MPI_ANY_SOURCE, TAG_CONTESTED, MPI_COMM_WORLD, &claimed, MPI_STATUS_IGNORE);
     MPI_Mrecv(&sender, 1, MPI_INT, &claimed, MPI_STATUS_IGNORE);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     CHECK(sender >= 0 && sender < THREADS);
     contested_seen[sender]++;
 }
@@ -177,7 +177,7 @@ static void burst(const struct worker *worker, int round)
         }
     }
     MPI_Waitall(BURST, receives, MPI_STATUSES_IGNORE);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     for (int i = 0; i < BURST; i++) {
         CHECK_EQUAL(in[i], out[i]);
     }
@@ -198,7 +198,7 @@ static void restart(const struct worker *worker)
         CHECK(send == original);
         MPI_Wait(&send, MPI_STATUS_IGNORE);
         MPI_Wait(&receive, MPI_STATUS_IGNORE);
-        ompi_mtl_efa_take_over();
+        opal_common_efa_take_over();
         CHECK_EQUAL(in, out);
     }
     MPI_Request_free(&send);

@@ -5,14 +5,6 @@
 
 #include "core/rdm/base/endpoint.h"
 
-/* Room on a link for one packet. It must be committed before anything else is sent. */
-typedef struct efac_outgoing {
-    uint8_t *bytes; /* where the caller writes */
-    void *slot;     /* the link's own: a send slot, a ring record or a retransmit entry */
-    size_t size;
-    unsigned rail;
-} efac_outgoing;
-
 static inline bool efac_needs_conn_header(const efac_peer *peer)
 {
     return peer->obstacles & EFAC_OBSTACLE_NO_HANDLE;

@@ -37,6 +37,7 @@ typedef enum efac_packet_type {
     EFAC_PACKET_CREDIT = 14,         /* grants them */
     /* The receiver has fetched an RTS's data. Sequenced, so that no later reply overtakes it. */
     EFAC_PACKET_FIN = 15,
+    EFAC_PACKET_ACTIVE = 16, /* active messages, for the owner's handler */
 
     /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
     EFAC_PACKET_SYNC_ACK = 32,    /* a synchronous eager message has been matched */
@@ -269,6 +270,14 @@ static inline efac_packet_type efac_packet_type_of(const efac_packet *packet)
     }
     return (efac_packet_type)packet->bytes[offset];
 }
+
+/* Room on a link for one packet. It must be committed before anything else is sent. */
+typedef struct efac_outgoing {
+    uint8_t *bytes; /* where the caller writes */
+    void *slot;     /* the link's own: a send slot, a ring record or a retransmit entry */
+    size_t size;
+    unsigned rail;
+} efac_outgoing;
 
 /* What follows a header. */
 typedef struct efac_body {

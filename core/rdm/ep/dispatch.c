@@ -36,6 +36,8 @@ static bool handle_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_h
     case EFAC_PACKET_GET_DATA:
     case EFAC_PACKET_RMA_DONE:
         return efac_rma_handle_reply(endpoint, peer, header, body);
+    case EFAC_PACKET_ACTIVE:
+        return efac_am_handle(endpoint, peer, body);
     case EFAC_PACKET_CREDIT_REQUEST:
         efac_credits_grant(endpoint, peer);
         return true;

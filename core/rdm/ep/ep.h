@@ -43,6 +43,11 @@ bool efac_has_busy_peer(efac_endpoint *endpoint);
 /* Tells the helper that the caller is polling, and lets it rest if there is less to guard. */
 void efac_helper_answer(efac_endpoint *endpoint);
 
+/* ---- active.c ---- */
+
+/* Gives an ACTIVE packet to the handler. Returns false if it is malformed. */
+bool efac_am_handle(efac_endpoint *endpoint, efac_peer *peer, efac_body body);
+
 /* ---- dispatch.c and flush.c ---- */
 
 /* Acts on a packet whose turn has come. */

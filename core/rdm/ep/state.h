@@ -3,6 +3,8 @@
 #ifndef EFAC_RDM_EP_STATE_H
 #define EFAC_RDM_EP_STATE_H
 
+#include "core/rdm/base/peer.h"
+#include "core/rdm/base/wire.h"
 #include "core/shm/ring.h"
 #include "core/srd/cq.h"
 #include "core/util/pool.h"
@@ -42,6 +44,17 @@ typedef struct efac_parked {
     size_t capacity;
 } efac_parked;
 
+typedef struct efac_am_state {
+    efac_am_handler *handler;
+    bool is_handling;
+    unsigned batches; /* how many callers have begun */
+    /* The message between efac_am_begin and efac_am_commit. */
+    efac_peer *peer;
+    bool may_hold;
+    bool is_packet; /* it is in `packet`, and not in a batch */
+    efac_outgoing packet;
+} efac_am_state;
+
 typedef struct efac_ep_state {
     unsigned ring_count;
     efac_shm_reader queue; /* of the inbox */
@@ -53,6 +66,7 @@ typedef struct efac_ep_state {
     bool holds_nothing;   /* no send waits to share a packet */
     efac_helper helper;
     efac_parked parked;
+    efac_am_state am;
 } efac_ep_state;
 
 #endif

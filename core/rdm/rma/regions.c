@@ -112,12 +112,19 @@ void efac_deregister(efac_endpoint *endpoint, const efac_key *key)
     efac_unlock(endpoint);
 }
 
+void efac_rma_admit(efac_endpoint *endpoint, efac_peer *peer)
+{
+    if (peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE)) {
+        efac_paths_admit(endpoint, peer);
+    }
+}
+
 void efac_admit(efac_endpoint *endpoint, fi_addr_t address)
 {
     efac_lock(endpoint);
     efac_peer *peer = efac_peer_at(endpoint, address);
-    if (peer && peer->capabilities & (EFAC_SRD_READ | EFAC_SRD_WRITE)) {
-        efac_paths_admit(endpoint, peer);
+    if (peer) {
+        efac_rma_admit(endpoint, peer);
     }
     efac_unlock(endpoint);
 }

@@ -60,6 +60,8 @@ void efac_report_writedata(efac_endpoint *endpoint, efac_peer *source, size_t le
 
 void efac_rma_init(efac_endpoint *endpoint);
 void efac_rma_clear(efac_endpoint *endpoint);
+/* Makes the address handles that let the peer's RDMA in. */
+void efac_rma_admit(efac_endpoint *endpoint, efac_peer *peer);
 /* Is the range inside a region that is registered for this operation now? */
 bool efac_regions_allow(const efac_endpoint *endpoint, const efac_rma_range *range);
 /* Returns the old value. Atomic against other processes' CPU atomics too, if it is aligned. */

@@ -23,8 +23,7 @@ mca_efa_mtl_la_SOURCES = \
     ompi/mca/mtl/efa/mtl_efa_own_send.c \
     ompi/mca/mtl/efa/mtl_efa_probe.c \
     ompi/mca/mtl/efa/mtl_efa_recv.c \
-    ompi/mca/mtl/efa/mtl_efa_send.c \
-    ompi/mca/mtl/efa/mtl_efa_threads.h
+    ompi/mca/mtl/efa/mtl_efa_send.c
 
 # The components are relinked at install, against libraries that must be there already.
 install_components = install-mcaLTLIBRARIES

@@ -5,7 +5,7 @@
 
 #include "opal/mca/common/efa/common_efa_compat.h"
 
-#include "ompi/mca/mtl/efa/mtl_efa_threads.h"
+#include "opal/mca/common/efa/common_efa_threads.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
@@ -124,7 +124,7 @@ EFAC_INLINE void ompi_mtl_efa_blocking_wait(ompi_mtl_efa_blocking *request)
         return;
     }
     ompi_request_wait_completion(&request->waited_on);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
 }
 
 EFAC_INLINE ompi_mtl_efa_rank_entry *ompi_mtl_efa_rank_table(const ompi_communicator_t *comm)

@@ -24,7 +24,7 @@ EFAC_NOINLINE static void recycle_fast_request(ompi_mtl_efa_fast_t *request)
 {
     OBJ_RELEASE(request->super.req_mpi_object.comm);
     OMPI_REQUEST_FINI(&request->super);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     opal_free_list_return(&requests, &request->super.super);
 }
 
@@ -74,7 +74,7 @@ static void complete_fast_request(efac_request *core)
     ompi_mtl_efa_fast_t *request = EFAC_CONTAINER(core, ompi_mtl_efa_fast_t, core);
     ompi_mtl_efa_fill_status(&request->super.req_status, core);
     request->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     ompi_request_complete(&request->super, true);
     drop_fast_holder(request);
 }
@@ -94,7 +94,7 @@ EFAC_NOINLINE static ompi_mtl_efa_fast_t *take_from_free_list(ompi_communicator_
 {
     ompi_mtl_efa_fast_t *request = (ompi_mtl_efa_fast_t *)opal_free_list_get(&requests);
     if (request) {
-        ompi_mtl_efa_take_over();
+        opal_common_efa_take_over();
         OBJ_RETAIN(comm);
     }
     return request;

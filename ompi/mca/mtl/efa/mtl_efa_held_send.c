@@ -12,7 +12,7 @@ static void drop_holder(ompi_mtl_efa_request *send)
     if (atomic_fetch_sub(&send->holders, 1) == 1) {
         ompi_request_free_fn_t cm_free = send->cm_free;
         request->req_free = cm_free;
-        ompi_mtl_efa_hand_over();
+        opal_common_efa_hand_over();
         cm_free(&request);
     }
 }
@@ -40,7 +40,7 @@ static void complete_held_send(efac_request *core)
     request->req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
     send->super.completion_callback(&send->super);
     request->req_complete_cb = callback;
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     ompi_request_complete(request, true);
     drop_holder(send);
 }

@@ -36,14 +36,14 @@ static atomic_int buffered_under_way;
 
 static void drop_own_holder(ompi_mtl_efa_send_t *send)
 {
-    if (ompi_mtl_efa_add(&send->holders, -1) > 0) {
+    if (opal_common_efa_add(&send->holders, -1) > 0) {
         return;
     }
     opal_convertor_cleanup(&send->convertor);
     OMPI_DATATYPE_RELEASE(send->arguments.datatype);
     OBJ_RELEASE(send->arguments.comm);
     OMPI_REQUEST_FINI(&send->super);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     opal_free_list_return(&requests, &send->super.super);
 }
 
@@ -53,7 +53,7 @@ static ompi_mtl_efa_send_t *new_send(const send_arguments *with, bool persistent
     if (!send) {
         return NULL;
     }
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     send->arguments = *with;
     atomic_store_explicit(&send->holders, 1, memory_order_relaxed);
     OBJ_RETAIN(with->comm);
@@ -96,7 +96,7 @@ static void complete_own_bsend(efac_request *core)
     if (core->size > 0) {
         mca_pml_base_bsend_request_free(core->buffer);
     }
-    ompi_mtl_efa_add(&buffered_under_way, -1);
+    opal_common_efa_add(&buffered_under_way, -1);
     drop_own_holder(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
 }
 
@@ -132,7 +132,7 @@ static int send_buffered(const send_arguments *with)
     opal_common_efa_pack(&send->convertor, space, size);
     send->core.buffer = space;
     send->core.packer = NULL;
-    ompi_mtl_efa_add(&buffered_under_way, 1);
+    opal_common_efa_add(&buffered_under_way, 1);
     post_own_send(send, address, complete_own_bsend);
     return OMPI_SUCCESS;
 }
@@ -143,7 +143,7 @@ static void complete_own_send(efac_request *core)
 {
     ompi_mtl_efa_send_t *send = EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core);
     send->super.req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     ompi_request_complete(&send->super, true);
     drop_own_holder(send);
 }
@@ -156,10 +156,10 @@ static int start_own_send(ompi_mtl_efa_send_t *send)
             result == OMPI_SUCCESS ? OMPI_REQUEST_ACTIVE : OMPI_REQUEST_INACTIVE;
         return result;
     }
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     send->super.req_complete = REQUEST_PENDING;
     send->super.req_state = OMPI_REQUEST_ACTIVE;
-    ompi_mtl_efa_add(&send->holders, 1);
+    opal_common_efa_add(&send->holders, 1);
     post_own_send(send, prepare_own_send(send), complete_own_send);
     return OMPI_SUCCESS;
 }

@@ -90,7 +90,7 @@ int ompi_mtl_efa_improbe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t
     }
     /* The user may free the communicator before receiving the message. */
     OBJ_RETAIN(comm);
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     handle->comm = comm;
     handle->req_ptr = claimed;
     handle->peer = result.rank;

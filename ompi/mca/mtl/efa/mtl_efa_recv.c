@@ -7,14 +7,14 @@ static void receive_complete(efac_request *core)
     ompi_status_public_t *status = &request->ompi_req->req_status;
     ompi_mtl_efa_fill_status(status, core);
     status->MPI_ERROR = ompi_mtl_efa_result(core->status);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     request->completion_callback(request);
 }
 
 static efac_request *prepare_receive(mca_mtl_request_t *mtl_request, opal_convertor_t *convertor)
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     core->complete = receive_complete;
     opal_common_efa_describe(convertor, core);
     return core;
@@ -34,7 +34,7 @@ int ompi_mtl_efa_imrecv(IGNORED mca_mtl_base_module_t *mtl, opal_convertor_t *co
 {
     efac_message *claimed = (*message)->req_ptr;
     OBJ_RELEASE((*message)->comm); /* the request holds it from here */
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL;
     efac_receive_claimed(opal_common_efa_endpoint, claimed,

@@ -5,7 +5,7 @@ unsigned ompi_mtl_efa_polls;
 
 void ompi_mtl_efa_blocking_complete(efac_request *core)
 {
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     ompi_request_complete(&EFAC_CONTAINER(core, ompi_mtl_efa_blocking, core)->waited_on, true);
 }
 
@@ -36,7 +36,7 @@ static void send_complete(efac_request *core)
 {
     mca_mtl_request_t *request = &EFAC_CONTAINER(core, ompi_mtl_efa_request, core)->super;
     request->ompi_req->req_status.MPI_ERROR = ompi_mtl_efa_result(core->status);
-    ompi_mtl_efa_hand_over();
+    opal_common_efa_hand_over();
     request->completion_callback(request);
 }
 
@@ -45,7 +45,7 @@ int ompi_mtl_efa_isend(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *
                        mca_pml_base_send_mode_t mode, bool blocking, mca_mtl_request_t *mtl_request)
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
-    ompi_mtl_efa_take_over();
+    opal_common_efa_take_over();
     fi_addr_t address =
         ompi_mtl_efa_describe_send(core, comm, destination, tag, convertor, mode, blocking);
     if (ompi_mtl_efa_try_send(address, core)) {

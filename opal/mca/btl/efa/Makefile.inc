@@ -18,4 +18,5 @@ mca_efa_btl_la_SOURCES = \
     opal/mca/btl/efa/btl_efa_progress.c \
     opal/mca/btl/efa/btl_efa_rdma.c \
     opal/mca/btl/efa/btl_efa_receive.c \
-    opal/mca/btl/efa/btl_efa_send.c
+    opal/mca/btl/efa/btl_efa_send.c \
+    opal/mca/btl/efa/btl_efa_windows.c opal/mca/btl/efa/btl_efa_windows.h

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The efa BTL: one-sided operations for osc/rdma, and active messages for pml/ob1. */
+/* The efa BTL: one-sided operations for osc/efa and osc/rdma, and active messages for pml/ob1. */
 #ifndef OPAL_BTL_EFA_H
 #define OPAL_BTL_EFA_H
 
-#include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/btl/efa/btl_efa_windows.h"
 
 #include "opal/mca/btl/btl.h"
 
@@ -19,14 +19,7 @@
 #define OPAL_BTL_EFA_KIND_MASK (UINT32_C(3) << 30)
 #define OPAL_BTL_EFA_KIND_PUT (UINT32_C(1) << 30)
 #define OPAL_BTL_EFA_KIND_FRAGMENT (UINT32_C(2) << 30)
-
-struct mca_btl_base_registration_handle_t {
-    efac_part_keys part_keys; /* first, so that a put passes them on without arithmetic */
-    efac_key key;
-};
-
-_Static_assert(sizeof(mca_btl_base_registration_handle_t) <= MCA_BTL_REG_HANDLE_MAX_SIZE,
-               "Open MPI keeps handles in buffers of this size");
+#define OPAL_BTL_EFA_KIND_NOTICE (UINT32_C(3) << 30) /* the other bits are osc/efa's */
 
 /* A credit from a peer to write one fragment into a landing slot; see btl_efa_landing.c. */
 typedef struct opal_btl_efa_permit {
@@ -70,6 +63,7 @@ void opal_btl_efa_defer(opal_btl_efa_deferred *deferred);
 void opal_btl_efa_drop_deferred(void);
 int opal_btl_efa_progress(void);
 void opal_btl_efa_read_events(void);
+void opal_btl_efa_count_notified(size_t bytes, unsigned puts);
 void opal_btl_efa_register_notify_counters(const mca_base_component_t *component);
 
 /* btl_efa.c */
@@ -81,6 +75,12 @@ void *opal_btl_efa_list_get(opal_free_list_t *list);
 /* btl_efa_rdma.c */
 void opal_btl_efa_rdma_open(mca_btl_base_module_t *module, bool threaded);
 void opal_btl_efa_rdma_close(void);
+
+/* btl_efa_windows.c */
+extern opal_btl_efa_windows opal_btl_efa_for_windows;
+/* Returns false if too many regions are open. */
+bool opal_btl_efa_register(void *base, size_t size, unsigned access,
+                           mca_btl_base_registration_handle_t *handle);
 
 /* btl_efa_send.c */
 enum {

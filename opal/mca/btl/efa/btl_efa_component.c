@@ -5,7 +5,8 @@
 
 bool opal_btl_efa_put_notify;
 
-static opal_common_efa_one_sided one_sided = {.read_events = opal_btl_efa_read_events};
+static opal_common_efa_one_sided one_sided = {.read_events = opal_btl_efa_read_events,
+                                              .windows = &opal_btl_efa_for_windows};
 
 OPAL_DECLSPEC extern mca_btl_base_component_t mca_btl_efa_real_component;
 

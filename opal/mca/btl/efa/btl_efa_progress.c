@@ -49,13 +49,21 @@ int opal_btl_efa_progress(void)
     return count;
 }
 
+void opal_btl_efa_count_notified(size_t bytes, unsigned puts)
+{
+    atomic_fetch_add(&notified_puts, puts);
+    atomic_fetch_add(&notified_bytes, bytes);
+}
+
 static void handle_writedata(const efac_event *event, fi_addr_t source)
 {
-    if ((event->data & OPAL_BTL_EFA_KIND_MASK) == OPAL_BTL_EFA_KIND_FRAGMENT) {
+    uint32_t kind = event->data & OPAL_BTL_EFA_KIND_MASK;
+    if (kind == OPAL_BTL_EFA_KIND_FRAGMENT) {
         opal_btl_efa_fragment_landed(event, source);
-    } else {
-        atomic_fetch_add(&notified_puts, 1);
-        atomic_fetch_add(&notified_bytes, event->length);
+    } else if (kind != OPAL_BTL_EFA_KIND_NOTICE) {
+        opal_btl_efa_count_notified(event->length, 1);
+    } else if (opal_btl_efa_for_windows.noticed) {
+        opal_btl_efa_for_windows.noticed((uint32_t)event->data & ~OPAL_BTL_EFA_KIND_MASK);
     }
 }
 

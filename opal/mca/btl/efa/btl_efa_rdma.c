@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registration, put, get, atomics and flush. */
+/* Registration, put, get, atomics and flush, in Open MPI's BTL interface. */
 #include "opal/mca/btl/efa/btl_efa.h"
 
 #include "opal/runtime/opal_progress.h"
@@ -145,9 +145,6 @@ static int get(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
                IGNORED int flags, IGNORED int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
-    if (size == sizeof(uint64_t)) {
-        opal_common_efa_regions_lock_see_get(peer, address);
-    }
     return start_rma(prepare_rma(peer, local, size, address, remote,
                                  (reply_to){callback, context, data, local_handle}),
                      EFAC_GET);
@@ -211,9 +208,6 @@ static int op_without_fetch(mca_btl_base_module_t *btl, opal_btl_efa_peer *peer,
                             int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
                             void *context, void *data)
 {
-    if (op == MCA_BTL_ATOMIC_ADD) {
-        operand = opal_common_efa_regions_lock_amend_add(peer, address, operand);
-    }
     return fetch_and_op(btl, peer, NULL, address, NULL, remote, op, operand, flags, order, callback,
                         context, data);
 }
@@ -248,7 +242,6 @@ static int compare_and_swap(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_pee
     if (!is_aligned(address, flags)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    opal_common_efa_regions_lock_see_swap(peer, address, compare, value);
     opal_btl_efa_operation_t *operation =
         prepare_rma(peer, local, width_of(flags), address, remote ? remote : &no_handle,
                     (reply_to){callback, context, data, local_handle});
@@ -277,11 +270,10 @@ static handle_t *register_memory(IGNORED mca_btl_base_module_t *btl, opal_btl_ef
                       (flags & MCA_BTL_REG_FLAG_REMOTE_WRITE ? EFAC_REMOTE_WRITE : 0) |
                       (flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC ? EFAC_REMOTE_ATOMIC : 0);
     handle_t *handle = malloc(sizeof *handle);
-    if (!handle || efac_register(opal_common_efa_endpoint, base, size, access, &handle->key) != 0) {
+    if (!handle || !opal_btl_efa_register(base, size, access, handle)) {
         free(handle);
         return NULL;
     }
-    efac_query_part_keys(opal_common_efa_endpoint, &handle->key, &handle->part_keys);
     if (peer == MCA_BTL_ENDPOINT_ANY) {
         opal_common_efa_admit_job();
     }

@@ -32,12 +32,13 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_selection.c \
     opal/mca/common/efa/common_efa_syscall.h \
+    opal/mca/common/efa/common_efa_threads.h \
     opal/mca/common/efa/common_efa_userfaultfd.c \
     opal/mca/common/efa/common_efa_verbose.c \
     opal/mca/common/efa/workarounds/coll_han.c \
     opal/mca/common/efa/workarounds/convertor.c \
-    opal/mca/common/efa/workarounds/osc_rdma_regions_lock.c \
     opal/mca/common/efa/workarounds/patcher.c \
     opal/mca/common/efa/workarounds/pmix_socket.c \
     opal/mca/common/efa/workarounds/pmix_waits.c \
+    opal/mca/common/efa/workarounds/reductions.c \
     opal/mca/common/efa/workarounds/workarounds.h

@@ -68,6 +68,11 @@ void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided)
     btl = one_sided ? *one_sided : (opal_common_efa_one_sided){0};
 }
 
+struct opal_btl_efa_windows *opal_common_efa_btl_windows(void)
+{
+    return btl.windows;
+}
+
 void opal_common_efa_open(bool threaded)
 {
     /* Check every time: the BTL may open the endpoint before the MTL has its parameters. */

@@ -59,10 +59,15 @@ typedef struct opal_common_efa_one_sided {
     efac_rx_cq_data rx_cq_data;
     bool progress_thread;
     void (*read_events)(void); /* until the queue is empty or an error is next */
+    struct opal_btl_efa_windows *windows;
 } opal_common_efa_one_sided;
 
 /* Gives the endpoint the BTL's settings, before it opens. NULL withdraws them. */
 void opal_common_efa_offer_one_sided(const opal_common_efa_one_sided *one_sided);
+/* What the BTL offers osc/efa, or NULL. */
+struct opal_btl_efa_windows *opal_common_efa_btl_windows(void);
+/* While set, tells whether any window has an error handler that may return. */
+extern bool (*opal_common_efa_any_window_errors_return)(void);
 /*
  * Opens the endpoint and publishes its address, or stops the job with the reason. Opening or
  * closing again does nothing.
@@ -79,7 +84,7 @@ fi_addr_t opal_common_efa_address_of(opal_process_name_t name);
 uint64_t opal_common_efa_name_of(opal_process_name_t name);
 /* Our own job's addresses by rank, complemented, so that 0 means not yet inserted. */
 _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
-/* Prepares the device to accept RDMA from every rank of this job. */
+/* Prepares the device to accept RDMA from every rank of this job, for osc/rdma. */
 void opal_common_efa_admit_job(void);
 void opal_common_efa_forget(opal_process_name_t name);
 /*

@@ -3,6 +3,7 @@
 
 #if OMPI_MAJOR_VERSION > 4
 #include "ompi/mca/bml/base/base.h"
+#include "ompi/mca/osc/base/base.h"
 #include "opal/mca/accelerator/base/base.h"
 #endif
 
@@ -21,6 +22,15 @@ void opal_common_efa_start_btls(IGNORED bool progress_threads, IGNORED bool mpi_
 #if OMPI_MAJOR_VERSION > 4
     (void)mca_bml_base_init(progress_threads, mpi_threads);
 #endif
+}
+
+void opal_common_efa_read_alignment(IGNORED opal_info_t *info, size_t *alignment)
+{
+    size_t asked = *alignment;
+#if OMPI_MAJOR_VERSION > 4
+    ompi_osc_base_set_memory_alignment(info, &asked);
+#endif
+    *alignment = efac_max(*alignment, asked);
 }
 
 char *opal_common_efa_host_of(const opal_proc_t *proc)

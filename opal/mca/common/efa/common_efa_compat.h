@@ -20,6 +20,7 @@
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
 #define OPAL_COMMON_EFA_MTL_FLAGS 0
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
+typedef char *opal_common_efa_info_text;
 #else
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
@@ -30,6 +31,7 @@
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , IGNORED bool *accelerator_support
 #define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
+typedef const char *opal_common_efa_info_text;
 #endif
 
 /* Can a buffer be GPU memory? Only a convertor can tell whether a given one is. */
@@ -37,6 +39,9 @@ bool opal_common_efa_has_accelerator(void);
 
 /* Initializes the BTLs, which Open MPI 5 may not do under pml/cm; windows need them. */
 void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
+
+/* Raises `alignment` to what the info key mpi_minimum_memory_alignment of MPI 4 asks for. */
+void opal_common_efa_read_alignment(opal_info_t *info, size_t *alignment);
 
 /* Does the launcher's runtime start before the hook components open? */
 #define OPAL_COMMON_EFA_HOOKS_MAY_ABORT (OMPI_MAJOR_VERSION > 4)

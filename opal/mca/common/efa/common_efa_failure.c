@@ -8,6 +8,8 @@
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 
+bool (*opal_common_efa_any_window_errors_return)(void);
+
 static uint64_t keepalive_interval_us;
 
 static opal_process_name_t process_named(uint64_t name)
@@ -64,9 +66,11 @@ efac_error opal_common_efa_name_losses(const efac_losses *losses)
  */
 static bool errors_may_return(void)
 {
-    return opal_common_efa_selected_role() == OPAL_COMMON_EFA_AS_MTL
-               ? opal_common_efa_any_errors_return()
-               : opal_common_efa_has_ulfm();
+    if (opal_common_efa_selected_role() != OPAL_COMMON_EFA_AS_MTL) {
+        return opal_common_efa_has_ulfm();
+    }
+    return opal_common_efa_any_errors_return() ||
+           (opal_common_efa_any_window_errors_return && opal_common_efa_any_window_errors_return());
 }
 
 bool opal_common_efa_report_error(efac_endpoint *endpoint)

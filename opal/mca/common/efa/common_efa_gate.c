@@ -12,7 +12,10 @@
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/hook/hook.h"
 #include "ompi/mca/mtl/mtl.h"
+#include "ompi/mca/osc/osc.h"
 #include "ompi/message/message.h"
+#include "ompi/op/op.h"
+#include "ompi/win/win.h"
 #include "opal/mca/base/mca_base_var.h"
 
 #include <dlfcn.h>
@@ -29,6 +32,12 @@
 #define COMPONENT mca_mtl_efa_component
 #define BASE mtl_version
 OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
+#elif defined(GATE_FOR_OSC)
+#define FRAMEWORK "osc"
+#define FRAMEWORK_VERSION OMPI_OSC_BASE_VERSION_3_0_0
+#define COMPONENT mca_osc_efa_component
+#define BASE osc_version
+OMPI_DECLSPEC extern ompi_osc_base_component_t COMPONENT;
 #elif defined(GATE_FOR_HOOK)
 #define FRAMEWORK "hook"
 #define FRAMEWORK_VERSION OMPI_HOOK_BASE_VERSION_1_0_0
@@ -99,9 +108,11 @@ static bool layout_matches(void)
         const char *type;
         const char *symbol;
         size_t size;
-    } classes[] = {{CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},  {CLASS(ompi_datatype_t)},
-                   {CLASS(ompi_group_t)},        {CLASS(opal_proc_t)},     {CLASS(ompi_message_t)},
-                   {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)}};
+    } classes[] = {{CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},
+                   {CLASS(ompi_datatype_t)},     {CLASS(ompi_group_t)},
+                   {CLASS(opal_proc_t)},         {CLASS(ompi_message_t)},
+                   {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)},
+                   {CLASS(ompi_win_t)},          {CLASS(ompi_op_t)}};
     for (size_t i = 0; i < EFAC_COUNT_OF(classes); i++) {
         const opal_class_t *running = host_symbol(classes[i].symbol);
         size_t size = running ? running->cls_sizeof : 0;

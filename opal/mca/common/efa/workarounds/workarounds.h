@@ -28,17 +28,6 @@ size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool 
 void opal_common_efa_avoid_han(void);
 
 /*
- * osc_rdma_regions_lock.c. 4.1.1 to 4.1.4: in a dynamic window, osc/rdma waits for ever for a lock
- * that it holds. The BTL passes every compare-and-swap, 8-byte get and non-fetching add through
- * these; the last returns what to add instead.
- */
-void opal_common_efa_regions_lock_see_swap(const void *peer, uint64_t address, uint64_t compare,
-                                           uint64_t value);
-void opal_common_efa_regions_lock_see_get(const void *peer, uint64_t address);
-uint64_t opal_common_efa_regions_lock_amend_add(const void *peer, uint64_t address,
-                                                uint64_t operand);
-
-/*
  * patcher.c. All: the patcher overwrites several instructions of a libc function, which crashes a
  * thread that is inside it. Returns false if Open MPI's memory hooks are off.
  */
@@ -57,6 +46,18 @@ void opal_common_efa_keep_launcher_connection(void);
 void opal_common_efa_wrap_pmix_waits(bool wraps);
 
 /*
+ * reductions.c. Seen on 4.1.4 and 5.0.7: some kernels give wrong results.
+ * - MPI_OFFSET is taken as unsigned, and on 4.1.4 MPI_UNSIGNED_LONG as signed. The first function
+ *   returns a predefined type of the same meaning whose kernels are right.
+ * - op/avx adds 8-bit and 16-bit integers with saturation. The second is ompi_op_reduce without it.
+ */
+struct ompi_datatype_t;
+struct ompi_op_t;
+const struct ompi_datatype_t *opal_common_efa_reducible(const struct ompi_datatype_t *element);
+void opal_common_efa_reduce(struct ompi_op_t *op, const void *operand, void *target, size_t count,
+                            const struct ompi_datatype_t *element);
+
+/*
  * These need a component's types, or are a few lines of other code, and so are not in this folder.
  *
  * mtl_efa_own_send.c
@@ -65,7 +66,7 @@ void opal_common_efa_wrap_pmix_waits(bool wraps);
  * - All: MPI_Bsend fails if an earlier one was received but its completion is still on the way.
  * mtl_efa_held_send.c
  * - All: pml/cm uses a send after marking it complete, when another thread may have freed it.
- * mtl_efa_threads.h
+ * common_efa_threads.h
  * - All: ompi_request_complete has no write barrier of its own.
  * btl_efa_rdma.c
  * - All: osc/rdma only asserts that a put or get succeeded, and seeks atomic flags in btl_flags.

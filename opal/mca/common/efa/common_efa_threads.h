@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* How a request passes from the thread that completes it to the one that waits for it. */
-#ifndef OMPI_MTL_EFA_THREADS_H
-#define OMPI_MTL_EFA_THREADS_H
+#ifndef OPAL_COMMON_EFA_THREADS_H
+#define OPAL_COMMON_EFA_THREADS_H
 
 #include "opal/mca/common/efa/common_efa_compat.h"
 
@@ -16,7 +16,7 @@
  * Call before Open MPI marks a request complete or free. This barrier orders our stores to the
  * request before that mark, which Open MPI does not. ThreadSanitizer cannot see fences.
  */
-static inline void ompi_mtl_efa_hand_over(void)
+static inline void opal_common_efa_hand_over(void)
 {
 #ifdef __SANITIZE_THREAD__
     __tsan_release(MPI_REQUEST_NULL);
@@ -26,7 +26,7 @@ static inline void ompi_mtl_efa_hand_over(void)
 }
 
 /* Adds and returns the sum. With threads it is atomic and, unlike Open MPI's, orders memory. */
-static inline int ompi_mtl_efa_add(atomic_int *count, int change)
+static inline int opal_common_efa_add(atomic_int *count, int change)
 {
     if (EFAC_UNLIKELY(opal_using_threads())) {
         return atomic_fetch_add_explicit(count, change, memory_order_acq_rel) + change;
@@ -37,7 +37,7 @@ static inline int ompi_mtl_efa_add(atomic_int *count, int change)
 }
 
 /* Call on getting a request from Open MPI, to tell ThreadSanitizer of Open MPI's barrier. */
-static inline void ompi_mtl_efa_take_over(void)
+static inline void opal_common_efa_take_over(void)
 {
 #ifdef __SANITIZE_THREAD__
     __tsan_acquire(MPI_REQUEST_NULL);

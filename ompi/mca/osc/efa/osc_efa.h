@@ -1,0 +1,404 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * osc/efa: MPI's windows; see docs/internals/windows.md. All state is guarded by the endpoint's
+ * lock, since the helper thread serves messages too. A function is called with that lock held
+ * unless it is in the module's table or says otherwise, and one that waits releases it meanwhile.
+ */
+#ifndef OMPI_OSC_EFA_H
+#define OMPI_OSC_EFA_H
+
+#include "ompi/mca/osc/efa/osc_efa_layout.h"
+#include "ompi/mca/osc/efa/osc_efa_wire.h"
+
+#include "ompi/mca/osc/osc.h"
+#include "ompi/request/request.h"
+#include "ompi/win/win.h"
+#include "opal/class/opal_hash_table.h"
+#include "opal/class/opal_pointer_array.h"
+
+/* What a call returns when a rank that it needs is lost, as in the MTL. */
+#define OMPI_OSC_EFA_ERR_LOST MPI_ERR_OTHER
+
+typedef struct ompi_osc_efa_window ompi_osc_efa_window;
+typedef struct ompi_osc_efa_peer ompi_osc_efa_peer;
+
+/* Memory that is open to RDMA: our own, or a peer's whose key we have. */
+typedef struct ompi_osc_efa_region {
+    ompi_osc_efa_span span; /* first, so that a span serves to search a tree of regions */
+    mca_btl_base_registration_handle_t handle;
+    bool is_exposed;
+    /* Of an attached region: the peers that have been given its key. */
+    ompi_osc_efa_peer **holders;
+    size_t holder_count;
+    size_t holder_capacity;
+} ompi_osc_efa_region;
+
+typedef enum ompi_osc_efa_lock_state {
+    OMPI_OSC_EFA_UNLOCKED,
+    OMPI_OSC_EFA_LOCK_ASSUMED,   /* MPI_MODE_NOCHECK: the target knows nothing of it */
+    OMPI_OSC_EFA_LOCK_REQUESTED, /* it is ours once the request is answered */
+} ompi_osc_efa_lock_state;
+
+/* Our access to a peer. A *mark* is the value of `sent` just after some request. */
+typedef struct ompi_osc_efa_origin {
+    uint64_t sent; /* the cost of all requests */
+    uint64_t answered;
+    uint64_t operation_mark;
+    uint64_t fetch_mark;
+    uint64_t lookup_mark;
+    uint64_t lock_mark;
+    efac_list fetches; /* in the order sent */
+    int error;         /* for the next call that completes operations */
+
+    efac_list rdmas; /* in the order started */
+    uint64_t rdmas_started;
+    uint32_t rdma_count;
+    uint32_t unnoticed_rdmas;
+    uint32_t direct_operations; /* small ones still to go by CMA, since the peer was slow */
+    uint32_t number;            /* the peer's for us */
+    uint8_t notice_serial;
+    uint8_t notices; /* in this epoch */
+
+    uint8_t lock; /* ompi_osc_efa_lock_state */
+    bool may_insist;
+    efac_list locked; /* in the window's `locked` */
+    bool is_started;  /* it is in the group of MPI_Win_start */
+    bool awaits_post;
+    uint32_t posts;
+
+    uint32_t displacement_unit;
+    ompi_osc_efa_region *region;   /* the one last used */
+    void *regions;                 /* a tsearch tree */
+    ompi_osc_efa_layout **layouts; /* by slot, as described to the peer; or NULL */
+    uint8_t layouts_replaced;
+} ompi_osc_efa_origin;
+
+/* A peer's access to us. */
+typedef struct ompi_osc_efa_target {
+    uint64_t served; /* the cost of all requests */
+    uint64_t acknowledged;
+    bool refused; /* for the next ACK */
+
+    bool holds_lock;
+    uint8_t lock_flags;
+    efac_list waiting; /* in the window's `waiting`, and meanwhile its requests are parked */
+    uint8_t *parked;
+    size_t parked_size;
+    size_t parked_capacity;
+
+    bool is_exposed;       /* it is in the group of MPI_Win_post */
+    uint8_t notice_serial; /* of the first put of this epoch */
+    uint8_t notices_expected;
+    uint64_t notices; /* a bit for each put of this epoch that has landed */
+    uint32_t completes;
+    int32_t number; /* ours for it, or -1 */
+
+    uint64_t forgets; /* sent */
+    uint64_t forgets_answered;
+    ompi_osc_efa_layout **layouts; /* by slot, as described by the peer; or NULL */
+    uint32_t valid_layouts;        /* a bit for each slot */
+} ompi_osc_efa_target;
+
+/* A rank of a window. There is one only for those that we have heard from or touched. */
+struct ompi_osc_efa_peer {
+    ompi_osc_efa_window *window;
+    fi_addr_t address;
+    int rank;
+    efac_route route;
+    bool is_lost;
+    uint8_t barriers;       /* BARRIER messages not yet taken ... */
+    uint32_t barrier_flags; /* ... and their flags, the oldest in the lowest byte */
+    uint32_t waiters;
+    uint64_t quiet_since_us; /* 0 if it has been heard from since the last review */
+    efac_list link;          /* in the window's `peers` */
+    efac_list busy;          /* in the window's `busy`, at least while something is awaited */
+    ompi_osc_efa_origin origin;
+    ompi_osc_efa_target target;
+};
+
+/* The group of an epoch. It is kept afterwards, since the next one mostly has the same. */
+typedef struct ompi_osc_efa_group {
+    ompi_group_t *group;
+    ompi_osc_efa_peer **peers;
+    int size;
+    bool is_open;
+} ompi_osc_efa_group;
+
+struct ompi_osc_efa_window {
+    ompi_osc_base_module_t super;
+    ompi_win_t *win;
+    ompi_communicator_t *comm;
+    uint64_t id; /* the same on all ranks */
+    efac_list link;
+    int rank;
+    int size;
+    bool is_dynamic;
+    bool is_allocated;
+    uint32_t displacement_unit;
+    uint32_t common_unit;    /* if all ranks have the same displacement unit; otherwise 0 */
+    uint64_t smallest_size;  /* of any rank's memory */
+    ompi_osc_efa_region own; /* empty in a dynamic window */
+    void *attached;          /* a tsearch tree of regions */
+    const void **empty_attachments;
+    size_t empty_count;
+    size_t empty_capacity;
+
+    opal_hash_table_t peers_by_rank;
+    ompi_osc_efa_peer *last_peer;
+    efac_list peers;
+    efac_list busy;
+
+    bool is_fenced;
+    bool has_issued;  /* operations since the last fence */
+    uint8_t lock_all; /* ompi_osc_efa_lock_state */
+    efac_list locked;
+    ompi_osc_efa_group started;
+    ompi_osc_efa_group posted;
+
+    /* The lock on our memory. */
+    bool is_held_exclusively;
+    uint32_t lock_holders;
+    efac_list waiting;
+};
+
+/* What all windows share. */
+typedef struct ompi_osc_efa_state {
+    opal_btl_efa_windows *btl;
+    efac_counters *counters;
+    efac_list windows;
+    opal_hash_table_t windows_by_id;
+    ompi_osc_efa_window *last_window;
+    opal_pointer_array_t peers_by_number;
+    uint64_t unanswered; /* the cost of requests */
+    size_t rdma_count;
+    efac_list spare_rdmas;
+} ompi_osc_efa_state;
+
+extern ompi_osc_efa_state ompi_osc_efa;
+
+typedef struct ompi_osc_efa_request_t {
+    ompi_request_t super;
+    efac_request deferred;
+} ompi_osc_efa_request_t;
+
+typedef enum ompi_osc_efa_epoch {
+    OMPI_OSC_EFA_PASSIVE,
+    OMPI_OSC_EFA_STARTED,
+    OMPI_OSC_EFA_FENCED,
+} ompi_osc_efa_epoch;
+
+/* One call of MPI's, in bytes. */
+typedef struct ompi_osc_efa_operation {
+    ompi_osc_efa_buffer operand;
+    ompi_osc_efa_buffer result;
+    ompi_osc_efa_buffer target; /* its base is an offset in the window */
+    const void *expected;       /* by a compare-and-swap */
+    size_t size;                /* packed */
+    size_t operand_size;        /* what lies beyond is only fetched */
+    uint8_t op;
+    uint8_t element;
+    uint8_t element_size; /* fragments hold whole elements */
+    bool fetches;
+    bool is_atomic;
+    ompi_osc_efa_epoch epoch;
+    ompi_osc_efa_request_t *
+        *request; /* or NULL. It is set if the operation does not complete at once */
+} ompi_osc_efa_operation;
+
+/* ---- osc_efa_window.c ---- */
+
+/* Makes a window on all ranks of `comm`. Called without the lock, as are the next two. */
+int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size, int displacement_unit,
+                        ompi_communicator_t *comm, int flavor);
+int ompi_osc_efa_free(ompi_win_t *win);
+void ompi_osc_efa_finalize(void);
+ompi_osc_efa_window *ompi_osc_efa_window_with_id(uint64_t id);
+
+static inline void ompi_osc_efa_lock(void)
+{
+    efac_am_enter(opal_common_efa_endpoint);
+}
+
+static inline void ompi_osc_efa_unlock(void)
+{
+    efac_am_leave(opal_common_efa_endpoint);
+}
+
+/* Begin and end a call of MPI's. */
+static inline ompi_osc_efa_window *ompi_osc_efa_enter(const ompi_win_t *win)
+{
+    ompi_osc_efa_lock();
+    return (ompi_osc_efa_window *)win->w_osc_module;
+}
+
+static inline int ompi_osc_efa_leave(int status)
+{
+    ompi_osc_efa_unlock();
+    return status;
+}
+
+/* Returns the first of two results that is an error. */
+static inline int ompi_osc_efa_worse(int status, int later)
+{
+    return status != MPI_SUCCESS ? status : later;
+}
+
+/* ---- osc_efa_peer.c ---- */
+
+/* These find or make a peer. The first may wait for the launcher. */
+ompi_osc_efa_peer *ompi_osc_efa_peer_of(ompi_osc_efa_window *window, int rank);
+ompi_osc_efa_peer *ompi_osc_efa_peer_at(ompi_osc_efa_window *window, int rank, fi_addr_t address);
+void ompi_osc_efa_peer_free(ompi_osc_efa_peer *peer);
+/* Returns room for a message's body, to be filled and then committed. */
+uint8_t *ompi_osc_efa_begin(ompi_osc_efa_peer *peer, ompi_osc_efa_message_type type, unsigned flags,
+                            size_t size, bool may_hold);
+void ompi_osc_efa_send(ompi_osc_efa_peer *peer, ompi_osc_efa_message_type type, unsigned flags,
+                       const void *body, size_t size);
+/* Counts more towards the requests that await an ACK. */
+void ompi_osc_efa_add_cost(ompi_osc_efa_peer *peer, size_t cost);
+
+static inline void ompi_osc_efa_commit(void)
+{
+    efac_am_commit(opal_common_efa_endpoint);
+}
+
+static inline void ompi_osc_efa_mark_busy(ompi_osc_efa_peer *peer)
+{
+    if (efac_list_empty(&peer->busy)) {
+        efac_list_append(&peer->window->busy, &peer->busy);
+    }
+}
+
+static inline bool ompi_osc_efa_is_answered(const ompi_osc_efa_peer *peer, uint64_t mark)
+{
+    return peer->origin.answered >= mark;
+}
+
+/* ---- osc_efa_wait.c ---- */
+
+typedef bool ompi_osc_efa_condition(const ompi_osc_efa_peer *peer, uint64_t argument);
+
+/* Releases the lock, makes progress once, and takes the lock again. */
+void ompi_osc_efa_pause(void);
+/* Waits until the condition holds or the peer is lost, and returns which. */
+int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *condition,
+                       uint64_t argument);
+/* Waits until the peer has served the requests up to `mark`. */
+int ompi_osc_efa_await_answer(ompi_osc_efa_peer *peer, uint64_t mark);
+/* Wait for the operations that have been started on one peer, or on all. */
+typedef int ompi_osc_efa_flush_fn(ompi_osc_efa_peer *peer);
+int ompi_osc_efa_flush_peer(ompi_osc_efa_peer *peer);
+int ompi_osc_efa_flush_peer_locally(ompi_osc_efa_peer *peer);
+int ompi_osc_efa_flush_each(ompi_osc_efa_window *window, ompi_osc_efa_flush_fn *flush);
+/* Open MPI's progress function: looks now and then whether awaited peers are still there. */
+int ompi_osc_efa_review(void);
+
+/* ---- osc_efa_calls.c and osc_efa_route.c ---- */
+
+void ompi_osc_efa_set_operations(ompi_osc_base_module_t *module);
+/* Finds the peer and the epoch of an operation, and takes the lock of MPI_Win_lock_all. */
+int ompi_osc_efa_admit(ompi_osc_efa_window *window, int rank, ompi_osc_efa_peer **peer,
+                       ompi_osc_efa_epoch *epoch);
+/* Starts an operation that lies inside the window, as far as we can tell. */
+int ompi_osc_efa_start(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *operation);
+/* Returns MPI_ERR_RMA_RANGE, after saying why if that will stop the job. */
+EFAC_COLD int ompi_osc_efa_out_of_range(const ompi_osc_efa_peer *peer);
+
+/* ---- osc_efa_messages.c: operations as messages. The handlers return false if malformed ---- */
+
+int ompi_osc_efa_send_operation(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *operation);
+bool ompi_osc_efa_handle_ack(ompi_osc_efa_peer *peer, unsigned flags, ompi_osc_efa_body body);
+bool ompi_osc_efa_handle_data(ompi_osc_efa_peer *peer, unsigned flags, ompi_osc_efa_body body);
+void ompi_osc_efa_fail_fetches(ompi_osc_efa_peer *peer);
+
+/* ---- osc_efa_rdma.c ---- */
+
+int ompi_osc_efa_start_rdma(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *operation,
+                            const ompi_osc_efa_region *region);
+/* These wait even for a lost peer, whose RDMA the core ends. */
+void ompi_osc_efa_await_rdmas(ompi_osc_efa_peer *peer);
+void ompi_osc_efa_await_unnoticed_rdmas(ompi_osc_efa_peer *peer);
+
+/* ---- osc_efa_request.c ---- */
+
+ompi_osc_efa_request_t *ompi_osc_efa_request_new(ompi_win_t *win);
+/* Completes it once the lock is released. Takes NULL. */
+void ompi_osc_efa_request_finish(ompi_osc_efa_request_t *request, int status);
+
+/* ---- osc_efa_receive.c, osc_efa_serve.c and osc_efa_locks.c: the target's side ---- */
+
+efac_am_handler ompi_osc_efa_receive;
+/* Grants the lock to those that can have it, and serves what they have sent meanwhile. */
+bool ompi_osc_efa_serve_waiting(ompi_osc_efa_window *window);
+bool ompi_osc_efa_serve_access(ompi_osc_efa_peer *peer, unsigned flags, ompi_osc_efa_body body);
+bool ompi_osc_efa_serve_layout(ompi_osc_efa_peer *peer, unsigned slot, ompi_osc_efa_body body);
+bool ompi_osc_efa_serve_lock(ompi_osc_efa_peer *peer, unsigned flags);
+bool ompi_osc_efa_serve_unlock(ompi_osc_efa_peer *peer);
+/* Grants the lock to the next waiting peer that can have it. Returns that, or NULL. */
+ompi_osc_efa_peer *ompi_osc_efa_grant_next(ompi_osc_efa_window *window);
+/* Takes a lost peer off the lock and its queue. */
+void ompi_osc_efa_revoke_lock(ompi_osc_efa_peer *peer);
+
+/* ---- osc_efa_reduce.c ---- */
+
+/* Fills in an accumulate's op and element. Called without the lock. */
+int ompi_osc_efa_choose_reduction(ompi_osc_efa_operation *operation, const ompi_op_t *op,
+                                  ompi_datatype_t *type);
+bool ompi_osc_efa_reduction_is_valid(const ompi_osc_efa_access *access);
+/* Returns false, having changed nothing, if the bounds do not allow it. */
+bool ompi_osc_efa_reduce(const ompi_osc_efa_access *access, const uint8_t *operand,
+                         ompi_osc_efa_buffer target, uint64_t position,
+                         ompi_osc_efa_bounds *bounds);
+
+/* ---- osc_efa_regions.c: our memory; osc_efa_keys.c: our peers' ---- */
+
+int ompi_osc_efa_attach(ompi_win_t *win, void *base, size_t size);
+int ompi_osc_efa_detach(ompi_win_t *win, const void *base);
+/* These two are called without the lock. */
+void ompi_osc_efa_expose(ompi_osc_efa_region *region, void *base, size_t size);
+void ompi_osc_efa_withdraw_all(ompi_osc_efa_window *window);
+ompi_osc_efa_bounds ompi_osc_efa_bounds_of(ompi_osc_efa_window *window);
+bool ompi_osc_efa_serve_lookup(ompi_osc_efa_peer *peer, ompi_osc_efa_body body);
+/* Orders spans for tsearch. Those that overlap are equal. */
+int ompi_osc_efa_compare_spans(const void *one, const void *other);
+ompi_osc_efa_region *ompi_osc_efa_find_region(void *const *tree, ompi_osc_efa_span span);
+/* Returns false if it overlaps one that is there. */
+bool ompi_osc_efa_add_region(void **tree, ompi_osc_efa_region *region);
+
+/* Asks for the key of some memory, unless another has been asked for. */
+void ompi_osc_efa_look_up(ompi_osc_efa_peer *peer, ompi_osc_efa_span span);
+/* Returns the peer's region that holds all of a span of the window, or NULL if we know none. */
+const ompi_osc_efa_region *ompi_osc_efa_key_for(ompi_osc_efa_peer *peer, ompi_osc_efa_span span);
+bool ompi_osc_efa_handle_key(ompi_osc_efa_peer *peer, ompi_osc_efa_body body);
+bool ompi_osc_efa_handle_forget(ompi_osc_efa_peer *peer, ompi_osc_efa_body body);
+
+/* Has the first request to a peer ask for its key, if the window has only one. */
+static inline void ompi_osc_efa_introduce(ompi_osc_efa_peer *peer)
+{
+    if (EFAC_UNLIKELY(peer->origin.lookup_mark == 0) && !peer->window->is_dynamic) {
+        ompi_osc_efa_look_up(peer, (ompi_osc_efa_span){0});
+    }
+}
+
+/* ---- osc_efa_passive.c and osc_efa_active.c: synchronization ---- */
+
+void ompi_osc_efa_set_passive_calls(ompi_osc_base_module_t *module);
+void ompi_osc_efa_request_lock(ompi_osc_efa_peer *peer, ompi_osc_efa_lock_state state,
+                               unsigned flags);
+/* Completes all operations, and gives up all locks. */
+int ompi_osc_efa_release_all(ompi_osc_efa_window *window);
+
+void ompi_osc_efa_set_active_calls(ompi_osc_base_module_t *module);
+int ompi_osc_efa_await_post(ompi_osc_efa_peer *peer);
+/* Waits for all ranks, exchanging messages with `radix` - 1 peers in each round. */
+int ompi_osc_efa_barrier(ompi_osc_efa_window *window, int radix);
+/* Does this window's fence count arrivals? A large one waits for completions instead. */
+bool ompi_osc_efa_fence_takes_notices(const ompi_osc_efa_window *window);
+bool ompi_osc_efa_handle_signal(ompi_osc_efa_peer *peer, const ompi_osc_efa_header *header,
+                                ompi_osc_efa_body body);
+/* Notes that a put has landed. Called without the lock. */
+void ompi_osc_efa_noticed(uint32_t notice);
+/* Called without the lock. */
+void ompi_osc_efa_group_clear(ompi_osc_efa_group *group);
+
+#endif

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The component, and which windows it takes. */
+#include "config.h"
+
+#include "ompi/mca/osc/efa/osc_efa.h"
+
+#include "ompi/mca/osc/base/base.h"
+
+/* Above osc/rdma's 101, and below osc/monitoring's, which wraps the best of the others. */
+#define PRIORITY 200
+
+OMPI_DECLSPEC extern ompi_osc_base_component_t mca_osc_efa_real_component;
+
+static int do_nothing(void)
+{
+    return OMPI_SUCCESS;
+}
+
+static int init_component(IGNORED bool progress_threads, IGNORED bool mpi_threads)
+{
+    return OMPI_SUCCESS;
+}
+
+static int finalize_component(void)
+{
+    ompi_osc_efa_finalize();
+    return OMPI_SUCCESS;
+}
+
+static int query(IGNORED ompi_win_t *win, IGNORED void **base, IGNORED size_t size,
+                 IGNORED int displacement_unit, IGNORED ompi_communicator_t *comm,
+                 IGNORED opal_info_t *info, int flavor)
+{
+    bool is_running = opal_common_efa_endpoint && opal_common_efa_btl_windows();
+    return is_running && flavor != MPI_WIN_FLAVOR_SHARED ? PRIORITY : -1;
+}
+
+static const ompi_osc_base_component_t *find_sm(void)
+{
+    mca_base_component_list_item_t *item;
+    OPAL_LIST_FOREACH (item, &ompi_osc_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, "sm") == 0) {
+            return (const ompi_osc_base_component_t *)item->cli_component;
+        }
+    }
+    return NULL;
+}
+
+/* We hand osc/sm its windows ourselves: were we to decline them, Open MPI 4 would take osc/rdma. */
+static int select_module(ompi_win_t *win, void **base, size_t size, int displacement_unit,
+                         ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
+{
+    const ompi_osc_base_component_t *sm = find_sm();
+    if (sm && sm->osc_query(win, base, size, displacement_unit, comm, info, flavor) >= 0) {
+        return sm->osc_select(win, base, size, displacement_unit, comm, info, flavor, model);
+    }
+    *model = MPI_WIN_UNIFIED;
+    return ompi_osc_efa_create(win, base, size, displacement_unit, comm, flavor);
+}
+
+ompi_osc_base_component_t mca_osc_efa_real_component = {
+    .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, OPAL_COMMON_EFA_NAME_AND_VERSION,
+                    .mca_register_component_params = do_nothing},
+    .osc_init = init_component,
+    .osc_query = query,
+    .osc_select = select_module,
+    .osc_finalize = finalize_component,
+};
