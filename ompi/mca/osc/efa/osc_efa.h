@@ -205,6 +205,13 @@ typedef struct ompi_osc_efa_operation {
         *request; /* or NULL. It is set if the operation does not complete at once */
 } ompi_osc_efa_operation;
 
+static inline void ompi_osc_efa_drop_layouts(const ompi_osc_efa_operation *operation)
+{
+    ompi_osc_efa_layout_drop(operation->operand.layout);
+    ompi_osc_efa_layout_drop(operation->result.layout);
+    ompi_osc_efa_layout_drop(operation->target.layout);
+}
+
 /* ---- osc_efa_window.c ---- */
 
 /* Makes a window on all ranks of `comm`. Called without the lock, as are the next two. */
@@ -349,6 +356,16 @@ bool ompi_osc_efa_reduction_is_valid(const ompi_osc_efa_access *access);
 bool ompi_osc_efa_reduce(const ompi_osc_efa_access *access, const uint8_t *operand,
                          ompi_osc_efa_buffer target, uint64_t position,
                          ompi_osc_efa_bounds *bounds);
+
+static inline bool ompi_osc_efa_is_padded(const ompi_datatype_t *element)
+{
+    return element->super.size != (size_t)element->super.ub;
+}
+
+/* ---- osc_efa_sm.c ---- */
+
+/* Wraps the accumulates of a module that osc/sm has made. */
+void ompi_osc_efa_mend_sm(ompi_osc_base_module_t *module);
 
 /* ---- osc_efa_regions.c: our memory; osc_efa_keys.c: our peers' ---- */
 

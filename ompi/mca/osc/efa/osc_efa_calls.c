@@ -92,9 +92,7 @@ EFAC_INLINE int start_typed(ompi_osc_efa_peer *peer, ompi_osc_efa_operation *ope
     operation->result = operation->fetches ? buffer_of(result) : (ompi_osc_efa_buffer){0};
     operation->target = buffer_of(target);
     status = ompi_osc_efa_start(peer, operation);
-    ompi_osc_efa_layout_drop(operation->operand.layout);
-    ompi_osc_efa_layout_drop(operation->result.layout);
-    ompi_osc_efa_layout_drop(operation->target.layout);
+    ompi_osc_efa_drop_layouts(operation);
     return status;
 }
 

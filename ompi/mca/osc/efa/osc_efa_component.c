@@ -27,14 +27,6 @@ static int finalize_component(void)
     return OMPI_SUCCESS;
 }
 
-static int query(IGNORED ompi_win_t *win, IGNORED void **base, IGNORED size_t size,
-                 IGNORED int displacement_unit, IGNORED ompi_communicator_t *comm,
-                 IGNORED opal_info_t *info, int flavor)
-{
-    bool is_running = opal_common_efa_endpoint && opal_common_efa_btl_windows();
-    return is_running && flavor != MPI_WIN_FLAVOR_SHARED ? PRIORITY : -1;
-}
-
 static const ompi_osc_base_component_t *find_sm(void)
 {
     mca_base_component_list_item_t *item;
@@ -47,13 +39,34 @@ static const ompi_osc_base_component_t *find_sm(void)
     return NULL;
 }
 
-/* We hand osc/sm its windows ourselves: were we to decline them, Open MPI 4 would take osc/rdma. */
+static bool is_for_sm(ompi_win_t *win, void **base, size_t size, int displacement_unit,
+                      ompi_communicator_t *comm, opal_info_t *info, int flavor)
+{
+    const ompi_osc_base_component_t *sm = find_sm();
+    return sm && sm->osc_query(win, base, size, displacement_unit, comm, info, flavor) >= 0;
+}
+
+/* We take osc/sm's windows only to pass them on: Open MPI 4 would give some to osc/rdma. */
+static int query(ompi_win_t *win, void **base, size_t size, int displacement_unit,
+                 ompi_communicator_t *comm, opal_info_t *info, int flavor)
+{
+    bool is_running = opal_common_efa_endpoint && opal_common_efa_btl_windows();
+    return is_running && (flavor != MPI_WIN_FLAVOR_SHARED ||
+                          is_for_sm(win, base, size, displacement_unit, comm, info, flavor))
+               ? PRIORITY
+               : -1;
+}
+
 static int select_module(ompi_win_t *win, void **base, size_t size, int displacement_unit,
                          ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
-    const ompi_osc_base_component_t *sm = find_sm();
-    if (sm && sm->osc_query(win, base, size, displacement_unit, comm, info, flavor) >= 0) {
-        return sm->osc_select(win, base, size, displacement_unit, comm, info, flavor, model);
+    if (is_for_sm(win, base, size, displacement_unit, comm, info, flavor)) {
+        int status =
+            find_sm()->osc_select(win, base, size, displacement_unit, comm, info, flavor, model);
+        if (status == OMPI_SUCCESS) {
+            ompi_osc_efa_mend_sm(win->w_osc_module);
+        }
+        return status;
     }
     *model = MPI_WIN_UNIFIED;
     return ompi_osc_efa_create(win, base, size, displacement_unit, comm, flavor);

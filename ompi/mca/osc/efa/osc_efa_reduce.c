@@ -32,7 +32,7 @@ int ompi_osc_efa_choose_reduction(ompi_osc_efa_operation *operation, const ompi_
     if (!element || element->super.size == 0 || element->super.size > UINT8_MAX) {
         return MPI_ERR_TYPE;
     }
-    operation->element = (uint8_t)opal_common_efa_reducible(element)->id;
+    operation->element = (uint8_t)element->id;
     operation->element_size = (uint8_t)element->super.size;
     if (op == MPI_NO_OP || op == MPI_REPLACE) {
         operation->op = op == MPI_NO_OP ? OMPI_OSC_EFA_NO_OP : OMPI_OP_REPLACE;
@@ -70,11 +70,6 @@ static void unpad(uint8_t *packed, const array *from, size_t count, const opal_d
     }
 }
 
-static bool is_padded(const ompi_datatype_t *element)
-{
-    return element->super.size != (size_t)element->super.ub;
-}
-
 static bool is_aligned(uintptr_t address, const ompi_datatype_t *element)
 {
     return address % efac_max(element->super.align, 1) == 0;
@@ -86,19 +81,19 @@ static void reduce_packed(const ompi_osc_efa_access *access, const uint8_t *oper
 {
     static array operands;
     static array results;
-    const ompi_datatype_t *element = ompi_datatype_basicDatatypes[access->element];
+    ompi_datatype_t *element = (ompi_datatype_t *)ompi_datatype_basicDatatypes[access->element];
     size_t count = access->size / element->super.size;
-    if (is_padded(element)) {
+    if (ompi_osc_efa_is_padded(element)) {
         pad(&operands, operand, count, &element->super);
         pad(&results, values, count, &element->super);
-        opal_common_efa_reduce(ops[access->op], operands.bytes, results.bytes, count, element);
+        ompi_op_reduce(ops[access->op], operands.bytes, results.bytes, count, element);
         unpad(values, &results, count, &element->super);
         return;
     }
     if (!is_aligned((uintptr_t)operand, element)) {
         operand = memcpy(operands.bytes, operand, access->size);
     }
-    opal_common_efa_reduce(ops[access->op], operand, values, count, element);
+    ompi_op_reduce(ops[access->op], (void *)operand, values, count, element);
 }
 
 bool ompi_osc_efa_reduce(const ompi_osc_efa_access *access, const uint8_t *operand,

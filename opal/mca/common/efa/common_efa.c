@@ -112,6 +112,7 @@ void opal_common_efa_start(void)
     opal_common_efa_restore_environment();
     opal_common_efa_track_communicators();
     opal_common_efa_avoid_han();
+    opal_common_efa_mend_reductions();
     opal_common_efa_report_missing_helper();
     efac_info info;
     efac_query(opal_common_efa_endpoint, &info);

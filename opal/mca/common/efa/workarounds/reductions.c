@@ -1,43 +1,49 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Open MPI's reduction kernels, less those that give wrong results. */
+/* Replaces those of Open MPI's reduction kernels that give wrong results. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 
 #include "ompi/op/op.h"
 
-const ompi_datatype_t *opal_common_efa_reducible(const ompi_datatype_t *element)
+/* Adds a vector at a time. Unsigned sums have the same bits as signed ones that wrap. */
+#define DEFINE_SUMS(bits)                                                                         \
+    static void sum3_##bits(const void *left, const void *right, void *result, int *count,        \
+                            IGNORED ompi_datatype_t **type, IGNORED ompi_op_base_module_t *op)    \
+    {                                                                                             \
+        typedef uint##bits##_t element;                                                           \
+        typedef element vector __attribute__((vector_size(16), aligned(1), may_alias));           \
+        size_t lanes = sizeof(vector) / sizeof(element);                                          \
+        size_t total = (size_t)*count;                                                            \
+        for (size_t i = 0; i < total / lanes; i++) {                                              \
+            ((vector *)result)[i] = ((const vector *)left)[i] + ((const vector *)right)[i];       \
+        }                                                                                         \
+        for (size_t i = total - total % lanes; i < total; i++) {                                  \
+            ((element *)result)[i] = ((const element *)left)[i] + ((const element *)right)[i];    \
+        }                                                                                         \
+    }                                                                                             \
+    static void sum_##bits(const void *operand, void *target, int *count, ompi_datatype_t **type, \
+                           ompi_op_base_module_t *op)                                             \
+    {                                                                                             \
+        sum3_##bits(operand, target, target, count, type, op);                                    \
+    }
+
+DEFINE_SUMS(8)
+DEFINE_SUMS(16)
+
+static void replace_sums(int kernel, ompi_op_base_handler_fn_t sum,
+                         ompi_op_base_3buff_handler_fn_t sum3)
+{
+    MPI_SUM->o_func.intrinsic.fns[kernel] = sum;
+    MPI_SUM->o_3buff_intrinsic.fns[kernel] = sum3;
+}
+
+void opal_common_efa_mend_reductions(void)
 {
     _Static_assert(sizeof(long) == sizeof(int64_t) && sizeof(MPI_Offset) == sizeof(int64_t),
                    "every host that has EFA is LP64");
-    if (element->id == MPI_UNSIGNED_LONG->id) {
-        return MPI_UINT64_T;
-    }
-    return element->id == MPI_OFFSET->id ? MPI_INT64_T : element;
-}
-
-/* Unsigned sums have the same bits as signed ones that wrap. */
-static void add_8_bits(const uint8_t *restrict operand, uint8_t *restrict target, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        target[i] += operand[i];
-    }
-}
-
-static void add_16_bits(const uint16_t *restrict operand, uint16_t *restrict target, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        target[i] += operand[i];
-    }
-}
-
-void opal_common_efa_reduce(ompi_op_t *op, const void *operand, void *target, size_t count,
-                            const ompi_datatype_t *element)
-{
-    int kernel = op == MPI_SUM ? ompi_op_ddt_map[element->id] : -1;
-    if (kernel == OMPI_OP_BASE_TYPE_INT8_T || kernel == OMPI_OP_BASE_TYPE_UINT8_T) {
-        add_8_bits(operand, target, count);
-    } else if (kernel == OMPI_OP_BASE_TYPE_INT16_T || kernel == OMPI_OP_BASE_TYPE_UINT16_T) {
-        add_16_bits(operand, target, count);
-    } else {
-        ompi_op_reduce(op, (void *)operand, target, count, (ompi_datatype_t *)element);
-    }
+    ompi_op_ddt_map[MPI_UNSIGNED_LONG->id] = OMPI_OP_BASE_TYPE_UINT64_T;
+    ompi_op_ddt_map[MPI_OFFSET->id] = OMPI_OP_BASE_TYPE_INT64_T;
+    replace_sums(OMPI_OP_BASE_TYPE_INT8_T, sum_8, sum3_8);
+    replace_sums(OMPI_OP_BASE_TYPE_UINT8_T, sum_8, sum3_8);
+    replace_sums(OMPI_OP_BASE_TYPE_INT16_T, sum_16, sum3_16);
+    replace_sums(OMPI_OP_BASE_TYPE_UINT16_T, sum_16, sum3_16);
 }

@@ -46,16 +46,12 @@ void opal_common_efa_keep_launcher_connection(void);
 void opal_common_efa_wrap_pmix_waits(bool wraps);
 
 /*
- * reductions.c. Seen on 4.1.4 and 5.0.7: some kernels give wrong results.
- * - MPI_OFFSET is taken as unsigned, and on 4.1.4 MPI_UNSIGNED_LONG as signed. The first function
- *   returns a predefined type of the same meaning whose kernels are right.
- * - op/avx adds 8-bit and 16-bit integers with saturation. The second is ompi_op_reduce without it.
+ * reductions.c: wrong results in accumulates and in collectives.
+ * - Seen on 4.1.4 and 5.0.7: MPI_OFFSET is compared as unsigned, and op/avx adds 8-bit and 16-bit
+ *   integers with saturation.
+ * - Seen on 4.1.4: MPI_UNSIGNED_LONG is compared as signed.
  */
-struct ompi_datatype_t;
-struct ompi_op_t;
-const struct ompi_datatype_t *opal_common_efa_reducible(const struct ompi_datatype_t *element);
-void opal_common_efa_reduce(struct ompi_op_t *op, const void *operand, void *target, size_t count,
-                            const struct ompi_datatype_t *element);
+void opal_common_efa_mend_reductions(void);
 
 /*
  * These need a component's types, or are a few lines of other code, and so are not in this folder.
@@ -68,6 +64,8 @@ void opal_common_efa_reduce(struct ompi_op_t *op, const void *operand, void *tar
  * - All: pml/cm uses a send after marking it complete, when another thread may have freed it.
  * common_efa_threads.h
  * - All: ompi_request_complete has no write barrier of its own.
+ * osc_efa_sm.c
+ * - Seen on 4.1.4 and 5.0.7: osc/sm garbles accumulates of derived types made of padded pairs.
  * btl_efa_rdma.c
  * - All: osc/rdma only asserts that a put or get succeeded, and seeks atomic flags in btl_flags.
  * - Seen on 4.1.4: osc/rdma asks for a compare-and-swap of mapped memory with no registration.
