@@ -205,6 +205,12 @@ typedef struct ompi_osc_efa_operation {
         *request; /* or NULL. It is set if the operation does not complete at once */
 } ompi_osc_efa_operation;
 
+/* Is it a put that btl_efa_put_notify applies to? */
+static inline bool ompi_osc_efa_is_notified(const ompi_osc_efa_operation *operation)
+{
+    return *ompi_osc_efa.btl->notifies_puts && !operation->fetches && !operation->is_atomic;
+}
+
 static inline void ompi_osc_efa_drop_layouts(const ompi_osc_efa_operation *operation)
 {
     ompi_osc_efa_layout_drop(operation->operand.layout);

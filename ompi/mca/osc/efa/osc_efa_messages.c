@@ -115,15 +115,22 @@ static unsigned flags_of(const ompi_osc_efa_operation *operation, bool is_last)
     if (operation->fetches) {
         return OMPI_OSC_EFA_FETCHES;
     }
-    bool notifies = *ompi_osc_efa.btl->notifies_puts && !operation->is_atomic;
-    return notifies ? OMPI_OSC_EFA_NOTIFIES | (is_last ? OMPI_OSC_EFA_LAST_FRAGMENT : 0) : 0;
+    return ompi_osc_efa_is_notified(operation)
+               ? OMPI_OSC_EFA_NOTIFIES | (is_last ? OMPI_OSC_EFA_LAST_FRAGMENT : 0)
+               : 0;
 }
 
-/* It waits to share a packet only behind an unanswered operation, so a lone one leaves at once. */
+/*
+ * It waits to share a packet behind an unanswered operation, or for the UNLOCK that may follow its
+ * LOCK. So any other lone operation leaves at once.
+ */
 static bool may_hold(const ompi_osc_efa_peer *peer, unsigned flags, size_t size)
 {
-    return !ompi_osc_efa_is_answered(peer, peer->origin.operation_mark) &&
-           !(flags & OMPI_OSC_EFA_NOTIFIES) && size < peer->route.message_max / 2U;
+    const ompi_osc_efa_origin *origin = &peer->origin;
+    uint64_t mark =
+        efac_max(origin->operation_mark, peer->window->lock_all ? 0 : origin->lock_mark);
+    return !ompi_osc_efa_is_answered(peer, mark) && !(flags & OMPI_OSC_EFA_NOTIFIES) &&
+           size < peer->route.message_max / 2U;
 }
 
 static void send_fragment(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *operation,

@@ -48,7 +48,8 @@ int ompi_osc_efa_admit(ompi_osc_efa_window *window, int rank, ompi_osc_efa_peer 
 static bool is_better_as_message(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *operation)
 {
     ompi_osc_efa_origin *origin = &peer->origin;
-    if (operation->size > SMALL_SIZE_MAX || peer->route.is_self) {
+    if (operation->size > SMALL_SIZE_MAX || peer->route.is_self ||
+        ompi_osc_efa_is_notified(operation)) {
         return false;
     }
     if (peer->route.is_shm) {
@@ -68,7 +69,7 @@ static const ompi_osc_efa_region *prepare_rdma(ompi_osc_efa_peer *peer,
 {
     ompi_osc_efa_origin *origin = &peer->origin;
     ompi_osc_efa_span span = {operation->target.base, operation->size};
-    bool waits = operation->size > UNPREPARED_SIZE_MAX;
+    bool waits = operation->size > UNPREPARED_SIZE_MAX || ompi_osc_efa_is_notified(operation);
     if (peer->window->is_dynamic && !ompi_osc_efa_key_for(peer, span)) {
         if (waits) {
             ompi_osc_efa_await_answer(peer, origin->lookup_mark);

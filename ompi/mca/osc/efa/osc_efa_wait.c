@@ -66,7 +66,8 @@ int ompi_osc_efa_await_answer(ompi_osc_efa_peer *peer, uint64_t mark)
 static int flush_to_mark(ompi_osc_efa_peer *peer, uint64_t mark)
 {
     ompi_osc_efa_await_rdmas(peer);
-    int status = ompi_osc_efa_worse(ompi_osc_efa_await_answer(peer, mark), peer->origin.error);
+    int status = ompi_osc_efa_await_answer(peer, mark);
+    status = ompi_osc_efa_worse(status, peer->origin.error);
     peer->origin.error = MPI_SUCCESS;
     return status == MPI_ERR_RMA_RANGE ? ompi_osc_efa_out_of_range(peer) : status;
 }

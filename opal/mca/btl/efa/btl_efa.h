@@ -13,8 +13,8 @@
 #define OPAL_BTL_EFA_LANDINGS_PER_PEER 8
 
 /*
- * A writedata's 32 bits of immediate data: two for its kind, and a serial number that tells a
- * duplicate. A fragment has its tag (bits 22 to 29) and landing slot (16 to 21) in between.
+ * A writedata's 32 bits of immediate data begin with two for its kind. A fragment then has its tag
+ * (bits 22 to 29), its landing slot (16 to 21), and a serial number that tells a duplicate.
  */
 #define OPAL_BTL_EFA_KIND_MASK (UINT32_C(3) << 30)
 #define OPAL_BTL_EFA_KIND_PUT (UINT32_C(1) << 30)
@@ -33,7 +33,6 @@ typedef struct mca_btl_base_endpoint_t {
     fi_addr_t address;
     opal_process_name_t name;
     int32_t number;
-    uint32_t put_serial;
     bool asked_for_permits;
     bool has_had_permit;
     efac_list awaiting_permits; /* of opal_btl_efa_large_send */

@@ -135,8 +135,7 @@ static int put(IGNORED mca_btl_base_module_t *btl, opal_btl_efa_peer *peer, void
     if (!opal_btl_efa_put_notify) {
         return start_rma(operation, EFAC_PUT);
     }
-    uint32_t serial = (uint32_t)OPAL_THREAD_ADD_FETCH32((volatile int32_t *)&peer->put_serial, 1);
-    operation->core.data = OPAL_BTL_EFA_KIND_PUT | (serial & ~OPAL_BTL_EFA_KIND_MASK);
+    operation->core.data = OPAL_BTL_EFA_KIND_PUT;
     return start_rma(operation, EFAC_WRITEDATA);
 }
 
