@@ -56,6 +56,12 @@ perf_computing_SOURCES = perf/computing.c perf/counting.c perf/task.c perf/task.
 perf_computing_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_computing_LDADD = $(OMPI_LIBS) -ldl
 
+noinst_PROGRAMS += perf/one_sided
+EXTRA_DIST += perf/windows
+perf_one_sided_SOURCES = perf/one_sided.c perf/counting.c
+perf_one_sided_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_one_sided_LDADD = $(OMPI_LIBS) -ldl
+
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la
 test_perf_corrupt_la_SOURCES = test/perf/corrupt.c

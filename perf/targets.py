@@ -21,7 +21,8 @@ VARIANT_RANGES = ((8, 4 * KIB), (8 * KIB, MIB))
 MOST_BEHIND = 0.1
 
 
-def print_against(result: Result, target: float | None = None) -> None:
+def print_against(result: Result, target: float | None = None) -> bool:
+    """Returns whether the target is met."""
     lower_is_better = result.benchmark.lower_is_better
     if target is None:
         target = 1 + MOST_BEHIND if lower_is_better else 1 - MOST_BEHIND
@@ -29,6 +30,7 @@ def print_against(result: Result, target: float | None = None) -> None:
     met = ratio <= target if lower_is_better else ratio >= target
     print_result(result, f"{'<=' if lower_is_better else '>='}{target:.2f}x",
                  "met" if met else "MISSED")
+    return met
 
 
 def measure_headlines(runner: Runner, peers: list[str]) -> None:

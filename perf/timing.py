@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from jobs import Failure, load_environment, run_job
 from stacks import OURS, options_of, require_ours_carried
@@ -14,15 +16,21 @@ KIB = 1 << 10
 MIB = 1 << 20
 TIMEOUT_SECONDS = 120
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class Benchmark:
+class Quantity:
     name: str
-    osu_name: str
     unit: str
+    lower_is_better: bool
+
+
+@dataclass(frozen=True)
+class Benchmark(Quantity):
+    osu_name: str
     column: int
     scale: float
-    lower_is_better: bool
     default_sizes: tuple[int, ...]
     # A run moves about this many messages or bytes, whichever comes first.
     messages: int
@@ -33,9 +41,9 @@ class Benchmark:
 
 
 BENCHMARKS = {benchmark.name: benchmark for benchmark in (
-    Benchmark("latency", "osu_latency", "us", 1, 1, True, (8, 4 * KIB), 50_000, 1),
-    Benchmark("message_rate", "osu_mbw_mr", "M/s", 2, 1e-6, False, (8,), 1_000_000, 64),
-    Benchmark("bandwidth", "osu_bw", "GB/s", 1, 1e-3, False, (4 * KIB, 64 * KIB, MIB),
+    Benchmark("latency", "us", True, "osu_latency", 1, 1, (8, 4 * KIB), 50_000, 1),
+    Benchmark("message_rate", "M/s", False, "osu_mbw_mr", 2, 1e-6, (8,), 1_000_000, 64),
+    Benchmark("bandwidth", "GB/s", False, "osu_bw", 1, 1e-3, (4 * KIB, 64 * KIB, MIB),
               500_000, 64),
 )}
 
@@ -55,7 +63,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
-    benchmark: Benchmark
+    benchmark: Quantity
     size: int
     samples: dict[str, list[float]]  # by stack, then round
 
@@ -94,6 +102,16 @@ def parse_figure(output: str, benchmark: Benchmark, size: int) -> float:
     raise Failure(f"no figure for {size} bytes in this output:\n{output}")
 
 
+def in_turns(stacks: list[str], rounds: int, launch: Callable[[str], T]) -> dict[str, list[T]]:
+    """What `launch` returns, by stack and then round."""
+    results: dict[str, list[T]] = {stack: [] for stack in stacks}
+    for number in range(rounds):
+        first = number % len(stacks)  # so that no stack always runs after the same one
+        for stack in stacks[first:] + stacks[:first]:
+            results[stack].append(launch(stack))
+    return results
+
+
 class Runner:
     def __init__(self, build: Path, mpirun_options: list[str], rounds: int, divisor: int) -> None:
         self.build = build
@@ -117,11 +135,7 @@ class Runner:
         return output
 
     def measure(self, run: Run, stacks: list[str]) -> list[Result]:
-        outputs: dict[str, list[str]] = {stack: [] for stack in stacks}
-        for number in range(self.rounds):
-            first = number % len(stacks)  # so that no stack always runs after the same one
-            for stack in stacks[first:] + stacks[:first]:
-                outputs[stack].append(self.launch(stack, run))
+        outputs = in_turns(stacks, self.rounds, lambda stack: self.launch(stack, run))
         return [Result(run.benchmark, size,
                        {stack: [parse_figure(output, run.benchmark, size) for output in texts]
                         for stack, texts in outputs.items()}) for size in run.sizes()]
