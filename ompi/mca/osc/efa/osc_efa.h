@@ -148,6 +148,7 @@ struct ompi_osc_efa_window {
     efac_list peers;
     efac_list busy;
 
+    bool is_broken; /* a barrier has lost a rank, so none waits any more */
     bool is_fenced;
     bool has_issued;  /* operations since the last fence */
     uint8_t lock_all; /* ompi_osc_efa_lock_state */
@@ -293,7 +294,7 @@ typedef bool ompi_osc_efa_condition(const ompi_osc_efa_peer *peer, uint64_t argu
 
 /* Releases the lock, makes progress once, and takes the lock again. */
 void ompi_osc_efa_pause(void);
-/* Waits until the condition holds or the peer is lost, and returns which. */
+/* Waits until the condition holds. Fails if the peer is lost before. */
 int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *condition,
                        uint64_t argument);
 /* Waits until the peer has served the requests up to `mark`. */
@@ -303,6 +304,8 @@ typedef int ompi_osc_efa_flush_fn(ompi_osc_efa_peer *peer);
 int ompi_osc_efa_flush_peer(ompi_osc_efa_peer *peer);
 int ompi_osc_efa_flush_peer_locally(ompi_osc_efa_peer *peer);
 int ompi_osc_efa_flush_each(ompi_osc_efa_window *window, ompi_osc_efa_flush_fn *flush);
+/* Takes a peer for lost, and ends all that waits for it. */
+void ompi_osc_efa_give_up_on(ompi_osc_efa_peer *peer);
 /* Open MPI's progress function: looks now and then whether awaited peers are still there. */
 int ompi_osc_efa_review(void);
 
@@ -421,7 +424,6 @@ bool ompi_osc_efa_handle_signal(ompi_osc_efa_peer *peer, const ompi_osc_efa_head
                                 ompi_osc_efa_body body);
 /* Notes that a put has landed. Called without the lock. */
 void ompi_osc_efa_noticed(uint32_t notice);
-/* Called without the lock. */
 void ompi_osc_efa_group_clear(ompi_osc_efa_group *group);
 
 #endif

@@ -66,6 +66,10 @@ bool ompi_osc_efa_handle_signal(ompi_osc_efa_peer *peer, const ompi_osc_efa_head
     if (header->type == OMPI_OSC_EFA_COMPLETE) {
         peer->target.completes++;
     } else if (header->type == OMPI_OSC_EFA_BARRIER &&
+               (header->flags & OMPI_OSC_EFA_BROKEN || peer->window->is_broken)) {
+        peer->window->is_broken = true;
+        return true;
+    } else if (header->type == OMPI_OSC_EFA_BARRIER &&
                peer->barriers < sizeof peer->barrier_flags) {
         peer->barrier_flags |= (uint32_t)header->flags << CHAR_BIT * peer->barriers++;
     } else {
@@ -79,12 +83,14 @@ bool ompi_osc_efa_handle_signal(ompi_osc_efa_peer *peer, const ompi_osc_efa_head
 
 static bool has_barrier(const ompi_osc_efa_peer *peer, IGNORED uint64_t argument)
 {
-    return peer->barriers > 0;
+    return peer->barriers > 0 || peer->window->is_broken;
 }
 
 static unsigned take_barrier(ompi_osc_efa_peer *peer)
 {
-    if (ompi_osc_efa_await(peer, has_barrier, 0) != MPI_SUCCESS) {
+    ompi_osc_efa_await(peer, has_barrier, 0);
+    if (peer->barriers == 0) {
+        peer->window->is_broken = true;
         return OMPI_OSC_EFA_BROKEN;
     }
     unsigned flags = (uint8_t)peer->barrier_flags;
@@ -102,6 +108,7 @@ static ompi_osc_efa_peer *peer_at_distance(ompi_osc_efa_window *window, int64_t 
 /* A dissemination barrier. Returns the union of all ranks' flags. */
 static unsigned disseminate(ompi_osc_efa_window *window, int radix, unsigned flags)
 {
+    flags |= window->is_broken ? OMPI_OSC_EFA_BROKEN : 0;
     for (int64_t step = 1; step < window->size; step *= radix) {
         int64_t end = step * radix < window->size ? step * radix : window->size;
         for (int64_t distance = step; distance < end; distance += step) {
@@ -136,13 +143,12 @@ bool ompi_osc_efa_fence_takes_notices(const ompi_osc_efa_window *window)
 static int fence_by_notices(ompi_osc_efa_window *window)
 {
     unsigned flags = disseminate(window, FENCE_RADIX, window->has_issued ? OMPI_OSC_EFA_ISSUED : 0);
-    if (!(flags & OMPI_OSC_EFA_ISSUED)) {
-        return status_of(flags);
+    if (flags == 0) {
+        return MPI_SUCCESS;
     }
     for (int distance = 0; distance < window->size; distance++) {
         ompi_osc_efa_peer *peer = peer_at_distance(window, distance);
-        flags |=
-            ompi_osc_efa_await(peer, has_all_notices, 0) == MPI_SUCCESS ? 0 : OMPI_OSC_EFA_BROKEN;
+        window->is_broken |= ompi_osc_efa_await(peer, has_all_notices, 0) != MPI_SUCCESS;
         start_counting_anew(&peer->target);
         ompi_osc_efa_await_unnoticed_rdmas(peer);
     }

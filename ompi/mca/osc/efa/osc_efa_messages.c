@@ -177,8 +177,10 @@ int ompi_osc_efa_send_operation(ompi_osc_efa_peer *peer, const ompi_osc_efa_oper
 {
     ompi_osc_efa.counters->osc_messages++;
     for (size_t position = 0, size; position < operation->size; position += size) {
-        if (EFAC_UNLIKELY(!has_room(peer, 0) || peer->is_lost) &&
-            ompi_osc_efa_await(peer, has_room, 0) != MPI_SUCCESS) {
+        if (EFAC_UNLIKELY(!has_room(peer, 0))) {
+            ompi_osc_efa_await(peer, has_room, 0);
+        }
+        if (EFAC_UNLIKELY(peer->is_lost)) {
             if (operation->request && *operation->request) {
                 OBJ_RELEASE(*operation->request); /* only its last fragment would complete it */
                 *operation->request = NULL;

@@ -8,6 +8,7 @@
 static _Thread_local struct {
     uint64_t window;
     int rank;
+    uint64_t mark;
 } last_lock;
 
 void ompi_osc_efa_request_lock(ompi_osc_efa_peer *peer, ompi_osc_efa_lock_state state,
@@ -34,7 +35,7 @@ static void await_last_lock(void)
 {
     ompi_osc_efa_window *window = ompi_osc_efa_window_with_id(last_lock.window);
     if (window) {
-        await_lock(ompi_osc_efa_peer_of(window, last_lock.rank));
+        ompi_osc_efa_await_answer(ompi_osc_efa_peer_of(window, last_lock.rank), last_lock.mark);
     }
     last_lock.window = 0;
 }
@@ -58,6 +59,7 @@ static int lock(int type, int rank, int assertions, ompi_win_t *win)
                               type == MPI_LOCK_EXCLUSIVE ? OMPI_OSC_EFA_EXCLUSIVE : 0);
     last_lock.window = window->id;
     last_lock.rank = rank;
+    last_lock.mark = peer->origin.lock_mark;
     return ompi_osc_efa_leave(rank == window->rank ? await_lock(peer) : MPI_SUCCESS);
 }
 

@@ -47,6 +47,9 @@ static bool handle_other(ompi_osc_efa_peer *peer, const ompi_osc_efa_header *hea
     case OMPI_OSC_EFA_INSIST:
         peer->target.lock_flags |= OMPI_OSC_EFA_INSISTS;
         return true;
+    case OMPI_OSC_EFA_GONE:
+        ompi_osc_efa_give_up_on(peer);
+        return true;
     default:
         return ompi_osc_efa_handle_signal(peer, header, body);
     }
@@ -137,10 +140,38 @@ static bool end_run(ompi_osc_efa_peer *peer)
     return ompi_osc_efa_serve_waiting(peer->window);
 }
 
-/* Returns NULL for a window that has been freed: an UNLOCK or an ACK may come that late. */
+/* A window is freed early only after a rank is lost, and the others must not wait for it then. */
+static void answer_for_freed_window(const ompi_osc_efa_header *request, fi_addr_t source)
+{
+    if (request->type == OMPI_OSC_EFA_ACCESS || request->type == OMPI_OSC_EFA_LOCK) {
+        ompi_osc_efa_header gone = {.window = request->window, .type = OMPI_OSC_EFA_GONE};
+        memcpy(efac_am_begin(opal_common_efa_endpoint, source, sizeof gone, true), &gone,
+               sizeof gone);
+        ompi_osc_efa_commit();
+    }
+}
+
+static void handle_gone(ompi_osc_efa_window *window, fi_addr_t source)
+{
+    EFAC_LIST_FOREACH (link, &window->peers) {
+        ompi_osc_efa_peer *peer = EFAC_CONTAINER(link, ompi_osc_efa_peer, link);
+        if (peer->address == source) {
+            ompi_osc_efa_give_up_on(peer);
+        }
+    }
+}
+
+/* Returns NULL if no peer's state is to act on the message. An UNLOCK or an ACK may come too late.
+ */
 static ompi_osc_efa_peer *sender_of(const ompi_osc_efa_header *header, fi_addr_t source)
 {
     ompi_osc_efa_window *window = ompi_osc_efa_window_with_id(header->window);
+    if (!window) {
+        answer_for_freed_window(header, source);
+    } else if (header->type == OMPI_OSC_EFA_GONE) {
+        handle_gone(window, source);
+        return NULL;
+    }
     bool is_member = window && header->rank >= 0 && header->rank < window->size;
     ompi_osc_efa_peer *peer = is_member ? ompi_osc_efa_peer_at(window, header->rank, source) : NULL;
     return peer && !peer->is_lost ? peer : NULL;

@@ -32,7 +32,7 @@ int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *conditio
         ompi_osc_efa_pause();
     }
     peer->waiters--;
-    return peer->is_lost ? OMPI_OSC_EFA_ERR_LOST : MPI_SUCCESS;
+    return peer->is_lost && !condition(peer, argument) ? OMPI_OSC_EFA_ERR_LOST : MPI_SUCCESS;
 }
 
 /*
@@ -120,8 +120,7 @@ int ompi_osc_efa_flush_each(ompi_osc_efa_window *window, ompi_osc_efa_flush_fn *
 
 /* ---- Lost peers ---- */
 
-/* Ends all that waits for the peer. */
-static void give_up_on(ompi_osc_efa_peer *peer)
+void ompi_osc_efa_give_up_on(ompi_osc_efa_peer *peer)
 {
     ompi_osc_efa_origin *origin = &peer->origin;
     peer->is_lost = true;
@@ -151,7 +150,7 @@ static void review_peer(ompi_osc_efa_peer *peer, uint64_t now_us)
     } else if (peer->quiet_since_us == 0) {
         peer->quiet_since_us = now_us;
     } else if (efac_am_check_on(opal_common_efa_endpoint, peer->address, &peer->quiet_since_us)) {
-        give_up_on(peer);
+        ompi_osc_efa_give_up_on(peer);
     } else {
         insist_on_shared_lock(peer);
     }

@@ -26,6 +26,7 @@ typedef enum ompi_osc_efa_message_type {
     OMPI_OSC_EFA_COMPLETE,  /* MPI_Win_complete */
     OMPI_OSC_EFA_BARRIER,   /* one step of a fence, or of MPI_Win_free */
     OMPI_OSC_EFA_NOTICE,    /* stands in for the notice of a writedata that has failed */
+    OMPI_OSC_EFA_GONE,      /* answers an ACCESS or a LOCK for a window that has been freed */
 } ompi_osc_efa_message_type;
 
 static inline bool ompi_osc_efa_is_request(ompi_osc_efa_message_type type)
