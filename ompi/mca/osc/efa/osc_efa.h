@@ -373,7 +373,7 @@ static inline bool ompi_osc_efa_is_padded(const ompi_datatype_t *element)
 
 /* ---- osc_efa_sm.c ---- */
 
-/* Wraps the accumulates of a module that osc/sm has made. */
+/* Wraps the faulty calls of a module that osc/sm has made. */
 void ompi_osc_efa_mend_sm(ompi_osc_base_module_t *module);
 
 /* ---- osc_efa_regions.c: our memory; osc_efa_keys.c: our peers' ---- */

@@ -10,9 +10,11 @@ typedef struct typed {
     ompi_datatype_t *type;
 } typed;
 
+#define NO_BUFFER ((typed){0, 0, MPI_DATATYPE_NULL})
+
 EFAC_INLINE size_t size_of(typed data)
 {
-    return data.count > 0 ? (size_t)data.count * data.type->super.size : 0;
+    return (size_t)data.count * data.type->super.size;
 }
 
 EFAC_INLINE ompi_osc_efa_buffer buffer_of(typed data)
@@ -100,7 +102,7 @@ EFAC_INLINE int start_typed(ompi_osc_efa_peer *peer, ompi_osc_efa_operation *ope
 EFAC_INLINE int perform(ompi_win_t *win, int rank, ompi_osc_efa_operation *operation, typed operand,
                         typed result, typed target)
 {
-    operation->operand_size = operation->op == OMPI_OSC_EFA_NO_OP ? 0 : size_of(operand);
+    operation->operand_size = size_of(operand);
     operation->size = operation->fetches ? size_of(target) : operation->operand_size;
     if (operation->operand_size > size_of(target) ||
         (operation->fetches && operation->size > size_of(result))) {
@@ -134,7 +136,7 @@ static int rput(const void *origin, int count, ompi_datatype_t *type, int rank,
 {
     return perform_with(request, win, rank,
                         (ompi_osc_efa_operation){.op = OMPI_OP_REPLACE, .element_size = 1},
-                        (typed){(intptr_t)origin, count, type}, (typed){0},
+                        (typed){(intptr_t)origin, count, type}, NO_BUFFER,
                         (typed){displacement, target_count, target_type});
 }
 
@@ -145,7 +147,7 @@ static int rget(void *origin, int count, ompi_datatype_t *type, int rank, ptrdif
     return perform_with(
         request, win, rank,
         (ompi_osc_efa_operation){.op = OMPI_OSC_EFA_NO_OP, .element_size = 1, .fetches = true},
-        (typed){0}, (typed){(intptr_t)origin, count, type},
+        NO_BUFFER, (typed){(intptr_t)origin, count, type},
         (typed){displacement, target_count, target_type});
 }
 
@@ -153,7 +155,8 @@ static int rget(void *origin, int count, ompi_datatype_t *type, int rank, ptrdif
 static int accumulate_typed(ompi_request_t **request, ompi_win_t *win, int rank,
                             const ompi_op_t *op, typed operand, typed result, typed target)
 {
-    ompi_osc_efa_operation operation = {.fetches = result.type != NULL, .is_atomic = true};
+    ompi_osc_efa_operation operation = {.fetches = result.type != MPI_DATATYPE_NULL,
+                                        .is_atomic = true};
     int status =
         size_of(target) ? ompi_osc_efa_choose_reduction(&operation, op, target.type) : MPI_SUCCESS;
     return status != MPI_SUCCESS
@@ -165,8 +168,11 @@ static int raccumulate(const void *origin, int count, ompi_datatype_t *type, int
                        ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
                        ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
 {
+    if (op == MPI_NO_OP) {
+        return MPI_ERR_OP;
+    }
     return accumulate_typed(request, win, rank, op, (typed){(intptr_t)origin, count, type},
-                            (typed){0}, (typed){displacement, target_count, target_type});
+                            NO_BUFFER, (typed){displacement, target_count, target_type});
 }
 
 static int rget_accumulate(const void *origin, int count, ompi_datatype_t *type, void *result,
@@ -174,7 +180,8 @@ static int rget_accumulate(const void *origin, int count, ompi_datatype_t *type,
                            ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
                            ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
 {
-    return accumulate_typed(request, win, rank, op, (typed){(intptr_t)origin, count, type},
+    typed operand = op == MPI_NO_OP ? NO_BUFFER : (typed){(intptr_t)origin, count, type};
+    return accumulate_typed(request, win, rank, op, operand,
                             (typed){(intptr_t)result, result_count, result_type},
                             (typed){displacement, target_count, target_type});
 }

@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * A workaround for windows that osc/sm carries, which garbles derived types of padded pairs. For
- * those we give it an operation of our own on one byte. It calls that under its accumulate lock
- * with the target's address, and the operation does the whole accumulate.
- */
+/* Workarounds for the windows that osc/sm carries; workarounds.h lists the faults. */
 #include "ompi/mca/osc/efa/osc_efa.h"
+
+#include "opal/runtime/opal_progress.h"
 
 #define FRAGMENT_SIZE (4 * EFAC_KIB)
 
 static _Atomic ompi_osc_base_module_accumulate_fn_t sm_accumulate;
 static _Atomic ompi_osc_base_module_get_accumulate_fn_t sm_get_accumulate;
+
+static _Atomic ompi_osc_base_module_post_fn_t sm_post;
+static _Atomic ompi_osc_base_module_start_fn_t sm_start;
+static _Atomic ompi_osc_base_module_test_fn_t sm_test;
+
+/* ---- Derived types of padded pairs ---- */
 
 static bool is_garbled(const ompi_op_t *op, const ompi_datatype_t *type,
                        ompi_datatype_t *target_type)
@@ -49,7 +53,9 @@ static ompi_osc_efa_buffer with_layout(const void *base, const ompi_datatype_t *
                                  type ? ompi_osc_efa_layout_of(&type->super) : NULL};
 }
 
-/* It fetches if there is a `result_type`. The endpoint's lock guards ompi_osc_efa_reduce's buffers.
+/*
+ * Gives osc/sm an operation of our own on one byte, which it calls under its accumulate lock with
+ * the target's address. Fetches if there is a `result_type`. Our lock guards the kernels' buffers.
  */
 static int get_accumulate_pairs(const void *origin, int count, ompi_datatype_t *type, void *result,
                                 int result_count, ompi_datatype_t *result_type, int rank,
@@ -119,8 +125,32 @@ static int sm_raccumulate_mended(const void *origin, int count, ompi_datatype_t 
                                 op, win);
 }
 
+/* ---- Post, start and test ---- */
+
+static int sm_post_mended(ompi_group_t *group, int assertions, ompi_win_t *win)
+{
+    return sm_post(group, assertions & ~MPI_MODE_NOCHECK, win);
+}
+
+static int sm_start_mended(ompi_group_t *group, int assertions, ompi_win_t *win)
+{
+    return sm_start(group, assertions & ~MPI_MODE_NOCHECK, win);
+}
+
+static int sm_test_mended(ompi_win_t *win, int *is_over)
+{
+    opal_progress();
+    return sm_test(win, is_over);
+}
+
 void ompi_osc_efa_mend_sm(ompi_osc_base_module_t *module)
 {
+    sm_post = module->osc_post;
+    sm_start = module->osc_start;
+    sm_test = module->osc_test;
+    module->osc_post = sm_post_mended;
+    module->osc_start = sm_start_mended;
+    module->osc_test = sm_test_mended;
     sm_accumulate = module->osc_accumulate;
     sm_get_accumulate = module->osc_get_accumulate;
     module->osc_accumulate = sm_accumulate_mended;

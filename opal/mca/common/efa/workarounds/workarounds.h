@@ -66,6 +66,8 @@ void opal_common_efa_mend_reductions(void);
  * - All: ompi_request_complete has no write barrier of its own.
  * osc_efa_sm.c
  * - Seen on 4.1.4 and 5.0.7: osc/sm garbles accumulates of derived types made of padded pairs.
+ *   Under MPI_MODE_NOCHECK it counts the last exposure epoch's origins again, and its MPI_Win_test
+ *   makes no progress.
  * btl_efa_rdma.c
  * - All: osc/rdma only asserts that a put or get succeeded, and seeks atomic flags in btl_flags.
  * - Seen on 4.1.4: osc/rdma asks for a compare-and-swap of mapped memory with no registration.
