@@ -152,8 +152,6 @@ static int fence_by_notices(ompi_osc_efa_window *window)
         start_counting_anew(&peer->target);
         ompi_osc_efa_await_unnoticed_rdmas(peer);
     }
-    ompi_osc_efa_peer *self = peer_at_distance(window, 0);
-    ompi_osc_efa_await_answer(self, self->origin.operation_mark); /* no BARRIER follows those */
     flags = disseminate(window, FENCE_RADIX, flags);
     return ompi_osc_efa_worse(status_of(flags),
                               ompi_osc_efa_flush_each(window, ompi_osc_efa_flush_peer));

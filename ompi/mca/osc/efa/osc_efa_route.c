@@ -92,6 +92,12 @@ int ompi_osc_efa_start(ompi_osc_efa_peer *peer, const ompi_osc_efa_operation *op
                        !operation->operand.layout && !operation->result.layout &&
                        !is_better_as_message(peer, operation);
     const ompi_osc_efa_region *region = may_be_rdma ? prepare_rdma(peer, operation) : NULL;
-    return region ? ompi_osc_efa_start_rdma(peer, operation, region)
-                  : ompi_osc_efa_send_operation(peer, operation);
+    if (region) {
+        return ompi_osc_efa_start_rdma(peer, operation, region);
+    }
+    int status = ompi_osc_efa_send_operation(peer, operation);
+    if (peer->route.is_self) { /* programs count on these to complete in their call */
+        ompi_osc_efa_await_answer(peer, peer->origin.operation_mark);
+    }
+    return status;
 }
