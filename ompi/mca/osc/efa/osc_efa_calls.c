@@ -108,9 +108,12 @@ EFAC_INLINE int perform(ompi_win_t *win, int rank, ompi_osc_efa_operation *opera
         (operation->fetches && operation->size > size_of(result))) {
         return MPI_ERR_TRUNCATE;
     }
+    if (operation->size == 0) {
+        return MPI_SUCCESS;
+    }
     ompi_osc_efa_peer *peer;
     int status = ompi_osc_efa_admit(ompi_osc_efa_enter(win), rank, &peer, &operation->epoch);
-    if (status == MPI_SUCCESS && operation->size > 0) {
+    if (status == MPI_SUCCESS) {
         status = start_typed(peer, operation, operand, result, target);
     }
     return ompi_osc_efa_leave(status);

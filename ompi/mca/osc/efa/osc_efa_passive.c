@@ -131,8 +131,12 @@ static int unlock_all(ompi_win_t *win)
 
 /* ---- Flushes. Each makes progress, since programs poll their own memory between them ---- */
 
+/* Open MPI does not check the rank of a flush. */
 static int flush_one(ompi_win_t *win, int rank, ompi_osc_efa_flush_fn *flush)
 {
+    if (ompi_win_peer_invalid(win, rank)) {
+        return rank == MPI_PROC_NULL ? MPI_SUCCESS : MPI_ERR_RANK;
+    }
     opal_progress();
     ompi_osc_efa_window *window = ompi_osc_efa_enter(win);
     ompi_osc_efa_peer *peer = ompi_osc_efa_peer_of(window, rank);
@@ -149,9 +153,18 @@ static int flush_every(ompi_win_t *win, ompi_osc_efa_flush_fn *flush)
                                   : ompi_osc_efa_flush_each(window, flush));
 }
 
+/* Naming a rank touches it, so under MPI_Win_lock_all too its lock is held afterwards. */
+static int take_lock_and_flush(ompi_osc_efa_peer *peer)
+{
+    if (peer->origin.lock == OMPI_OSC_EFA_UNLOCKED) {
+        ompi_osc_efa_request_lock(peer, peer->window->lock_all, OMPI_OSC_EFA_INSISTS);
+    }
+    return flush_with_lock(peer);
+}
+
 static int flush(int rank, ompi_win_t *win)
 {
-    return flush_one(win, rank, flush_with_lock);
+    return flush_one(win, rank, take_lock_and_flush);
 }
 
 static int flush_local(int rank, ompi_win_t *win)
