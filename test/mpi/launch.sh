@@ -4,13 +4,23 @@
 # shellcheck source=test/cluster/cluster.sh
 . "$SOURCE_DIR/test/cluster/cluster.sh"
 
+# most_ranks_on_a_node LAYOUT
+most_ranks_on_a_node() {
+    tr + '\n' <<<"${1#*x}" | sort -n | tail -n 1
+}
+
 # prepare_launch NODESxRANKS_PER_NODE [SOFTEFA_OPTION...]: sets the array $launch to an mpirun
-# command for that layout, on the software device if it is given options. The layout A+B is two
-# nodes with A and B ranks, where A is at most B.
+# command for that layout, on the software device if it is given options. The layout A+B+... has
+# A ranks on the first node, B on the second, and so on.
 prepare_launch() {
-    local nodes=${1%x*} slots=${1#*[x+]} ranks
+    local nodes=${1%x*} slots ranks count hosts=''
+    slots=$(most_ranks_on_a_node "$1")
     if [[ $1 == *+* ]]; then
-        nodes=2 ranks=(-n $((${1%+*} + slots)) --host "node1:${1%+*},node2:$slots")
+        nodes=0
+        for count in ${1//+/ }; do
+            hosts+=",node$((++nodes)):$count"
+        done
+        ranks=(-n $(($1)) --host "${hosts#,}")
     else
         ranks=(-n $((nodes * slots)))
     fi
