@@ -1,5 +1,4 @@
-/* All ranks update the same words at once: on the first rank, which also keeps its node's locks,
- * and on the last. */
+/* All ranks update the same words at once, on the first rank and on the last. */
 #include <string.h>
 
 #include "test/mpi/windows/window.h"
@@ -128,7 +127,7 @@ static void accumulate_bits(const struct cell *cell)
     }
 }
 
-/* Every other word, and so several puts inside one accumulate. */
+/* Every other word; those between must stay zero. */
 static void accumulate_strided(const struct cell *cell)
 {
     const struct window *window = cell->window;
@@ -327,11 +326,12 @@ static void mutual_exclusion(const struct window *window)
 }
 
 const struct window_case atomic_cases[] = {
-    {"atomics/accumulate", accumulate, SLICE, USES_ATOMICS},
-    {"atomics/get-accumulate", get_accumulate, SLICE, USES_ATOMICS},
-    {"atomics/fetch-and-op", fetch_and_op, SLICE, USES_ATOMICS},
-    {"atomics/compare-and-swap", compare_and_swap, SLICE, USES_ATOMICS},
-    {"atomics/unaligned", unaligned, SLICE, USES_PUTS | USES_GETS},
-    {"atomics/mutual-exclusion", mutual_exclusion, SLICE, USES_PUTS | USES_GETS | USES_ATOMICS},
+    {"atomics/accumulate", accumulate, SLICE, ANY_FLAVOUR, USES_MESSAGES, USES_ATOMICS},
+    {"atomics/get-accumulate", get_accumulate, SLICE, ANY_FLAVOUR, USES_MESSAGES, USES_ATOMICS},
+    {"atomics/fetch-and-op", fetch_and_op, SLICE, ANY_FLAVOUR, USES_MESSAGES, USES_ATOMICS},
+    {"atomics/compare-and-swap", compare_and_swap, SLICE, ANY_FLAVOUR, USES_MESSAGES, USES_ATOMICS},
+    {"atomics/unaligned", unaligned, SLICE, ANY_FLAVOUR, USES_MESSAGES, USES_PUTS | USES_GETS},
+    {"atomics/mutual-exclusion", mutual_exclusion, SLICE, ANY_FLAVOUR, 0,
+     USES_PUTS | USES_GETS | USES_ATOMICS},
     {0},
 };

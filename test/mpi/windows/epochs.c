@@ -215,10 +215,10 @@ static void requests(const struct window *window)
     under_lock_all(window, by_request);
 }
 
-/* Around what fits a work request and a packet, then many packets. */
+/* Around what fits a work request, a small message and a packet, then many packets. */
 static void sizes(const struct window *window)
 {
-    static const size_t edges[] = {1, 32, 33, 8880, 8928, 8929, 2 * MIB + 3};
+    static const size_t edges[] = {1, 32, 33, 2048, 2049, 8880, 8928, 8929, 2 * MIB + 3};
     for (size_t i = 0; i < COUNT_OF(edges); i++) {
         put_and_get(window, by_fence, edges[i], &plain, &plain);
     }
@@ -233,7 +233,30 @@ static void datatypes(const struct window *window)
     put_and_get(window, by_shared_lock, 30000, &wide, &narrow);
 }
 
-/* Each change sends every origin back for the list of regions, while the others hold its lock. */
+/* Small enough for a job of many ranks. Each word says whose it is. */
+static void one_word(const struct window *window)
+{
+    epoch *const kinds[] = {by_fence, by_post_start, by_exclusive_lock, by_fence};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        put_and_get(window, kinds[i], sizeof(int64_t) + i, &plain, &plain);
+    }
+}
+
+/* Until an origin has the target's key, it sends up to 32 KiB as a message and waits with more. */
+static void first_access(const struct window *window)
+{
+    static const size_t edges[] = {32 * KIB, 32 * KIB + 1};
+    epoch *const kinds[] = {by_fence, by_post_start, by_exclusive_lock};
+    for (size_t i = 0; i < COUNT_OF(edges) * COUNT_OF(kinds) * 2; i++) {
+        struct window fresh = window_open(window->flavour, window->slice);
+        struct message model = message_create(edges[i / 2 % COUNT_OF(edges)]);
+        move(&fresh, kinds[i / 2 / COUNT_OF(edges)], i % 2, &plain, &model);
+        message_destroy(&model);
+        window_close(&fresh);
+    }
+}
+
+/* A region that comes and goes must not disturb accesses to the one that stays. */
 static void attach_and_detach(const struct window *window)
 {
     struct message extra = message_create(1);
@@ -255,15 +278,17 @@ enum {
 };
 
 const struct window_case epoch_cases[] = {
-    {"epochs/fence", fence, SLICE, DATA},
-    {"epochs/post-start", post_start, SLICE, DATA | USES_ATOMICS},
-    {"epochs/lock-shared", lock_shared, SLICE, DATA | USES_ATOMICS},
-    {"epochs/lock-exclusive", lock_exclusive, SLICE, DATA | USES_ATOMICS},
-    {"epochs/flush", flush, SLICE, DATA},
-    {"epochs/flush-all", flush_all, SLICE, DATA},
-    {"epochs/requests", requests, SLICE, DATA},
-    {"epochs/sizes", sizes, 2 * MIB + SLICE, DATA},
-    {"epochs/datatypes", datatypes, SLICE, DATA},
-    {"epochs/attach-and-detach", attach_and_detach, SLICE, DATA},
+    {"epochs/fence", fence, SLICE, ANY_FLAVOUR, DATA, DATA},
+    {"epochs/post-start", post_start, SLICE, ANY_FLAVOUR, DATA, DATA | USES_ATOMICS},
+    {"epochs/lock-shared", lock_shared, SLICE, ANY_FLAVOUR, DATA, DATA | USES_ATOMICS},
+    {"epochs/lock-exclusive", lock_exclusive, SLICE, ANY_FLAVOUR, DATA, DATA | USES_ATOMICS},
+    {"epochs/flush", flush, SLICE, ANY_FLAVOUR, DATA, DATA},
+    {"epochs/flush-all", flush_all, SLICE, ANY_FLAVOUR, DATA, DATA},
+    {"epochs/requests", requests, SLICE, ANY_FLAVOUR, DATA, DATA},
+    {"epochs/sizes", sizes, 2 * MIB + SLICE, ANY_FLAVOUR, DATA, DATA},
+    {"epochs/datatypes", datatypes, SLICE, ANY_FLAVOUR, USES_MESSAGES, DATA},
+    {"epochs/attach-and-detach", attach_and_detach, SLICE, ANY_FLAVOUR, 0, DATA},
+    {"epochs/one-word", one_word, KIB, ANY_FLAVOUR, 0, DATA},
+    {"first-access/sizes", first_access, SLICE, NOT_SHARED, DATA, DATA},
     {0},
 };

@@ -1,4 +1,4 @@
-/* Runs the one-sided cases on each flavour of window, and proves that the BTL carried them. */
+/* Runs the one-sided cases on each flavour of window, and proves what carried them. */
 #include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -6,17 +6,27 @@
 
 #include "test/mpi/windows/window.h"
 
-static const struct window_case *const suites[] = {pressure_cases, epoch_cases, atomic_cases};
+static const struct window_case *const suites[] = {
+    growth_cases,    absent_cases,          pressure_cases, epoch_cases,  atomic_cases,
+    reduction_cases, synchronisation_cases, semantic_cases, region_cases, misuse_cases,
+    cost_cases};
 static const char *const flavour_names[FLAVOUR_COUNT] = {"create", "allocate", "dynamic", "shared"};
 
-/* In the order of the USES_ bits. */
-static const char *const counter_names[] = {"rma_puts", "rma_gets", "rma_atomics", "rdma_writes"};
+/* The first are in the order of the USES_ bits. */
 enum {
-    COUNTERS = COUNT_OF(counter_names),
-    USES_RDMA_WRITES = 1 << (COUNTERS - 1)
+    PUTS,
+    GETS,
+    ATOMICS,
+    MESSAGES,
+    RDMA_WRITES,
+    OPERATIONS,
+    COUNTERS
 };
+static const char *const counter_names[COUNTERS] = {
+    "rma_puts", "rma_gets", "rma_atomics", "osc_messages", "rdma_writes", "osc_operations"};
 
 static int any_transport;
+static int osc_rdma;
 static int rdma_writes;
 static int threads;
 static int tools_first;
@@ -25,6 +35,7 @@ static const char usage[] =
     "Usage: window-tests [OPTION...] PATTERN...\n"
     "Runs the cases whose GROUP/NAME/FLAVOUR matches a shell PATTERN.\n"
     "  --any-transport  check no counter, so that the cases can run on another transport\n"
+    "  --osc-rdma       osc/rdma on the BTL must carry the cases, in place of osc/efa\n"
     "  --rdma-writes    puts must be the device's RDMA writes\n"
     "  --threads        ask for MPI_THREAD_MULTIPLE\n"
     "  --tools-first    start MPI_T before MPI\n"
@@ -34,6 +45,7 @@ static bool parse_options(int argc, char **argv)
 {
     static const struct option options[] = {
         {"any-transport", no_argument, &any_transport, 1},
+        {"osc-rdma", no_argument, &osc_rdma, 1},
         {"rdma-writes", no_argument, &rdma_writes, 1},
         {"threads", no_argument, &threads, 1},
         {"tools-first", no_argument, &tools_first, 1},
@@ -59,20 +71,20 @@ static bool spans_nodes(const struct window *window)
     return neighbours < window->size;
 }
 
-/* Within a node, Open MPI maps the locks, and the memory that it allocates, into every rank. */
+/* Within a node, osc/sm takes the windows whose memory MPI allocates. */
 static void check_carried(const struct window *window, unsigned uses, uint64_t counts[COUNTERS])
 {
-    check_set_step("what the BTL carried");
-    uses |= rdma_writes && uses & USES_PUTS ? USES_RDMA_WRITES : 0;
+    check_set_step("what carried it");
+    uses |= rdma_writes && uses & USES_PUTS ? 1U << RDMA_WRITES : 0;
     MPI_Allreduce(MPI_IN_PLACE, counts, COUNTERS, MPI_UINT64_T, MPI_SUM, window->comm);
     bool remote = spans_nodes(window);
     bool mapped = window->flavour == FLAVOUR_ALLOCATE || window->flavour == FLAVOUR_SHARED;
-    uint64_t total = 0;
     for (int i = 0; i < COUNTERS; i++) {
         CHECK_THAT(counts[i] > 0 || !remote || !(uses & 1U << i), "no %s", counter_names[i]);
-        total += counts[i];
     }
-    CHECK_THAT((total > 0) == (remote || !mapped), "%llu operations", (unsigned long long)total);
+    uint64_t ours = osc_rdma ? counts[PUTS] + counts[GETS] + counts[ATOMICS] : counts[OPERATIONS];
+    CHECK_THAT((ours > 0) == (remote || !mapped), "%llu operations", (unsigned long long)ours);
+    CHECK_EQUAL(counts[osc_rdma ? OPERATIONS : ATOMICS], 0);
 }
 
 static void run_case(const struct window_case *entry, enum flavour flavour)
@@ -88,7 +100,7 @@ static void run_case(const struct window_case *entry, enum flavour flavour)
         counts[i] = counter(counter_names[i]) - counts[i];
     }
     if (!any_transport) {
-        check_carried(&window, entry->uses, counts);
+        check_carried(&window, osc_rdma ? entry->osc_rdma_uses : entry->uses, counts);
     }
     window_close(&window);
 }
@@ -107,7 +119,7 @@ static int run_flavours(const struct window_case *entry, char *const *patterns, 
     int count = 0;
     for (enum flavour flavour = 0; flavour < FLAVOUR_COUNT; flavour++) {
         snprintf(name, sizeof(name), "%s/%s", entry->name, flavour_names[flavour]);
-        if (!matches_any(name, patterns)) {
+        if (!(entry->flavours & 1U << flavour) || !matches_any(name, patterns)) {
             continue;
         }
         if (speaks) {
@@ -158,7 +170,7 @@ int main(int argc, char **argv)
     start_mpi();
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (rank == 0 && counters_are_open()) {
+    if (rank == 0 && osc_rdma) {
         print_osc_rdma_btls();
     }
     int count = 0;

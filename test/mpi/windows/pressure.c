@@ -1,50 +1,17 @@
-/* Targets that stay outside MPI, a flood at one rank, and threads. */
+/* A flood at one rank, a stream of accumulates, and threads. */
 #include <pthread.h>
 
 #include "perf/pattern.h"
 #include "test/mpi/windows/window.h"
 
 enum {
-    ABSENT_BYTES = 20000,
     FLOOD_WORDS = 100000,
+    STREAM_ROUNDS = 12,
+    STREAM_WORDS = 5000, /* more than a message of 32 KiB */
     THREADS = 3,
     THREAD_ROUNDS = 20,
-    THREAD_BYTES = 12000,
+    THREAD_BYTES = 34000, /* too many for a message */
 };
-
-/* The last rank puts to the first, which makes no MPI call until a file says that it is done. */
-static void put_to_absent_target(const struct window *window, int kind, int assertion)
-{
-    int origin = window->size - 1;
-    const struct test pair = {.rank = window->rank, .peer = window->rank == 0 ? origin : 0};
-    struct message data = message_create(ABSENT_BYTES);
-    if (window->rank == 0) {
-        struct message view = window_view(window, origin, &data);
-        message_blank(&view);
-        marker_post(&pair, "left");
-        marker_wait_asleep(&pair, "unlocked");
-        message_expect(&view, ABSENT_BYTES, 1);
-    } else if (window->rank == origin) {
-        message_fill(&data, 1);
-        marker_wait_progressing(&pair, "left");
-        MPI_Win_lock(kind, 0, assertion, window->win);
-        MPI_Put(MESSAGE_ARGS(data), 0, window_place(window, 0, origin, &data), data.count,
-                data.type, window->win);
-        MPI_Win_unlock(0, window->win);
-        marker_post(&pair, "unlocked");
-    }
-    message_destroy(&data);
-}
-
-static void unchecked_put(const struct window *window)
-{
-    put_to_absent_target(window, MPI_LOCK_SHARED, MPI_MODE_NOCHECK);
-}
-
-static void locked_put(const struct window *window)
-{
-    put_to_absent_target(window, MPI_LOCK_EXCLUSIVE, 0);
-}
 
 /* In one epoch, each rank writes the first half of its slice on rank 0 and reads the second. */
 static void flood(const struct window *window)
@@ -70,6 +37,46 @@ static void flood(const struct window *window)
     }
     message_destroy(&out);
     message_destroy(&in);
+}
+
+/* Each round adds to the first word 50 times, to every other word, and to all words. */
+static void add_to_every_rank(const struct window *window, const int64_t *ones,
+                              MPI_Datatype every_other)
+{
+    for (int target = 0; target < window->size; target++) {
+        MPI_Aint place = window->starts[target];
+        for (int i = 0; i < 50; i++) {
+            MPI_Accumulate(ones, 1, MPI_INT64_T, target, place, 1, MPI_INT64_T, MPI_SUM,
+                           window->win);
+        }
+        MPI_Accumulate(ones, STREAM_WORDS / 2, MPI_INT64_T, target, place, 1, every_other, MPI_SUM,
+                       window->win);
+        MPI_Accumulate(ones, STREAM_WORDS, MPI_INT64_T, target, place, STREAM_WORDS, MPI_INT64_T,
+                       MPI_SUM, window->win);
+    }
+}
+
+/* Nothing is flushed until the end, so a refusal or a lost rail finds much in flight. */
+static void exactly_once(const struct window *window)
+{
+    static int64_t ones[STREAM_WORDS];
+    MPI_Datatype every_other;
+    MPI_Type_vector(STREAM_WORDS / 2, 1, 2, MPI_INT64_T, &every_other);
+    MPI_Type_commit(&every_other);
+    for (size_t i = 0; i < STREAM_WORDS; i++) {
+        ones[i] = 1;
+    }
+    MPI_Win_lock_all(0, window->win);
+    for (int round = 0; round < STREAM_ROUNDS; round++) {
+        add_to_every_rank(window, ones, every_other);
+    }
+    MPI_Win_unlock_all(window->win);
+    window_meet(window);
+    for (size_t i = 0; i < STREAM_WORDS; i++) {
+        int additions = 1 + (i % 2 == 0) + (i == 0 ? 50 : 0);
+        CHECK_EQUAL(window_words(window)[i], additions * STREAM_ROUNDS * window->size);
+    }
+    MPI_Type_free(&every_other);
 }
 
 struct worker {
@@ -110,7 +117,17 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* A window each, so that osc/rdma's own locks keep no thread out of the BTL. */
+static void run_workers(struct worker *workers, void *(*run)(void *))
+{
+    for (int i = 0; i < THREADS; i++) {
+        CHECK_EQUAL(pthread_create(&workers[i].thread, NULL, run, &workers[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        CHECK_EQUAL(pthread_join(workers[i].thread, NULL), 0);
+    }
+}
+
+/* A window each, so that no lock of a window keeps a thread out of the BTL. */
 static void threads(const struct window *window)
 {
     struct worker workers[THREADS];
@@ -118,21 +135,89 @@ static void threads(const struct window *window)
         workers[i] =
             (struct worker){.window = window_open(window->flavour, window->slice), .number = i};
     }
-    for (int i = 0; i < THREADS; i++) {
-        CHECK_EQUAL(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
-    }
-    for (int i = 0; i < THREADS; i++) {
-        CHECK_EQUAL(pthread_join(workers[i].thread, NULL), 0);
-    }
+    run_workers(workers, work);
     for (int i = 0; i < THREADS; i++) {
         window_close(&workers[i].window);
     }
 }
 
+/* Each thread has its own bytes on the next rank, and all threads add to word 0 of every rank. */
+static void *share_an_epoch(void *argument)
+{
+    static const struct shape shapes[] = {{0}, {.block = 40, .gap = 8}};
+    const struct worker *worker = argument;
+    const struct window *window = &worker->window;
+    int next = window_next(window);
+    MPI_Aint place = window_word(window, next, 1) + worker->number * 2 * THREAD_BYTES;
+    for (int round = 0; round < THREAD_ROUNDS; round++) {
+        struct message data = message_create_shaped(THREAD_BYTES, &shapes[round % 2]);
+        uint64_t seed = round * THREADS + worker->number;
+        const int64_t one = 1;
+        MPI_Request request;
+        message_fill(&data, seed);
+        MPI_Put(MESSAGE_ARGS(data), next, place, data.count, data.type, window->win);
+        for (int target = 0; target < window->size; target++) {
+            MPI_Accumulate(&one, 1, MPI_INT64_T, target, window->starts[target], 1, MPI_INT64_T,
+                           MPI_SUM, window->win);
+        }
+        MPI_Win_flush_all(window->win);
+        message_blank(&data);
+        MPI_Rget(MESSAGE_ARGS(data), next, place, data.count, data.type, window->win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        message_expect(&data, THREAD_BYTES, seed);
+        message_destroy(&data);
+    }
+    return NULL;
+}
+
+/* The threads divide the targets between them, and count there under exclusive locks. */
+static void *lock_own_targets(void *argument)
+{
+    const struct worker *worker = argument;
+    const struct window *window = &worker->window;
+    for (int round = 0; round < THREAD_ROUNDS; round++) {
+        for (int target = worker->number; target < window->size; target += THREADS) {
+            int64_t count;
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window->win);
+            MPI_Get(&count, 1, MPI_INT64_T, target, window->starts[target], 1, MPI_INT64_T,
+                    window->win);
+            MPI_Win_flush(target, window->win);
+            count++;
+            MPI_Put(&count, 1, MPI_INT64_T, target, window->starts[target], 1, MPI_INT64_T,
+                    window->win);
+            MPI_Win_unlock(target, window->win);
+        }
+    }
+    return NULL;
+}
+
+static void threads_on_one_window(const struct window *window)
+{
+    struct worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] = (struct worker){.window = *window, .number = i};
+    }
+    MPI_Win_lock_all(0, window->win);
+    run_workers(workers, share_an_epoch);
+    MPI_Win_unlock_all(window->win);
+    window_meet(window);
+    CHECK_EQUAL(window_words(window)[0], THREADS * THREAD_ROUNDS * window->size);
+    window_meet(window);
+    run_workers(workers, lock_own_targets);
+    window_meet(window);
+    CHECK_EQUAL(window_words(window)[0], (THREADS + 1) * THREAD_ROUNDS * window->size);
+}
+
+enum {
+    DATA = USES_PUTS | USES_GETS
+};
+
 const struct window_case pressure_cases[] = {
-    {"absent/unchecked-put", unchecked_put, 32 * KIB, USES_PUTS},
-    {"absent/locked-put", locked_put, 32 * KIB, USES_PUTS | USES_ATOMICS},
-    {"pressure/flood", flood, 2 * sizeof(uint64_t) * FLOOD_WORDS, USES_PUTS | USES_GETS},
-    {"pressure/threads", threads, 16 * KIB, USES_PUTS | USES_GETS | USES_ATOMICS},
+    {"pressure/flood", flood, 2 * sizeof(uint64_t) * FLOOD_WORDS, ANY_FLAVOUR, 0, DATA},
+    {"pressure/exactly-once", exactly_once, sizeof(int64_t) * STREAM_WORDS, NOT_SHARED,
+     USES_MESSAGES, 0},
+    {"pressure/threads", threads, 40 * KIB, ANY_FLAVOUR, DATA | USES_MESSAGES, DATA | USES_ATOMICS},
+    {"pressure/threads-on-one-window", threads_on_one_window, 256 * KIB, NOT_SHARED,
+     DATA | USES_MESSAGES, 0},
     {0},
 };

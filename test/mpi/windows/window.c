@@ -5,42 +5,42 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static size_t bytes_of(const struct window *window)
+size_t window_bytes(const struct window *window)
 {
     return window->slice * (size_t)window->size;
 }
 
-static void create(struct window *window)
+static void create(struct window *window, MPI_Info info)
 {
-    MPI_Aint bytes = (MPI_Aint)bytes_of(window);
+    MPI_Aint bytes = (MPI_Aint)window_bytes(window);
     if (window->flavour == FLAVOUR_ALLOCATE) {
-        MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, window->comm, &window->base, &window->win);
+        MPI_Win_allocate(bytes, 1, info, window->comm, &window->base, &window->win);
         return;
     }
     if (window->flavour == FLAVOUR_SHARED) {
-        MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, window->comm, &window->base, &window->win);
+        MPI_Win_allocate_shared(bytes, 1, info, window->comm, &window->base, &window->win);
         return;
     }
     window->base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(window->base != MAP_FAILED);
     if (window->flavour == FLAVOUR_CREATE) {
-        MPI_Win_create(window->base, bytes, 1, MPI_INFO_NULL, window->comm, &window->win);
+        MPI_Win_create(window->base, bytes, 1, info, window->comm, &window->win);
     } else {
-        MPI_Win_create_dynamic(MPI_INFO_NULL, window->comm, &window->win);
+        MPI_Win_create_dynamic(info, window->comm, &window->win);
         MPI_Win_attach(window->win, window->base, bytes);
     }
 }
 
-struct window window_open(enum flavour flavour, size_t slice)
+struct window window_open_on(MPI_Comm comm, enum flavour flavour, size_t slice, MPI_Info info)
 {
-    struct window window = {.comm = MPI_COMM_WORLD, .flavour = flavour, .slice = slice};
+    struct window window = {.comm = comm, .flavour = flavour, .slice = slice};
     if (flavour == FLAVOUR_SHARED) {
-        MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &window.comm);
+        MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &window.comm);
     }
     MPI_Comm_rank(window.comm, &window.rank);
     MPI_Comm_size(window.comm, &window.size);
-    create(&window);
-    memset(window.base, 0, bytes_of(&window));
+    create(&window, info);
+    memset(window.base, 0, window_bytes(&window));
 
     MPI_Aint start = 0;
     if (flavour == FLAVOUR_DYNAMIC) {
@@ -50,6 +50,11 @@ struct window window_open(enum flavour flavour, size_t slice)
     CHECK(window.starts != NULL);
     MPI_Allgather(&start, 1, MPI_AINT, window.starts, 1, MPI_AINT, window.comm);
     return window;
+}
+
+struct window window_open(enum flavour flavour, size_t slice)
+{
+    return window_open_on(MPI_COMM_WORLD, flavour, slice, MPI_INFO_NULL);
 }
 
 void window_close(struct window *window)
@@ -62,7 +67,7 @@ void window_close(struct window *window)
     if (window->flavour == FLAVOUR_SHARED) {
         MPI_Comm_free(&window->comm);
     } else if (window->flavour != FLAVOUR_ALLOCATE) {
-        CHECK_EQUAL(munmap(window->base, bytes_of(window)), 0);
+        CHECK_EQUAL(munmap(window->base, window_bytes(window)), 0);
     }
     free(window->starts);
 }
@@ -88,4 +93,46 @@ MPI_Aint window_place(const struct window *window, int target, int slice,
 {
     return window->starts[target] +
            ((uint8_t *)window_view(window, slice, model).buffer - window->base);
+}
+
+int64_t *window_words(const struct window *window)
+{
+    return (int64_t *)window->base;
+}
+
+MPI_Aint window_word(const struct window *window, int target, size_t index)
+{
+    return window->starts[target] + (MPI_Aint)(index * sizeof(int64_t));
+}
+
+int window_next(const struct window *window)
+{
+    return (window->rank + 1) % window->size;
+}
+
+int window_previous(const struct window *window)
+{
+    return (window->rank + window->size - 1) % window->size;
+}
+
+MPI_Group window_group_of(const struct window *window, int rank)
+{
+    MPI_Group everyone;
+    MPI_Group one;
+    MPI_Comm_group(window->comm, &everyone);
+    MPI_Group_incl(everyone, 1, &rank, &one);
+    MPI_Group_free(&everyone);
+    return one;
+}
+
+struct test window_pair(const struct window *window, int peer)
+{
+    return (struct test){.rank = window->rank, .peer = peer};
+}
+
+int error_class(int code)
+{
+    int class;
+    MPI_Error_class(code, &class);
+    return class;
 }
