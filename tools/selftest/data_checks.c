@@ -16,7 +16,7 @@ static const struct data_check {
     {"data: two-sided", false, TWO_SIDED,
      "modes/standard modes/synchronous matching/order memory/new-pages world/alltoall"},
     {"data: random programs of messages", false, "model/*", NULL},
-    {"data: one-sided", true, "epochs/* atomics/* pressure/flood/create",
+    {"data: one-sided", true, "epochs/* atomics/* reductions/* sync/*/create pressure/flood/create",
      "epochs/fence/* epochs/sizes/create atomics/fetch-and-op/create"},
 };
 

@@ -34,12 +34,13 @@ void prove_one_sided(struct job *job, uint64_t puts, uint64_t others)
 {
     require_every_rank(job);
     require_count(job, "srd_sends", 1);
+    uint64_t operations = require_count(job, "osc_operations", puts + 2 * others);
     uint64_t put_count = require_count(job, "rma_puts", puts);
     uint64_t get_count = require_count(job, "rma_gets", others);
-    uint64_t atomic_count = require_count(job, "rma_atomics", others);
-    job->proof = text_format("ompi-efa: %" PRIu64 " puts, %" PRIu64 " gets, %" PRIu64
-                             " atomics; %" PRIu64 " RDMA writes",
-                             put_count, get_count, atomic_count,
+    uint64_t messages = require_count(job, "osc_messages", others);
+    job->proof = text_format("ompi-efa: %" PRIu64 " operations; %" PRIu64 " puts, %" PRIu64
+                             " gets, %" PRIu64 " active messages; %" PRIu64 " RDMA writes",
+                             operations, put_count, get_count, messages,
                              stats_total(job->outcome.output, "rdma_writes"));
 }
 
