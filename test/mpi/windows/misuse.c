@@ -316,6 +316,19 @@ static void wrong_epochs(const struct window *window)
     expect_unharmed(window);
 }
 
+/* Open MPI checks the rank of a lock, but not that of a flush. */
+static void flush_of_no_rank(const struct window *window)
+{
+    handle_errors(window);
+    MPI_Win_lock_all(0, window->win);
+    CHECK_EQUAL(MPI_Win_flush(MPI_PROC_NULL, window->win), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Win_flush_local(MPI_PROC_NULL, window->win), MPI_SUCCESS);
+    CHECK_REFUSED(MPI_Win_flush(window->size, window->win), MPI_ERR_RANK);
+    CHECK_REFUSED(MPI_Win_flush_local(-100, window->win), MPI_ERR_RANK);
+    MPI_Win_unlock_all(window->win);
+    expect_unharmed(window);
+}
+
 /* Must not return: the window has MPI's default handler. */
 static void fatal_by_default(const struct window *window)
 {
@@ -331,6 +344,7 @@ const struct window_case misuse_cases[] = {
     {"misuse/detached", detached_region, SLICE, ONLY_DYNAMIC, 0, 0},
     {"misuse/overlap", overlapping_regions, SLICE, ONLY_DYNAMIC, 0, 0},
     {"misuse/epochs", wrong_epochs, SLICE, NOT_SHARED, 0, 0},
+    {"misuse/ranks", flush_of_no_rank, KIB, NOT_SHARED, 0, 0},
     {"fatal/range", fatal_by_default, SLICE, NOT_SHARED, 0, 0},
     {0},
 };

@@ -1,5 +1,7 @@
 /* A flood at one rank, a stream of accumulates, and threads. */
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 
 #include "perf/pattern.h"
 #include "test/mpi/windows/window.h"
@@ -208,6 +210,54 @@ static void threads_on_one_window(const struct window *window)
     CHECK_EQUAL(window_words(window)[0], (THREADS + 1) * THREAD_ROUNDS * window->size);
 }
 
+static atomic_bool has_asked_for_lock;
+
+static void add_under_lock(const struct window *window, int target)
+{
+    static const int64_t one = 1;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window->win);
+    has_asked_for_lock = true;
+    MPI_Accumulate(&one, 1, MPI_INT64_T, target, window->starts[target], 1, MPI_INT64_T, MPI_SUM,
+                   window->win);
+    MPI_Win_unlock(target, window->win);
+}
+
+static void *wait_for_rank_1(void *window)
+{
+    add_under_lock(window, 1);
+    return NULL;
+}
+
+/* On rank 0, a second thread waits for the lock that the first had last. The first must be free to
+ * take another, since rank 1 keeps its own lock until then. */
+static void thread_beside_a_waiting_one(const struct window *window)
+{
+    pthread_t waiter;
+    if (window->rank == 0) {
+        add_under_lock(window, 1);
+    }
+    window_meet(window);
+    if (window->rank == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window->win);
+    }
+    window_meet(window);
+    if (window->rank == 0) {
+        has_asked_for_lock = false;
+        CHECK_EQUAL(pthread_create(&waiter, NULL, wait_for_rank_1, (void *)window), 0);
+        while (!has_asked_for_lock) {
+            sched_yield();
+        }
+        add_under_lock(window, 0);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, window->comm);
+        CHECK_EQUAL(pthread_join(waiter, NULL), 0);
+    } else if (window->rank == 1) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, window->comm, MPI_STATUS_IGNORE);
+        MPI_Win_unlock(1, window->win);
+    }
+    window_meet(window);
+    CHECK_EQUAL(window_words(window)[0], window->rank < 2 ? window->rank + 1 : 0);
+}
+
 enum {
     DATA = USES_PUTS | USES_GETS
 };
@@ -219,5 +269,7 @@ const struct window_case pressure_cases[] = {
     {"pressure/threads", threads, 40 * KIB, ANY_FLAVOUR, DATA | USES_MESSAGES, DATA | USES_ATOMICS},
     {"pressure/threads-on-one-window", threads_on_one_window, 256 * KIB, NOT_SHARED,
      DATA | USES_MESSAGES, 0},
+    {"pressure/threads-and-locks", thread_beside_a_waiting_one, KIB, NEVER_OSC_SM, USES_MESSAGES,
+     0},
     {0},
 };

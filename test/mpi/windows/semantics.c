@@ -320,6 +320,32 @@ static void many_datatypes(const struct window *window)
     }
 }
 
+/* MPI does not promise this, but mpi4py's tests free such results before the closing fence. */
+static void own_rank_answers_at_once(const struct window *window)
+{
+    int64_t *words = window_words(window);
+    int64_t old[4] = {0};
+    int self = window->rank;
+    for (size_t i = 0; i < COUNT_OF(old); i++) {
+        words[i] = 1;
+    }
+    MPI_Win_fence(0, window->win);
+    MPI_Fetch_and_op(&one, &old[0], MPI_INT64_T, self, window_word(window, self, 0), MPI_SUM,
+                     window->win);
+    CHECK_EQUAL(old[0], 1);
+    MPI_Compare_and_swap(&one, &one, &old[1], MPI_INT64_T, self, window_word(window, self, 1),
+                         window->win);
+    CHECK_EQUAL(old[1], 1);
+    MPI_Get_accumulate(&one, 1, MPI_INT64_T, &old[2], 1, MPI_INT64_T, self,
+                       window_word(window, self, 2), 1, MPI_INT64_T, MPI_SUM, window->win);
+    CHECK_EQUAL(old[2], 1);
+    MPI_Get(&old[3], 1, MPI_INT64_T, self, window_word(window, self, 3), 1, MPI_INT64_T,
+            window->win);
+    CHECK_EQUAL(old[3], 1);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window->win);
+    CHECK(words[0] == 2 && words[2] == 2);
+}
+
 /* Both the communicator and the datatype are freed while the window still needs them. */
 static void freed_handles(const struct window *window)
 {
@@ -357,6 +383,7 @@ const struct window_case semantic_cases[] = {
     {"semantics/unequal-ranks", unequal_ranks, KIB, FIXED_SIZE, USES_MESSAGES, 0},
     {"semantics/siblings", sibling_communicators, KIB, NOT_SHARED, USES_MESSAGES, 0},
     {"semantics/many-datatypes", many_datatypes, SLICE, NOT_SHARED, USES_MESSAGES, 0},
+    {"semantics/own-rank", own_rank_answers_at_once, KIB, NOT_SHARED, 0, 0},
     {"semantics/freed-handles", freed_handles, KIB, NOT_SHARED, USES_MESSAGES, 0},
     {0},
 };

@@ -251,6 +251,26 @@ static void shared_lock_passes_a_waiter(const struct window *window)
     CHECK_EQUAL(word, 0);
 }
 
+/* MPI_Win_lock_all leaves rank 0 unlocked until it is used, and a flush counts as a use. */
+static void flush_takes_the_lock(const struct window *window)
+{
+    int holder = window->size - 1;
+    int64_t word = 0;
+    if (window->rank == holder) {
+        MPI_Win_lock_all(0, window->win);
+        MPI_Win_flush(0, window->win);
+    }
+    window_meet(window);
+    if (window->rank == holder) {
+        progress_rounds(PROGRESS_ROUNDS);
+        MPI_Get(&word, 1, MPI_INT64_T, 0, window->starts[0], 1, MPI_INT64_T, window->win);
+        MPI_Win_unlock_all(window->win);
+    } else if (window->rank == holder - 1) {
+        write_in_two_steps(window, 1);
+    }
+    CHECK_EQUAL(word, 0);
+}
+
 /* More puts in an epoch than announce themselves, and more in all than their serial numbers. */
 static void many_puts_in_an_epoch(const struct window *window)
 {
@@ -299,6 +319,7 @@ const struct window_case synchronisation_cases[] = {
     {"sync/readers-and-writers", readers_and_writers, SLICE, NOT_SHARED, 0, 0},
     {"sync/shared-locks", shared_locks_coexist, SLICE, NOT_SHARED, 0, 0},
     {"sync/waiting-writer", shared_lock_passes_a_waiter, SLICE, NEVER_OSC_SM, 0, 0},
+    {"sync/lock-by-flush", flush_takes_the_lock, SLICE, NOT_SHARED, 0, 0},
     {"sync/many-puts", many_puts_in_an_epoch, 2 * SLICE, NOT_SHARED, USES_PUTS, 0},
     {0},
 };
