@@ -39,6 +39,7 @@ include test/interleavings/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
 include test/mpi/helper/Makefile.inc
+include test/mpi/rma_model/Makefile.inc
 include test/mpi/windows/Makefile.inc
 include test/stock/Makefile.inc
 include test/programs/Makefile.inc
