@@ -1,4 +1,4 @@
-/* Puts made on Open MPI's BTL interface itself, so that nothing of osc/rdma is counted. */
+/* Puts made on Open MPI's BTL interface itself, so that nothing of an osc component is counted. */
 #ifndef PERF_BTL_PUT_H
 #define PERF_BTL_PUT_H
 

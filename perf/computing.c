@@ -193,13 +193,24 @@ static phase compute_phase(void)
                    (double)(task_sleeps(helper) - sleeps)};
 }
 
+/* The put, to this rank's own word, shows in the counters which component has the window. */
+static MPI_Win open_window(long *word)
+{
+    MPI_Win window;
+    MPI_Win_create(word, sizeof *word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
+    MPI_Put(&rank, 1, MPI_INT, rank, 0, 1, MPI_INT, window);
+    MPI_Win_unlock(rank, window);
+    return window;
+}
+
 /* With `count` buffered sends that the receiver does not take, or else with a window open. */
 static phase guarded_phase(int count)
 {
     long word;
     MPI_Win window;
     if (count == 0) {
-        MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+        window = open_window(&word);
     } else if (rank == 0) {
         send_buffered(count);
     }
