@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "ompi/mca/osc/efa/osc_efa.h"
+#include "opal/mca/common/efa/common_efa_list.h"
 
 #include "ompi/mca/osc/base/base.h"
 
@@ -51,6 +52,11 @@ static int query(ompi_win_t *win, void **base, size_t size, int displacement_uni
                  ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     bool is_running = opal_common_efa_endpoint && opal_common_efa_btl_windows();
+    if (!is_running &&
+        opal_common_efa_list_names(ompi_osc_base_framework.framework_selection, "efa")) {
+        opal_common_efa_abort("osc names efa, but osc/efa needs the efa transport. Fix: pass --mca "
+                              "pml cm --mca mtl efa, which selects it too.");
+    }
     return is_running && (flavor != MPI_WIN_FLAVOR_SHARED ||
                           is_for_sm(win, base, size, displacement_unit, comm, info, flavor))
                ? PRIORITY

@@ -224,6 +224,10 @@ static void select_for_btl(void)
 
 static void select_for_windows_and_collectives(void)
 {
+    const char *oscs = variables[OSC].choice.list;
+    if (opal_common_efa_list_names(oscs, "efa")) {
+        include_components(&variables[OSC], "sm", oscs); /* for shared windows */
+    }
     exclude_components(&variables[OSC], "ucx,portals4", NULL);
     exclude_components(&variables[COLL], "hcoll,portals4", NULL);
     /* With any other list, osc/rdma mixes in btl/vader for the ranks of a node, and crashes. */
