@@ -52,7 +52,7 @@ static bool run_check(struct selftest *test, const struct data_check *check)
                       .arguments = arguments};
     job_run(test, &job);
     if (check->one_sided) {
-        prove_one_sided(&job, 1, 1);
+        prove_one_sided(&job, 3, 1);
     } else {
         prove_messages(&job, job.ranks);
     }

@@ -30,14 +30,14 @@ void prove_messages(struct job *job, uint64_t messages)
     job->proof = text_format("ompi-efa: %" PRIu64 " messages through the device", sends);
 }
 
-void prove_one_sided(struct job *job, uint64_t puts, uint64_t others)
+void prove_one_sided(struct job *job, uint64_t total, uint64_t of_each)
 {
     require_every_rank(job);
     require_count(job, "srd_sends", 1);
-    uint64_t operations = require_count(job, "osc_operations", puts + 2 * others);
-    uint64_t put_count = require_count(job, "rma_puts", puts);
-    uint64_t get_count = require_count(job, "rma_gets", others);
-    uint64_t messages = require_count(job, "osc_messages", others);
+    uint64_t operations = require_count(job, "osc_operations", total);
+    uint64_t put_count = require_count(job, "rma_puts", of_each);
+    uint64_t get_count = require_count(job, "rma_gets", of_each);
+    uint64_t messages = require_count(job, "osc_messages", of_each);
     job->proof = text_format("ompi-efa: %" PRIu64 " operations; %" PRIu64 " puts, %" PRIu64
                              " gets, %" PRIu64 " active messages; %" PRIu64 " RDMA writes",
                              operations, put_count, get_count, messages,

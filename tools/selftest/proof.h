@@ -9,9 +9,8 @@
 
 /* At least that many messages went through the device. */
 void prove_messages(struct job *job, uint64_t messages);
-/* osc/efa gave the BTL at least that many puts, and at least `others` gets and as many active
- * messages. */
-void prove_one_sided(struct job *job, uint64_t puts, uint64_t others);
+/* osc/efa carried `total` operations or more, with `of_each` as BTL puts, gets and messages. */
+void prove_one_sided(struct job *job, uint64_t total, uint64_t of_each);
 /* Every rank chose mtl/ofi with the efa provider. */
 void prove_ofi(struct job *job);
 
