@@ -31,6 +31,7 @@ mca_efa_osc_la_SOURCES = \
     ompi/mca/osc/efa/osc_efa_route.c \
     ompi/mca/osc/efa/osc_efa_serve.c \
     ompi/mca/osc/efa/osc_efa_sm.c \
+    ompi/mca/osc/efa/osc_efa_state.h \
     ompi/mca/osc/efa/osc_efa_wait.c \
     ompi/mca/osc/efa/osc_efa_window.c \
     ompi/mca/osc/efa/osc_efa_wire.h

@@ -36,8 +36,7 @@ int ompi_osc_efa_out_of_range(const ompi_osc_efa_peer *peer)
     return MPI_ERR_RMA_RANGE;
 }
 
-/* Finds where the target's bytes end, from the window's base. Returns false if any lie before it.
- */
+/* Finds the offset at which the target's bytes end. Returns false if any offset is negative. */
 EFAC_INLINE bool find_end(typed target, int64_t offset, uint64_t *end)
 {
     const opal_datatype_t *type = &target.type->super;

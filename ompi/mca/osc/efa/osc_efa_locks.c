@@ -8,7 +8,7 @@
 static bool is_compatible(const ompi_osc_efa_peer *peer)
 {
     const ompi_osc_efa_window *window = peer->window;
-    return peer->target.lock_flags & OMPI_OSC_EFA_EXCLUSIVE ? window->lock_holders == 0
+    return peer->target.lock_flags & OMPI_OSC_EFA_EXCLUSIVE ? efac_list_empty(&window->holders)
                                                             : !window->is_held_exclusively;
 }
 
@@ -21,33 +21,44 @@ static bool may_have_lock(const ompi_osc_efa_peer *peer)
 static void grant(ompi_osc_efa_peer *peer)
 {
     efac_list_detach(&peer->target.waiting);
-    peer->target.holds_lock = true;
+    efac_list_append(&peer->window->holders, &peer->target.holding);
     peer->target.served += ompi_osc_efa_message_size(0);
-    peer->window->lock_holders++;
+
     peer->window->is_held_exclusively = peer->target.lock_flags & OMPI_OSC_EFA_EXCLUSIVE;
-    ompi_osc_efa_mark_busy(peer);
+    if (!efac_list_empty(&peer->window->waiting)) {
+        ompi_osc_efa_mark_busy(peer);
+    }
+}
+
+/* Holders are watched only while others wait, so that they add nothing to the cost of a flush. */
+static void watch_holders(ompi_osc_efa_window *window)
+{
+    EFAC_LIST_FOREACH (link, &window->holders) {
+        ompi_osc_efa_mark_busy(EFAC_CONTAINER(link, ompi_osc_efa_peer, target.holding));
+    }
 }
 
 bool ompi_osc_efa_serve_lock(ompi_osc_efa_peer *peer, unsigned flags)
 {
-    if (peer->target.holds_lock) {
+    if (ompi_osc_efa_holds_lock(peer)) {
         return false;
     }
     peer->target.lock_flags = (uint8_t)flags;
     efac_list_append(&peer->window->waiting, &peer->target.waiting);
     if (may_have_lock(peer)) {
         grant(peer);
+    } else if (peer->window->waiting.next == &peer->target.waiting) {
+        watch_holders(peer->window);
     }
     return true;
 }
 
 bool ompi_osc_efa_serve_unlock(ompi_osc_efa_peer *peer)
 {
-    if (!peer->target.holds_lock) {
+    if (!ompi_osc_efa_holds_lock(peer)) {
         return false;
     }
-    peer->target.holds_lock = false;
-    peer->window->lock_holders--;
+    efac_list_detach(&peer->target.holding);
     peer->window->is_held_exclusively = false;
     return true;
 }

@@ -30,6 +30,7 @@ EFAC_NOINLINE static ompi_osc_efa_peer *new_peer(ompi_osc_efa_window *window, in
     efac_list_init(&peer->origin.fetches);
     efac_list_init(&peer->origin.rdmas);
     efac_list_init(&peer->origin.locked);
+    efac_list_init(&peer->target.holding);
     efac_list_init(&peer->target.waiting);
     efac_list_append(&window->peers, &peer->link);
     opal_hash_table_set_value_uint32(&window->peers_by_rank, (uint32_t)rank, peer);

@@ -161,8 +161,7 @@ static void handle_gone(ompi_osc_efa_window *window, fi_addr_t source)
     }
 }
 
-/* Returns NULL if no peer's state is to act on the message. An UNLOCK or an ACK may come too late.
- */
+/* Returns NULL if the message needs no more. An UNLOCK or an ACK may outlast its window. */
 static ompi_osc_efa_peer *sender_of(const ompi_osc_efa_header *header, fi_addr_t source)
 {
     ompi_osc_efa_window *window = ompi_osc_efa_window_with_id(header->window);

@@ -85,15 +85,14 @@ int ompi_osc_efa_flush_peer_locally(ompi_osc_efa_peer *peer)
 
 static bool is_awaited(const ompi_osc_efa_peer *peer)
 {
-    const ompi_osc_efa_target *target = &peer->target;
     return !ompi_osc_efa_is_answered(peer, peer->origin.sent) || peer->waiters > 0 ||
-           target->is_exposed || (target->holds_lock && !efac_list_empty(&peer->window->waiting));
+           peer->target.is_exposed ||
+           (ompi_osc_efa_holds_lock(peer) && !efac_list_empty(&peer->window->waiting));
 }
 
 static void drop_if_idle(ompi_osc_efa_peer *peer)
 {
-    if (!is_awaited(peer) && !peer->target.holds_lock && peer->origin.rdma_count == 0 &&
-        peer->origin.error == MPI_SUCCESS) {
+    if (!is_awaited(peer) && peer->origin.rdma_count == 0 && peer->origin.error == MPI_SUCCESS) {
         efac_list_detach(&peer->busy);
         peer->quiet_since_us = 0;
     }

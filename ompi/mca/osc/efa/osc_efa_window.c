@@ -122,12 +122,12 @@ static ompi_osc_efa_window *new_window(ompi_win_t *win, ompi_communicator_t *com
     efac_list_init(&window->peers);
     efac_list_init(&window->busy);
     efac_list_init(&window->locked);
+    efac_list_init(&window->holders);
     efac_list_init(&window->waiting);
     return window;
 }
 
-/* An endpoint's incarnation is random, so ids differ even between jobs and sibling communicators.
- */
+/* An incarnation is random, so ids differ even between jobs and sibling communicators. */
 static int enrol(ompi_osc_efa_window *window)
 {
     static _Atomic uint64_t windows_made;
