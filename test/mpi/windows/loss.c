@@ -188,6 +188,25 @@ static void fail_every_call(size_t first)
     }
 }
 
+static struct window open_locked_by_lost(void)
+{
+    struct window locked = window_open(FLAVOUR_CREATE, KIB);
+    if (locked.rank == LOST) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, SURVIVOR, 0, locked.win);
+        MPI_Win_flush(SURVIVOR, locked.win);
+    }
+    return locked;
+}
+
+/* Nothing is sent to the holder, so only watching it can show that it is lost. */
+static void inherit_the_lock(const struct window *locked)
+{
+    check_set_step("the lock of the lost rank");
+    CHECK_EQUAL(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, SURVIVOR, 0, locked->win), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Win_unlock(SURVIVOR, locked->win), MPI_SUCCESS);
+    puts("the lock has passed on");
+}
+
 /* The lost rank belongs to this window too, but is not touched. */
 static void use_the_bystander(const struct window *whole)
 {
@@ -213,6 +232,7 @@ int main(int argc, char **argv)
     /* Even in a fatal run, so that it is the window's handler that stops the job. */
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     struct window whole = window_open(FLAVOUR_CREATE, KIB);
+    struct window locked = open_locked_by_lost();
     open_windows(whole.rank, fatal);
     window_meet(&whole);
 
@@ -222,6 +242,7 @@ int main(int argc, char **argv)
         marker_wait_progressing(&(struct test){.peer = BYSTANDER}, "ready");
         cut_link();
         fail_every_call(call_named(argv[1]));
+        inherit_the_lock(&locked);
         use_the_bystander(&whole);
         marker_post(&pair, "done");
     } else {
