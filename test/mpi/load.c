@@ -91,20 +91,39 @@ static void flood_a_sleeper(const struct test *test)
     batch_wait(&batch);
 }
 
-static uint64_t arrivals_once_quiet(const struct test *test)
+struct flood {
+    uint64_t count;
+    uint64_t taken;
+    uint64_t earlier_arrivals;
+    uint64_t most_held;
+};
+
+static void take_next(const struct test *test, struct flood *flood)
+{
+    uint64_t value;
+    MPI_Recv(&value, 1, MPI_UINT64_T, test->peer, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(value, flood->taken);
+    flood->taken++;
+}
+
+/* Takes a message every few polls: a rank that takes none in 20 may be let past the budget. */
+static void dawdle_until_quiet(const struct test *test, struct flood *flood)
 {
     uint64_t arrivals = 0;
-    for (int quiet_naps = 0; quiet_naps < 10; quiet_naps++) {
-        progress_rounds(20);
-        uint64_t now = link_counter(test->link, "recvs");
+    for (int quiet_naps = 0; quiet_naps < 10 && flood->taken < flood->count;) {
+        take_next(test, flood);
+        progress_rounds(4);
+        uint64_t now = link_counter(test->link, "recvs") - flood->earlier_arrivals;
+        CHECK_THAT(now <= flood->taken + flood->most_held, "%llu messages are held",
+                   (unsigned long long)(now - flood->taken));
         if (now != arrivals) {
             arrivals = now;
             quiet_naps = 0;
         } else {
+            quiet_naps++;
             usleep(1000);
         }
     }
-    return arrivals;
 }
 
 /* Silence alone could also mean that the sender has not run yet. */
@@ -116,35 +135,36 @@ static void let_budget_fill(const struct test *test, uint64_t throttled_before, 
     }
 }
 
-/* The receiver stops now and then until nothing more comes, and counts what it holds. */
+/* The receiver dawdles now and then until nothing more comes, and counts what it holds. */
 static void blocking_flood_levels_off(const struct test *test)
 {
     enum {
         COST = 48,                   /* of an unexpected 8-byte message */
         UNDER_WAY = 2 * 8192 + 2048, /* a ring there and, while THROTTLE travels, again; a queue */
-        STOP_EVERY = 10000,
+        DAWDLE_EVERY = 10000,
     };
-    uint64_t count = setting("MESSAGES", 60000);
-    uint64_t most = setting("OMPI_MCA_mtl_efa_unexpected_budget", 128 * MIB) / COST + UNDER_WAY;
-    CHECK_THAT(count > 2 * most, "the flood fits. Fix: lower mtl_efa_unexpected_budget.");
-    uint64_t before = link_counter(test->link, "recvs");
-    uint64_t throttled = counter("throttled_peers");
-    (test->sender ? signal_wait : signal_send)(test);
-    if (test->receiver && counters_are_open()) {
-        let_budget_fill(test, throttled, before + most);
-    }
-    for (uint64_t i = 0; i < count; i++) {
-        if (test->sender) {
+    struct flood flood = {
+        .count = setting("MESSAGES", 60000),
+        .earlier_arrivals = link_counter(test->link, "recvs"),
+        .most_held = setting("OMPI_MCA_mtl_efa_unexpected_budget", 128 * MIB) / COST + UNDER_WAY,
+    };
+    CHECK_THAT(flood.count > 2 * flood.most_held,
+               "the flood fits. Fix: lower mtl_efa_unexpected_budget.");
+    if (test->sender) {
+        signal_wait(test);
+        for (uint64_t i = 0; i < flood.count; i++) {
             MPI_Send(&i, 1, MPI_UINT64_T, test->peer, TAG, MPI_COMM_WORLD);
-            continue;
         }
-        if (i % STOP_EVERY == 0 && counters_are_open()) {
-            uint64_t held = arrivals_once_quiet(test) - before - i;
-            CHECK_THAT(held <= most, "%llu messages are held", (unsigned long long)held);
-        }
-        uint64_t value;
-        MPI_Recv(&value, 1, MPI_UINT64_T, test->peer, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        CHECK_EQUAL(value, i);
+        return;
+    }
+    uint64_t throttled = counter("throttled_peers");
+    signal_send(test);
+    if (counters_are_open()) {
+        let_budget_fill(test, throttled, flood.earlier_arrivals + flood.most_held);
+    }
+    while (flood.taken < flood.count) {
+        bool dawdles = flood.taken % DAWDLE_EVERY == 0 && counters_are_open();
+        (dawdles ? dawdle_until_quiet : take_next)(test, &flood);
     }
 }
 
