@@ -1,4 +1,5 @@
 /* Jobs that reach MPI_Finalize with sends under way; finalize.tap runs them. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,8 +27,9 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: finalize deliver SEED | early|asleep|cut-off|posted|probing DIR\n"
+    "Usage: finalize deliver SEED | refused|early|asleep|cut-off|posted|probing DIR\n"
     "  deliver  each rank sends to the next; every byte is checked\n"
+    "  refused  rank 0 finalizes while the device refuses a send that is complete\n"
     "  early    rank 0 sends to a rank 1 that has finalized\n"
     "  asleep   ... that makes no MPI call until rank 0 has finalized\n"
     "  cut-off  the same, with no traffic before, so that a fault can strike the first packet\n"
@@ -167,7 +169,34 @@ static void leave_a_receive_posted(const struct test *test)
     finalize(test);
 }
 
-static void lose_peer(const struct test *test, const char *how)
+static void set_rnr_percent(uint32_t percent)
+{
+    struct softefa_knobs knobs = softefa()->knobs();
+    knobs.rnr_percent = percent;
+    softefa()->set_knobs(knobs);
+}
+
+/* Without a helper thread, only rank 0's closing can have its packets refused again and again. */
+static void refuse_until_closing(const struct test *test)
+{
+    const size_t bytes = 40 * KIB;
+    if (test->rank == 0) {
+        set_rnr_percent(100);
+        send_seeded(bytes, 1, test->peer, 0, MPI_COMM_WORLD);
+        marker_post(test, "closing");
+    } else {
+        marker_wait_asleep(test, "closing");
+        for (uint64_t end = softefa()->counts(NULL).rnr_errors + 100;
+             softefa()->counts(NULL).rnr_errors < end;) {
+            sched_yield();
+        }
+        set_rnr_percent(0);
+        recv_seeded(bytes, 1, test->peer, 0, MPI_COMM_WORLD);
+    }
+    finalize(test);
+}
+
+static void finalize_as_told(const struct test *test, const char *how)
 {
     bool probing = strcmp(how, "probing") == 0;
     if (strcmp(how, "cut-off") != 0) {
@@ -175,6 +204,8 @@ static void lose_peer(const struct test *test, const char *how)
     }
     if (strcmp(how, "posted") == 0) {
         leave_a_receive_posted(test);
+    } else if (strcmp(how, "refused") == 0) {
+        refuse_until_closing(test);
     } else if (test->rank == 0) {
         (probing ? probe_the_gone : send_to_the_gone)(test);
     } else if (probing || strcmp(how, "early") == 0) {
@@ -190,7 +221,8 @@ static void lose_peer(const struct test *test, const char *how)
 static bool is_mode(const char *word)
 {
     return !strcmp(word, "deliver") || !strcmp(word, "early") || !strcmp(word, "asleep") ||
-           !strcmp(word, "cut-off") || !strcmp(word, "posted") || !strcmp(word, "probing");
+           !strcmp(word, "cut-off") || !strcmp(word, "posted") || !strcmp(word, "probing") ||
+           !strcmp(word, "refused");
 }
 
 int main(int argc, char **argv)
@@ -214,7 +246,7 @@ int main(int argc, char **argv)
             counters_open();
         }
         marker_set_directory(argv[2]);
-        lose_peer(&test, argv[1]);
+        finalize_as_told(&test, argv[1]);
     }
     return EXIT_SUCCESS;
 }
