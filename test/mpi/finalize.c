@@ -181,10 +181,12 @@ static void refuse_until_closing(const struct test *test)
 {
     const size_t bytes = 40 * KIB;
     if (test->rank == 0) {
+        marker_wait_progressing(test, "signalled"); /* or the signal would be refused too */
         set_rnr_percent(100);
         send_seeded(bytes, 1, test->peer, 0, MPI_COMM_WORLD);
         marker_post(test, "closing");
     } else {
+        marker_post(test, "signalled");
         marker_wait_asleep(test, "closing");
         for (uint64_t end = softefa()->counts(NULL).rnr_errors + 100;
              softefa()->counts(NULL).rnr_errors < end;) {
