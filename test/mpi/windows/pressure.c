@@ -87,6 +87,25 @@ struct worker {
     int number;
 };
 
+/*
+ * MPI_Sendrecv_replace adds to Open MPI's table of processes, which the other threads must not be
+ * searching. Two such calls at once would race inside Open MPI.
+ */
+static int64_t pass_on(const struct worker *worker, int64_t word, int next, int previous)
+{
+    const int64_t sent = word;
+    MPI_Comm comm = worker->window.comm;
+    int tag = worker->number;
+    if (worker->number == 0) {
+        MPI_Sendrecv_replace(&word, 1, MPI_INT64_T, next, tag, previous, tag, comm,
+                             MPI_STATUS_IGNORE);
+    } else {
+        MPI_Sendrecv(&sent, 1, MPI_INT64_T, next, tag, &word, 1, MPI_INT64_T, previous, tag, comm,
+                     MPI_STATUS_IGNORE);
+    }
+    return word;
+}
+
 /* Writes to the next rank, reads that back, counts the round there, and sends a message too. */
 static void *work(void *argument)
 {
@@ -111,9 +130,7 @@ static void *work(void *argument)
         MPI_Win_unlock(next, window->win);
         message_expect(&data, THREAD_BYTES, seed);
         CHECK_EQUAL(count, round);
-        MPI_Sendrecv_replace(&count, 1, MPI_INT64_T, next, worker->number, previous, worker->number,
-                             window->comm, MPI_STATUS_IGNORE);
-        CHECK_EQUAL(count, round);
+        CHECK_EQUAL(pass_on(worker, count, next, previous), round);
     }
     message_destroy(&data);
     return NULL;

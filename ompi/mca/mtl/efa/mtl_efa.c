@@ -116,7 +116,7 @@ static int finalize_mtl(IGNORED mca_mtl_base_module_t *mtl)
 ompi_mtl_efa_route ompi_mtl_efa_look_up(ompi_communicator_t *comm, int rank)
 {
     fi_addr_t address =
-        opal_common_efa_address_of(ompi_group_get_proc_name(comm->c_remote_group, rank));
+        opal_common_efa_address_of(opal_common_efa_member(comm->c_remote_group, rank));
     ompi_mtl_efa_rank_entry *entry = opal_common_efa_contexts_differ(comm)
                                          ? &ompi_mtl_efa_route_table(comm)[rank].address
                                          : &ompi_mtl_efa_rank_table(comm)[rank];

@@ -18,7 +18,7 @@ typedef struct roster {
 
 static uint64_t leader_of(ompi_group_t *group)
 {
-    return opal_common_efa_name_of(ompi_group_get_proc_name(group, 0));
+    return opal_common_efa_name_of(opal_common_efa_member(group, 0));
 }
 
 static roster roster_of(const ompi_communicator_t *comm)
@@ -28,7 +28,7 @@ static roster roster_of(const ompi_communicator_t *comm)
     int locals = ompi_group_size(local);
     int remotes = ompi_group_size(remote);
     if (!OMPI_COMM_IS_INTER(comm)) {
-        return (roster){{local, NULL}, locals, comm->c_my_rank, 0};
+        return (roster){{local, remote}, locals, comm->c_my_rank, 0};
     }
     return leader_of(local) < leader_of(remote)
                ? (roster){{local, remote}, locals + remotes, comm->c_my_rank, locals}
@@ -38,9 +38,9 @@ static roster roster_of(const ompi_communicator_t *comm)
 static fi_addr_t address_at(const roster *all, int place)
 {
     int firsts = ompi_group_size(all->groups[0]);
-    return opal_common_efa_address_of(
-        place < firsts ? ompi_group_get_proc_name(all->groups[0], place)
-                       : ompi_group_get_proc_name(all->groups[1], place - firsts));
+    return opal_common_efa_address_of(place < firsts
+                                          ? opal_common_efa_member(all->groups[0], place)
+                                          : opal_common_efa_member(all->groups[1], place - firsts));
 }
 
 /* The tag is negative, so that the BTL's MPI_ANY_TAG receives on this context do not match it. */

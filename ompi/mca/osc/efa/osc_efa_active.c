@@ -187,14 +187,26 @@ void ompi_osc_efa_group_clear(ompi_osc_efa_group *group)
     *group = (ompi_osc_efa_group){0};
 }
 
+/* Not ompi_group_translate_ranks, which searches the table that opal_common_efa_member avoids. */
+static int rank_in(ompi_group_t *group, opal_process_name_t name)
+{
+    for (int rank = 0; rank < ompi_group_size(group); rank++) {
+        opal_process_name_t member = opal_common_efa_member(group, rank);
+        if (member.vpid == name.vpid && member.jobid == name.jobid) {
+            return rank;
+        }
+    }
+    return MPI_UNDEFINED;
+}
+
 /* Finds the group's peers, unless it is the same as last time. */
 static int open_group(ompi_osc_efa_window *window, ompi_osc_efa_group *epoch, ompi_group_t *group)
 {
     if (epoch->group != group) {
         ompi_osc_efa_group_clear(epoch);
         epoch->peers = efac_alloc_zeroed(((size_t)ompi_group_size(group) + 1) * sizeof(void *));
-        for (int member = 0, rank; member < ompi_group_size(group); member++) {
-            ompi_group_translate_ranks(group, 1, &member, window->win->w_group, &rank);
+        for (int member = 0; member < ompi_group_size(group); member++) {
+            int rank = rank_in(window->win->w_group, opal_common_efa_member(group, member));
             if (rank == MPI_UNDEFINED) {
                 return MPI_ERR_GROUP;
             }

@@ -51,7 +51,7 @@ ompi_osc_efa_peer *ompi_osc_efa_peer_of(ompi_osc_efa_window *window, int rank)
     }
     ompi_osc_efa_unlock();
     fi_addr_t address =
-        opal_common_efa_address_of(ompi_group_get_proc_name(window->win->w_group, rank));
+        opal_common_efa_address_of(opal_common_efa_member(window->win->w_group, rank));
     ompi_osc_efa_lock();
     return ompi_osc_efa_peer_at(window, rank, address);
 }

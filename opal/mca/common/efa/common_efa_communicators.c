@@ -65,7 +65,7 @@ static void count_place(opal_jobid_t id, int change)
 static void count_places_in(ompi_group_t *group, int change)
 {
     for (int rank = 0; rank < ompi_group_size(group); rank++) {
-        opal_jobid_t id = ompi_group_get_proc_name(group, rank).jobid;
+        opal_jobid_t id = opal_common_efa_member(group, rank).jobid;
         if (id != OPAL_PROC_MY_NAME.jobid) {
             count_place(id, change);
         }
@@ -143,7 +143,7 @@ uint64_t opal_common_efa_name_of_source(uint32_t context, int32_t rank)
     pthread_mutex_lock(&table_lock);
     const ompi_communicator_t *comm = context < capacity ? by_context[context] : NULL;
     uint64_t name =
-        comm ? opal_common_efa_name_of(ompi_group_get_proc_name(comm->c_remote_group, rank))
+        comm ? opal_common_efa_name_of(opal_common_efa_member(comm->c_remote_group, rank))
              : EFAC_NO_NAME;
     pthread_mutex_unlock(&table_lock);
     return name;

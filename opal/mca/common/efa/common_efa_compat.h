@@ -65,6 +65,20 @@ static inline bool opal_common_efa_ends_job(const ompi_errhandler_t *handler)
     return !handler || handler == MPI_ERRORS_ARE_FATAL;
 }
 
+/*
+ * The name of a group's member. ompi_group_get_proc_name would search Open MPI's table of processes
+ * without its lock, while another thread may be growing it.
+ */
+static inline opal_process_name_t opal_common_efa_member(ompi_group_t *group, int rank)
+{
+    if (!OMPI_GROUP_IS_DENSE(group)) {
+        return ompi_group_get_proc_name(group, rank);
+    }
+    ompi_proc_t *proc = __atomic_load_n(&group->grp_proc_pointers[rank], __ATOMIC_ACQUIRE);
+    return ompi_proc_is_sentinel(proc) ? ompi_proc_sentinel_to_name((uintptr_t)proc)
+                                       : proc->super.proc_name;
+}
+
 /* Returns the process's host name, which the caller frees, or NULL if it is unknown. */
 char *opal_common_efa_host_of(const opal_proc_t *proc);
 
