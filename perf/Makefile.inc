@@ -12,6 +12,12 @@ perf_latency_LDADD = perf/libbench.la $(OMPI_LIBS)
 perf_message_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_message_rate_LDADD = perf/libbench.la $(OMPI_LIBS)
 
+noinst_PROGRAMS += perf/bidirectional perf/exchange
+perf_bidirectional_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_bidirectional_LDADD = perf/libbench.la $(OMPI_LIBS)
+perf_exchange_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_exchange_LDADD = perf/libbench.la $(OMPI_LIBS)
+
 noinst_PROGRAMS += perf/writedata_latency
 perf_put_rate_SOURCES = perf/put_rate.c perf/window.h
 perf_put_rate_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)

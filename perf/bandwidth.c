@@ -1,11 +1,6 @@
 /* One-way bandwidth of one pair. */
 #include "perf/bench.h"
 
-static void print_bandwidth(const struct bench *bench, double seconds)
-{
-    bench_print_figure(bench_messages_per_second(bench, seconds) * (double)bench->size / 1e6);
-}
-
 int main(int argc, char **argv)
 {
     static const struct bench_program program = {
@@ -17,7 +12,7 @@ int main(int argc, char **argv)
         .small_iterations = 200,
         .small_warmup = 20,
         .measure = bench_stream,
-        .print = print_bandwidth,
+        .print = bench_print_bandwidth,
     };
     return bench_main(argc, argv, &program);
 }

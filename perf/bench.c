@@ -52,11 +52,27 @@ static void print_latency(const struct bench *bench, double seconds)
     bench_print_figure(seconds * 1e6 / (2.0 * bench->iterations));
 }
 
+void bench_print_bandwidth(const struct bench *bench, double seconds)
+{
+    double bytes = (double)bench->size * (bench->both_ways ? 2 : 1);
+    bench_print_figure(bench_messages_per_second(bench, seconds) * bytes / 1e6);
+}
+
 static void print_rates(const struct bench *bench, double seconds)
 {
-    double rate = bench_messages_per_second(bench, seconds);
-    bench_print_figure(rate * (double)bench->size / 1e6);
-    bench_print_figure(rate);
+    bench_print_bandwidth(bench, seconds);
+    bench_print_figure(bench_messages_per_second(bench, seconds));
+}
+
+MPI_Request *bench_new_requests(size_t count)
+{
+    MPI_Request *requests = calloc(count, sizeof(MPI_Request));
+    if (requests == NULL) {
+        fprintf(stderr, "cannot allocate %zu requests. Fix: lower -W.\n", count);
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        abort();
+    }
+    return requests;
 }
 
 /* Page-aligned and touched, so that no page fault is timed. */
@@ -117,8 +133,9 @@ static void sweep(struct bench *bench, const struct bench_program *program,
 {
     size_t capacity = options->max_size * (bench->variant == BENCH_STRIDED ? 2 : 1);
     capacity *= bench->check || bench->variant == BENCH_REWRITTEN ? (size_t)bench->window : 1;
-    bench->out = allocate(bench->sender || !program->windowed ? capacity : 0);
-    bench->in = allocate(!bench->sender || !program->windowed ? capacity : 0);
+    bool one_way = program->windowed && !program->both_ways;
+    bench->out = allocate(bench->sender || !one_way ? capacity : 0);
+    bench->in = allocate(!bench->sender || !one_way ? capacity : 0);
     if (bench->rank == 0) {
         printf("# %s\n# pairs: %d, window: %d\n%-10s%s%*s\n", program->title, bench->pairs,
                bench->window, "# Size", program->columns, bench->check ? 20 : 0,
@@ -156,6 +173,7 @@ static int run(int argc, char **argv, const struct bench_program *program)
                           .pairs = ranks / 2,
                           .peer = (rank + ranks / 2) % ranks,
                           .sender = rank < ranks / 2,
+                          .both_ways = program->both_ways,
                           .check = options.check,
                           .variant = options.variant,
                           .window = options.window};

@@ -23,6 +23,7 @@ struct bench {
     int pairs; /* rank r of the first half sends to rank r + pairs */
     int peer;
     bool sender;
+    bool both_ways;
     bool check;
     int window;     /* messages in flight */
     size_t size;    /* of the messages being measured */
@@ -41,6 +42,7 @@ struct bench_program {
     const char *title;
     const char *columns;
     bool windowed;
+    bool both_ways; /* both ranks send at once, and the bandwidth is their sum */
     bool many_pairs;
     bool has_variants;
     int small_iterations; /* defaults up to 8 KiB; a tenth of them beyond */
@@ -54,6 +56,9 @@ struct bench_program {
 int bench_main(int argc, char **argv, const struct bench_program *program);
 
 void bench_print_figure(double figure);
+void bench_print_bandwidth(const struct bench *bench, double seconds);
+/* The caller frees them. */
+MPI_Request *bench_new_requests(size_t count);
 
 /* A window's messages share one buffer, unless they are checked or rewritten. */
 static inline uint8_t *bench_slot(const struct bench *bench, uint8_t *buffer, int slot)

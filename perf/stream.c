@@ -1,6 +1,5 @@
 /* The measurement behind both bandwidth and message rate. */
 #include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "perf/bench.h"
@@ -40,12 +39,7 @@ static void receive_window(const struct bench *bench, MPI_Request *requests, int
 
 double bench_stream(const struct bench *bench)
 {
-    MPI_Request *requests = calloc((size_t)bench->window, sizeof(MPI_Request));
-    if (requests == NULL) {
-        fprintf(stderr, "cannot allocate %d requests. Fix: lower -W.\n", bench->window);
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-        abort();
-    }
+    MPI_Request *requests = bench_new_requests((size_t)bench->window);
     double start = 0;
     for (int iteration = -bench->warmup; iteration < bench->iterations; iteration++) {
         if (iteration == 0) {

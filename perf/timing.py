@@ -28,7 +28,7 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Benchmark(Quantity):
-    osu_name: str
+    osu_name: str  # empty if OSU has no such benchmark
     column: int
     scale: float
     default_sizes: tuple[int, ...]
@@ -45,6 +45,8 @@ BENCHMARKS = {benchmark.name: benchmark for benchmark in (
     Benchmark("message_rate", "M/s", False, "osu_mbw_mr", 2, 1e-6, (8,), 1_000_000, 64),
     Benchmark("bandwidth", "GB/s", False, "osu_bw", 1, 1e-3, (4 * KIB, 64 * KIB, MIB),
               500_000, 64),
+    Benchmark("bidirectional", "GB/s", False, "osu_bibw", 1, 1e-3, (64 * KIB, MIB), 500_000, 64),
+    Benchmark("exchange", "GB/s", False, "", 1, 1e-3, (32 * KIB, 256 * KIB, MIB), 50_000, 1),
 )}
 
 
@@ -80,7 +82,7 @@ class Result:
 
 def find_program(run: Run, build: Path) -> Path:
     benchmark = run.benchmark
-    osu_dir = None if run.variant else os.environ.get("OSU_DIR")
+    osu_dir = None if run.variant or not benchmark.osu_name else os.environ.get("OSU_DIR")
     if not osu_dir:
         program = build / "perf" / benchmark.name
         if not program.is_file():
