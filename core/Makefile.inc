@@ -75,6 +75,7 @@ CORE_SOURCE_FILES = \
     core/rdm/tag/chains.c core/rdm/tag/chains.h \
     core/rdm/tag/cursors.c core/rdm/tag/cursors.h \
     core/rdm/tag/fast_send.c \
+    core/rdm/tag/head.c core/rdm/tag/head.h \
     core/rdm/tag/match.c core/rdm/tag/match.h \
     core/rdm/tag/receive.c \
     core/rdm/tag/rendezvous.c \
@@ -87,7 +88,6 @@ CORE_SOURCE_FILES = \
     core/rdm/tag/window.c core/rdm/tag/window.h \
     core/shm/cma.c core/shm/cma.h \
     core/shm/ring.c core/shm/ring.h \
-    core/shm/route.h \
     core/shm/segment.c core/shm/segment.h \
     core/srd/barriers.h \
     core/srd/buffers.c core/srd/buffers.h \
@@ -100,6 +100,7 @@ CORE_SOURCE_FILES = \
     core/srd/mr_limits.c core/srd/mr_limits.h \
     core/srd/mr_register.c \
     core/srd/mr_releases.c core/srd/mr_releases.h \
+    core/srd/mr_sightings.c core/srd/mr_sightings.h \
     core/srd/negotiation.h \
     core/srd/nics.c core/srd/nics.h \
     core/srd/rail.c core/srd/rail.h \
@@ -111,11 +112,12 @@ CORE_SOURCE_FILES = \
     core/util/blocks.c core/util/blocks.h \
     core/util/clock.h \
     core/util/compiler.h \
-    core/util/copy.h \
+    core/util/copy.c core/util/copy.h \
     core/util/counters.h \
     core/util/error.c core/util/error.h \
     core/util/id_table.c core/util/id_table.h \
     core/util/list.h \
     core/util/page_watch.h \
     core/util/pool.c core/util/pool.h \
+    core/util/random.h \
     core/util/thread.c core/util/thread.h

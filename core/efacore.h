@@ -66,6 +66,7 @@ enum efac_feature {
     EFAC_FEATURE_MR_CACHE = 1 << 3,
     EFAC_FEATURE_USERFAULTFD = 1 << 4,
     EFAC_FEATURE_HELPER_THREAD = 1 << 5,
+    EFAC_FEATURE_LARGE_COPIES = 1 << 6,
 };
 
 /* Most fields are the MCA parameters of docs/parameters.md. */
@@ -80,6 +81,7 @@ typedef struct efac_config {
     unsigned disabled;           /* efac_feature */
     bool shm;
     bool cma;
+    bool ring_beats_cma; /* for a large message that fits; depends on the processor */
     bool direct_queues;
     bool rma; /* one-sided operations will be used */
     efac_rx_cq_data rx_cq_data;
@@ -88,7 +90,6 @@ typedef struct efac_config {
     enum fi_av_type av_type;
     bool av_strict;
     size_t rendezvous_size;
-    int32_t cma_start_ns; /* the fixed cost of a CMA copy; see shm/route.h */
     size_t unexpected_budget;
     size_t implicit_av_size;
     unsigned queue_limit; /* the depth of the device's queues, and so the size of its pools */
@@ -167,7 +168,10 @@ EFAC_EXPORT void efac_memory_released(efac_endpoint *endpoint, const void *base,
  */
 EFAC_EXPORT int efac_start_helper(efac_endpoint *endpoint, bool never_sleeps);
 EFAC_EXPORT void efac_stop_helper(efac_endpoint *endpoint);
-/* Ignores EFAC_SEND_MAY_HOLD from now on: for an owner that has no helper and may stop calling. */
+/*
+ * For an owner that has no helper and may stop calling: from now on EFAC_SEND_MAY_HOLD is ignored,
+ * and a large message is read whole through the device, even from a new buffer.
+ */
 EFAC_EXPORT void efac_hold_nothing(efac_endpoint *endpoint);
 /*
  * From now on only callers may pack and unpack, so the helper just sends refused packets again, and

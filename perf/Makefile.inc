@@ -54,7 +54,7 @@ perf_one_message_LDFLAGS = -export-dynamic
 perf_one_message_LDADD = perf/libbench.la $(OMPI_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/backlog perf/computing
-EXTRA_DIST += perf/progress perf/published.py perf/wire
+EXTRA_DIST += perf/modelled.py perf/progress perf/published.py perf/wire perf/wire_targets.py
 perf_backlog_SOURCES = perf/backlog.c perf/counting.c perf/endpoints.c
 perf_backlog_CPPFLAGS = $(CORE_CPPFLAGS)
 perf_backlog_LDADD = core/libefacore.la $(VERBS_LIBS) -ldl

@@ -1,6 +1,6 @@
 /*
  * Counts the registrations that one rank, the hub, makes in each round of a pairwise all-to-all of
- * large blocks, and fails if a round after the first makes any. Each peer is a real endpoint. The
+ * large blocks, and fails if any round but the second makes one. Each peer is a real endpoint. The
  * device cannot hold them all, so each lives only for its exchange, and is opened anew each round.
  */
 #include <inttypes.h>
@@ -33,18 +33,7 @@ struct hub {
 
 static int unfinished;
 
-static efac_endpoint *open_endpoint(const char *host, unsigned local_ranks, unsigned queue_limit)
-{
-    efac_config config;
-    efac_config_defaults(&config);
-    config.expect_remote_peers = true;
-    config.shm = false;
-    config.local_ranks = local_ranks;
-    config.queue_limit = queue_limit;
-    return endpoint_open_on(host, &config);
-}
-
-/* The hub's blocks outlast its endpoint, so their watch has nothing to report. */
+/* The blocks outlast the endpoints, so their watch has nothing to report. */
 static bool watch_works(void)
 {
     return true;
@@ -63,15 +52,27 @@ static void watch_catch_up(uintptr_t start, uintptr_t end)
     (void)end;
 }
 
-static struct hub open_hub(int peers, int ranks_per_nic)
+static efac_endpoint *open_endpoint(const char *host, unsigned local_ranks, unsigned queue_limit)
 {
     static const efac_page_watch watch = {watch_works, watch_add, watch_catch_up};
+    efac_config config;
+    efac_config_defaults(&config);
+    config.expect_remote_peers = true;
+    config.shm = false;
+    config.local_ranks = local_ranks;
+    config.queue_limit = queue_limit;
+    efac_endpoint *endpoint = endpoint_open_on(host, &config);
+    efac_keep_registrations(endpoint, &watch);
+    return endpoint;
+}
+
+static struct hub open_hub(int peers, int ranks_per_nic)
+{
     struct hub hub = {open_endpoint("hub", (unsigned)ranks_per_nic, EFAC_QUEUE_LIMIT_MAX), peers,
                       calloc((size_t)peers, BLOCK), calloc((size_t)peers, BLOCK)};
     if (!hub.out || !hub.in) {
         counting_fail("no memory for the blocks. Fix: give fewer peers.");
     }
-    efac_keep_registrations(hub.endpoint, &watch);
     return hub;
 }
 
@@ -112,6 +113,10 @@ static void exchange(const struct hub *hub, int step, uint64_t serial)
     char host[32];
     snprintf(host, sizeof host, "host%d", step / RANKS_PER_HOST);
     efac_endpoint *peer = open_endpoint(host, 1, PEER_QUEUE_DEPTH);
+    /* A peer that lived on would have registered its buffers in earlier rounds. */
+    efac_key keys[2];
+    efac_register(peer, peer_out, BLOCK, EFAC_REMOTE_READ, &keys[0]);
+    efac_register(peer, peer_in, BLOCK, EFAC_REMOTE_WRITE, &keys[1]);
     uint64_t *in = hub->in[hub->peers - 1 - step];
     efac_request requests[4];
     stamp(hub->out[step], serial);
@@ -135,7 +140,7 @@ static void exchange(const struct hub *hub, int step, uint64_t serial)
 static uint64_t run_round(const struct hub *hub, int ranks_per_nic, int round)
 {
     const efac_counters *counters = efac_get_counters(hub->endpoint);
-    uint64_t fallbacks = counters->rdma_fallbacks;
+    uint64_t fallbacks = counters->rdma_fallbacks + counters->mr_first_uses;
     softefa()->reset_counts();
     for (int step = 0; step < hub->peers; step++) {
         exchange(hub, step, (uint64_t)round << 32 | (uint64_t)step);
@@ -143,26 +148,27 @@ static uint64_t run_round(const struct hub *hub, int ranks_per_nic, int round)
     struct softefa_counts counts = softefa()->counts("hub");
     printf("%6d %10d %6d %14" PRIu64 " %11" PRIu64 " %11" PRIu64 " %14" PRIu64 "\n", hub->peers,
            ranks_per_nic, round, counts.registrations, counts.registered_bytes / EFAC_MIB,
-           counts.locked_bytes / EFAC_MIB, counters->rdma_fallbacks - fallbacks);
+           counts.locked_bytes / EFAC_MIB,
+           counters->rdma_fallbacks + counters->mr_first_uses - fallbacks);
     fflush(stdout);
     return counts.registrations;
 }
 
-/* Returns whether only the first round registered. */
+/* Returns whether only the second round registered. */
 static bool measure(int peers, int ranks_per_nic)
 {
     struct hub hub = open_hub(peers, ranks_per_nic);
-    if (run_round(&hub, ranks_per_nic, 1) == 0) {
+    uint64_t others = run_round(&hub, ranks_per_nic, 1);
+    if (run_round(&hub, ranks_per_nic, 2) == 0) {
         counting_fail("nothing was registered. Fix: use a device with RDMA read.");
     }
-    uint64_t later = 0;
-    for (int round = 2; round <= ROUNDS; round++) {
-        later += run_round(&hub, ranks_per_nic, round);
+    for (int round = 3; round <= ROUNDS; round++) {
+        others += run_round(&hub, ranks_per_nic, round);
     }
     efac_close(hub.endpoint, EFAC_CLOSE_DELIVER, NULL);
     free(hub.out);
     free(hub.in);
-    return later == 0;
+    return others == 0;
 }
 
 int main(int argc, char **argv)
@@ -181,8 +187,9 @@ int main(int argc, char **argv)
         holds &= measure(usual[i][0], usual[i][1]);
     }
     if (!holds) {
-        counting_fail("a round after the first registered memory. Fix: look at the registration "
-                      "cache's limits.");
+        counting_fail(
+            "a round other than the second registered memory. Fix: look at the registration "
+            "cache's limits.");
     }
     return EXIT_SUCCESS;
 }

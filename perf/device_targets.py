@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,9 +16,10 @@ from timing import KIB, MIB
 COLUMNS = {"map": "efa", "ofi-2": "ofi", "ucx": "ucx"}
 INLINE_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 EAGER_SIZES = (*INLINE_SIZES, KIB, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB)
-LARGE_SIZES = (128 * KIB, 256 * KIB, MIB, 4 * MIB)
+LARGE_SIZES = (128 * KIB, 256 * KIB, 512 * KIB, MIB, 4 * MIB)
+ROUND_TRIP_KIB = 320  # what the modelled hpc6a wire carries in one
 
-Messages = dict[tuple[str, int], Counts]  # by the buffer's kind, "reused" or "new", and size
+Messages = dict[tuple[str, int], Counts]  # by kind, "reused", "new" or "stream", and size
 
 
 def print_row(label: str, figures: list[float], target: str, met: bool) -> None:
@@ -51,8 +53,8 @@ def move_messages(name: str, build: Path) -> Messages:
                 in re.findall(r"^measured (\w+):(\d+) (.*)", output, re.MULTILINE)}
     if STACKS[name].library == OURS:
         require_link_carried(output, "device", len(messages))
-    if len(messages) != 2 * len(sizes) or any(counts["bytes"] < size
-                                              for (_, size), counts in messages.items()):
+    if len(messages) != 2 * len(sizes) + len(LARGE_SIZES) or any(
+            counts["bytes"] < size for (_, size), counts in messages.items()):
         raise Failure(f"the device did not carry {name}'s messages. "
                       f"Fix: unset the OMPI_MCA_, FI_ and UCX_ variables.\n{output}")
     return messages
@@ -62,6 +64,10 @@ def worst(count: str, sizes: tuple[int, ...], kinds: tuple[str, ...] = ("reused"
           choose: Callable[[list[int]], int] = max) -> Callable[[Messages], int]:
     return lambda messages: choose([messages[kind, size][count]
                                     for kind in kinds for size in sizes])
+
+
+def kib_copied(kind: str) -> Callable[[Messages], int]:
+    return lambda messages: math.ceil(worst("copied", LARGE_SIZES, (kind,))(messages) / KIB)
 
 
 def largest_inline(messages: Messages) -> int:
@@ -78,12 +84,20 @@ MESSAGE_TARGETS = (
     ("up to 64 KiB, any buffer: trips", worst("trips", EAGER_SIZES), "<=", 1),
     ("up to 64 KiB, any buffer: firmware commands", worst("firmware_commands", EAGER_SIZES),
      "<=", 0),
-    ("from 128 KiB, reused: sizes that a CPU copies",
-     lambda messages: sum(not messages["reused", size]["placed_by_device"] for size in LARGE_SIZES),
-     "<=", 0),
+    ("from 128 KiB, reused: KiB that a CPU copies",
+     kib_copied("reused"), "<=", ROUND_TRIP_KIB),
+    ("from 128 KiB, in a stream: KiB that a CPU copies",
+     kib_copied("stream"), "<=", 0),
     ("from 128 KiB, reused: firmware commands",
      worst("firmware_commands", LARGE_SIZES, ("reused",)), "<=", 0),
 )
+
+
+def print_new_buffers(stacks: list[Messages]) -> None:
+    for size in LARGE_SIZES:
+        commands: list[float] = [messages["new", size]["firmware_commands"] for messages in stacks]
+        print_row(f"{size // KIB} KiB, new buffer: firmware commands", commands,
+                  f"<= {commands[1]}", commands[0] <= commands[1])
 
 
 def measure_device(build: Path, rounds: int) -> None:
@@ -95,3 +109,4 @@ def measure_device(build: Path, rounds: int) -> None:
         figures: list[float] = [count(messages) for messages in stacks]
         print_row(label, figures, f"{comparison} {target}",
                   figures[0] >= target if comparison == ">=" else figures[0] <= target)
+    print_new_buffers(stacks)

@@ -6,10 +6,11 @@ import math
 
 from timing import KIB, MIB, Result
 
-PANEL_WIDTH, PANEL_HEIGHT = 440, 300
+PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 440, 300, 2
 LEFT, RIGHT, TOP, BOTTOM = 55, 20, 35, 35
 STYLES = {"efa": ("ompi-efa", "#d55e00", 2.5), "ob1": ("ob1", "#0072b2", 1.5),
-          "ucx": ("UCX", "#009e73", 1.5)}
+          "ucx": ("UCX", "#009e73", 1.5), "ofi": ("mtl/ofi", "#0072b2", 1.5),
+          "limit": ("the wire's limit", "#888", 1)}
 
 
 def size_name(size: int) -> str:
@@ -27,9 +28,9 @@ def line(points: list[tuple[float, float]], colour: str = "#ddd", width: float =
 
 
 class Panel:
-    def __init__(self, curve: list[Result], offset: int) -> None:
+    def __init__(self, curve: list[Result]) -> None:
         self.curve = curve
-        self.left, self.right = offset + LEFT, offset + PANEL_WIDTH - RIGHT
+        self.left, self.right = LEFT, PANEL_WIDTH - RIGHT
         values = [math.log10(result.median(stack)) for result in curve for stack in result.samples]
         self.decades = range(math.floor(min(values)), math.floor(max(values)) + 2)
 
@@ -41,12 +42,12 @@ class Panel:
         share = (math.log10(value) - self.decades[0]) / (len(self.decades) - 1)
         return PANEL_HEIGHT - BOTTOM - share * (PANEL_HEIGHT - TOP - BOTTOM)
 
-    def grid(self) -> list[str]:
+    def grid(self, prefix: str) -> list[str]:
         benchmark = self.curve[0].benchmark
         better = "lower" if benchmark.lower_is_better else "higher"
+        title = (prefix + benchmark.name).capitalize()
         parts = [text((self.left + self.right) / 2, TOP - 14,
-                      f"{benchmark.name.capitalize()}, {benchmark.unit.replace('us', '&#181;s')} "
-                      f"({better} is better)")]
+                      f"{title}, {benchmark.unit.replace('us', '&#181;s')} ({better} is better)")]
         for decade in self.decades:
             y = self.y(10 ** decade)
             parts += [line([(self.left, y), (self.right, y)]),
@@ -67,10 +68,17 @@ class Panel:
         return parts
 
 
-def draw_curves(curves: list[list[Result]]) -> str:
-    panels = [Panel(curve, place * PANEL_WIDTH) for place, curve in enumerate(curves)]
+def draw_panel(curve: list[Result], place: int, prefix: str) -> str:
+    panel = Panel(curve)
+    row, column = divmod(place, COLUMNS)
+    return "\n".join([f'<g transform="translate({column * PANEL_WIDTH} {row * PANEL_HEIGHT})">',
+                      *panel.grid(prefix), *panel.lines(), "</g>"])
+
+
+def draw_curves(curves: list[list[Result]], prefix: str = "") -> str:
+    """`prefix` goes before each title."""
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{len(panels) * PANEL_WIDTH}" '
-        f'height="{PANEL_HEIGHT}" font-family="sans-serif" font-size="12">',
-        '<rect width="100%" height="100%" fill="#fff"/>',
-        *(part for panel in panels for part in [*panel.grid(), *panel.lines()]), "</svg>\n"])
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{COLUMNS * PANEL_WIDTH}" '
+        f'height="{math.ceil(len(curves) / COLUMNS) * PANEL_HEIGHT}" font-family="sans-serif" '
+        'font-size="12">', '<rect width="100%" height="100%" fill="#fff"/>',
+        *(draw_panel(curve, place, prefix) for place, curve in enumerate(curves)), "</svg>\n"])

@@ -69,6 +69,9 @@ class Result:
     size: int
     samples: dict[str, list[float]]  # by stack, then round
 
+    def label(self) -> str:
+        return f"{self.benchmark.name} {self.size} B ({self.benchmark.unit})"
+
     def median(self, stack: str) -> float:
         return statistics.median(self.samples[stack])
 
@@ -153,6 +156,6 @@ def print_heading(title: str, peers: list[str], *more: str) -> None:
 
 def print_result(result: Result, *more: str) -> None:
     ratios = [result.ratio(peer) for peer in result.samples if peer != OURS]
-    print_line(f"{result.benchmark.name} {result.size} B ({result.benchmark.unit})",
+    print_line(result.label(),
                [*(f"{result.median(stack):.4g}" for stack in result.samples),
                 *(f"{ratio:.2f}x" for ratio in [*ratios, result.against_best()]), *more])

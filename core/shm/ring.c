@@ -33,6 +33,16 @@ void efac_shm_refresh(efac_shm_writer *writer)
     writer->limit = atomic_load_explicit(writer->consumed, memory_order_acquire) + writer->mask + 1;
 }
 
+bool efac_shm_ring_takes(efac_shm_writer *writer, size_t size)
+{
+    size_t packets = size / (4 * EFAC_KIB) + 2;
+    uint64_t end = writer->position + size + packets * 2 * EFAC_SHM_HEADERS_MAX;
+    if (end >= writer->limit) {
+        efac_shm_refresh(writer);
+    }
+    return end < writer->limit;
+}
+
 /* Packets still in the queue may be overtaken; sequence numbers restore their order. */
 static void move_to_ring(efac_shm_writer *writer, uint32_t ring, uint64_t position)
 {
@@ -93,7 +103,7 @@ static efac_shm_record *queue_reserve(efac_shm_writer *writer, size_t size)
 
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size)
 {
-    assert(size > 0 && size <= EFAC_SHM_PACKET_MAX);
+    assert(size > 0 && size <= efac_shm_chunk_max(writer) + EFAC_SHM_HEADERS_MAX);
     if (!writer->ring && ++writer->queued_packets % PACKETS_BEFORE_RING == 0) {
         claim_ring(writer);
     }
@@ -121,7 +131,7 @@ static void visit_records(efac_shm_reader reader, bool is_ring, efac_shm_visitor
     efac_shm_record *record;
     uint32_t size;
     while (reader.position <= last && (size = efac_shm_peek(&reader, &record)) &&
-           size <= EFAC_SHM_PACKET_MAX) {
+           efac_shm_size_is_valid(&reader, size)) {
         visit(context, record, size);
         reader.position = is_ring ? efac_shm_ring_next(reader.position, size)
                                   : reader.position + efac_shm_span(size, EFAC_SHM_QUEUE_GRAIN);

@@ -8,7 +8,6 @@
 #ifndef EFAC_SHM_RING_H
 #define EFAC_SHM_RING_H
 
-#include "core/shm/route.h"
 #include "core/shm/segment.h"
 #include "core/util/copy.h"
 
@@ -18,7 +17,6 @@
 #define EFAC_SHM_ALIGNED_SIZE 256
 #define EFAC_SHM_DATA_OFFSET 24
 #define EFAC_SHM_CLAIM_AHEAD (3 * (uint64_t)EFAC_CACHE_LINE)
-#define EFAC_SHM_CLAIMED_SIZE_MAX (2 * EFAC_KIB + EFAC_CACHE_LINE)
 #define EFAC_SHM_QUEUE_GRAIN EFAC_CACHE_LINE
 
 typedef struct efac_shm_record {
@@ -38,7 +36,6 @@ typedef struct efac_shm_writer {
     uint32_t queued_packets;
     uint8_t ring_number;
     uint8_t cma_state;
-    efac_shm_route route;
 } efac_shm_writer;
 
 typedef struct efac_shm_reader {
@@ -58,11 +55,31 @@ void efac_shm_give_back_ring(const efac_shm_writer *writer);
 efac_shm_record *efac_shm_reserve(efac_shm_writer *writer, size_t size);
 /* Updates `limit` from the reader's position, the one cache line that both sides touch. */
 void efac_shm_refresh(efac_shm_writer *writer);
+/* Has the private ring room now for `size` bytes of payload, in packets of 4 KiB or more? */
+bool efac_shm_ring_takes(efac_shm_writer *writer, size_t size);
 void efac_shm_queue_consume(efac_shm_reader *reader, size_t size);
 
 typedef void efac_shm_visitor(void *context, const efac_shm_record *record, uint32_t size);
 /* Once the owner has stopped reading: visits what is left in our ring and in the shared queue. */
 void efac_shm_visit_unread(const efac_shm_writer *writer, efac_shm_visitor *visit, void *context);
+
+/* Of the private ring, or else of the queue. */
+static inline size_t efac_shm_ring_size(const efac_shm_writer *writer)
+{
+    return writer->mask + 1;
+}
+
+static inline size_t efac_shm_chunk_max(const efac_shm_writer *writer)
+{
+    return efac_shm_chunk_of(efac_shm_ring_size(writer));
+}
+
+/* Could a writer have made a record of that size? */
+EFAC_INLINE bool efac_shm_size_is_valid(const efac_shm_reader *reader, size_t size)
+{
+    return EFAC_LIKELY(size <= EFAC_SHM_PACKET_MAX) ||
+           size <= efac_shm_chunk_of(reader->mask + 1) + EFAC_SHM_HEADERS_MAX;
+}
 
 EFAC_INLINE size_t efac_shm_span(size_t size, size_t grain)
 {
@@ -110,7 +127,7 @@ EFAC_INLINE void efac_shm_commit(efac_shm_record *record, uint32_t immediate, si
  */
 EFAC_INLINE void efac_shm_claim_ahead(const efac_shm_writer *writer, size_t size)
 {
-    if (!writer->ring || size > EFAC_SHM_CLAIMED_SIZE_MAX) {
+    if (!writer->ring || size > EFAC_COPY_SHORT_MAX) {
         return;
     }
     uint64_t start = writer->position + size + EFAC_SHM_CLAIM_AHEAD;

@@ -31,7 +31,7 @@ typedef struct layout {
 
 static size_t segment_size(layout shape)
 {
-    return sizeof(efac_shm_segment) + shape.ring_count * (shape.ring_size + EFAC_SHM_OVERRUN);
+    return sizeof(efac_shm_segment) + shape.ring_count * efac_shm_ring_stride(shape.ring_size);
 }
 
 static size_t size_of(const efac_shm_segment *segment)

@@ -17,9 +17,13 @@
 #define EFAC_SHM_RINGS_MAX 8
 #define EFAC_SHM_JOBS 128
 #define EFAC_SHM_QUEUE_SIZE (128 * EFAC_KIB)
-#define EFAC_SHM_PACKET_MAX (8 * EFAC_KIB + 128)
+/* The payload of a packet: in any ring and in the queue, and in the largest rings. */
+#define EFAC_SHM_CHUNK (8 * EFAC_KIB)
+#define EFAC_SHM_LONG_CHUNK (32 * EFAC_KIB)
+#define EFAC_SHM_HEADERS_MAX 128
+#define EFAC_SHM_PACKET_MAX (EFAC_SHM_CHUNK + EFAC_SHM_HEADERS_MAX)
 /* A record that starts near the end of a ring runs on into this space instead of wrapping. */
-#define EFAC_SHM_OVERRUN (EFAC_SHM_PACKET_MAX + 128)
+#define EFAC_SHM_OVERRUN(chunk) ((chunk) + 2 * (size_t)EFAC_SHM_HEADERS_MAX)
 
 /* Takes two cache lines, because prefetchers fetch lines in pairs. */
 typedef struct efac_shm_position {
@@ -49,7 +53,8 @@ typedef struct efac_shm_segment {
     efac_shm_position queue_consumed;
     efac_shm_position ring_consumed[EFAC_SHM_RINGS_MAX];
     efac_shm_job jobs[EFAC_SHM_JOBS];
-    alignas(2 * EFAC_CACHE_LINE) uint8_t queue[EFAC_SHM_QUEUE_SIZE + EFAC_SHM_OVERRUN];
+    alignas(2 *
+            EFAC_CACHE_LINE) uint8_t queue[EFAC_SHM_QUEUE_SIZE + EFAC_SHM_OVERRUN(EFAC_SHM_CHUNK)];
     uint8_t rings[];
 } efac_shm_segment;
 
@@ -81,9 +86,21 @@ static inline bool efac_shm_same_host(uint64_t node_id, uint64_t other)
     return node_id >> 32 == other >> 32;
 }
 
+/* The most payload in one packet of a ring, or of the queue. */
+static inline size_t efac_shm_chunk_of(size_t ring_size)
+{
+    return efac_min(efac_max(ring_size / (EFAC_SHM_QUEUE_SIZE / EFAC_SHM_CHUNK), EFAC_SHM_CHUNK),
+                    EFAC_SHM_LONG_CHUNK);
+}
+
+static inline size_t efac_shm_ring_stride(size_t ring_size)
+{
+    return ring_size + EFAC_SHM_OVERRUN(efac_shm_chunk_of(ring_size));
+}
+
 static inline uint8_t *efac_shm_ring_bytes(efac_shm_segment *segment, unsigned ring)
 {
-    return segment->rings + ring * (segment->ring_size + EFAC_SHM_OVERRUN);
+    return segment->rings + ring * efac_shm_ring_stride(segment->ring_size);
 }
 
 #endif

@@ -40,14 +40,19 @@ efac_mr *efac_mr_idlest(const efac_mr_cache *cache)
     return cache->idle_count ? EFAC_CONTAINER(cache->idle.next, efac_mr, link) : NULL;
 }
 
+static void widen_bounds(efac_mr_cache *cache, efac_mr_range range)
+{
+    if (range.start < atomic_load(&cache->lowest)) {
+        atomic_store(&cache->lowest, range.start);
+    }
+    if (range.end > atomic_load(&cache->highest)) {
+        atomic_store(&cache->highest, range.end);
+    }
+}
+
 void efac_mr_insert(efac_mr_cache *cache, efac_mr *mr)
 {
-    if (mr->range.start < atomic_load(&cache->lowest)) {
-        atomic_store(&cache->lowest, mr->range.start);
-    }
-    if (mr->range.end > atomic_load(&cache->highest)) {
-        atomic_store(&cache->highest, mr->range.end);
-    }
+    widen_bounds(cache, mr->range);
     mr->cached = tsearch(mr, &cache->tree, compare_ranges) != NULL;
 }
 
@@ -144,6 +149,7 @@ void efac_mr_cache_clear(efac_mr_cache *cache)
         destroy_mr(cache, EFAC_CONTAINER(link, efac_mr, link));
     }
     efac_mr_limits_clear(&cache->limits);
+    efac_mr_sightings_clear(&cache->sightings);
 }
 
 /* ---- Released memory ---- */
@@ -171,19 +177,52 @@ void efac_mr_cache_apply_releases(efac_mr_cache *cache)
     while (atomic_load(&cache->releases.count) > 0) {
         efac_mr_range range = efac_mr_releases_take(&cache->releases);
         cache->counters->mr_invalidations += efac_mr_retire_overlaps(cache, range);
+        efac_mr_sightings_drop(&cache->sightings, range);
     }
 }
 
 /* ---- Acquiring and releasing ---- */
 
-/* Returns an entry that covers the range and whose pages are known to be unchanged, or NULL. */
-static efac_mr *look_up_mr(efac_mr_cache *cache, efac_mr_range range, unsigned access)
+static void drop_stale_entries(efac_mr_cache *cache)
 {
     if (cache->watch && !cache->watch->works()) {
         cache->watch = NULL;
         cache->counters->mr_invalidations += efac_mr_retire_overlaps(cache, EFAC_ALL_MEMORY);
     }
     efac_mr_cache_apply_releases(cache);
+}
+
+static bool was_sighted(efac_mr_cache *cache, efac_mr_range range)
+{
+    if (!efac_mr_sightings_overlap(&cache->sightings, range)) {
+        return false;
+    }
+    cache->watch->catch_up(range.start, range.end);
+    efac_mr_cache_apply_releases(cache);
+    return efac_mr_sightings_overlap(&cache->sightings, range);
+}
+
+/* Pages that cannot be watched are new each time, since their registration could not be kept. */
+bool efac_mr_is_reused(efac_mr_cache *cache, const void *base, size_t size)
+{
+    efac_mr_range range = {(uintptr_t)base, (uintptr_t)base + size};
+    drop_stale_entries(cache);
+    if (cache->watch && (efac_mr_find_overlap(cache, range) || was_sighted(cache, range))) {
+        return true;
+    }
+    if (cache->watch && !cache->watch->add(range.start, range.end)) {
+        efac_mr_cache_apply_releases(cache);
+        widen_bounds(cache, range);
+        efac_mr_sightings_add(&cache->sightings, range);
+    }
+    cache->counters->mr_first_uses++;
+    return false;
+}
+
+/* Returns an entry that covers the range and whose pages are known to be unchanged, or NULL. */
+static efac_mr *look_up_mr(efac_mr_cache *cache, efac_mr_range range, unsigned access)
+{
+    drop_stale_entries(cache);
     efac_mr *mr = efac_mr_find_overlap(cache, range);
     if (!mr || !efac_mr_range_covers(mr->range, range) || (mr->access & access) != access) {
         return NULL;

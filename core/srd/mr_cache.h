@@ -16,6 +16,7 @@
 #define EFAC_SRD_MR_CACHE_H
 
 #include "core/srd/mr_limits.h"
+#include "core/srd/mr_sightings.h"
 #include "core/util/counters.h"
 #include "core/util/list.h"
 #include "core/util/page_watch.h"
@@ -46,10 +47,11 @@ typedef struct efac_mr_cache {
     efac_list busy;
     size_t idle_count;
     efac_mr_limits limits;
+    efac_mr_sightings sightings;
     size_t unwatched; /* transfers whose pages could not be watched */
     bool said_why_refused;
     uintptr_t page_mask;
-    _Atomic uintptr_t lowest; /* bounds of all that was ever cached */
+    _Atomic uintptr_t lowest; /* bounds of all that was ever cached or sighted */
     _Atomic uintptr_t highest;
     efac_mr_releases releases;
 } efac_mr_cache;
@@ -58,6 +60,8 @@ void efac_mr_cache_init(efac_mr_cache *cache, const efac_srd_device *device,
                         void (*notice)(const char *text), efac_counters *counters);
 void efac_mr_cache_clear(efac_mr_cache *cache);
 
+/* Have the buffer's present pages been used before? If not, remembers this use. */
+bool efac_mr_is_reused(efac_mr_cache *cache, const void *base, size_t size);
 /*
  * Finds or makes a registration. Returns NULL when the cache has no room, when the device refuses
  * or has lately refused the buffer, or when registering would hide its pages from a forked child.

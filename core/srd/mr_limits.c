@@ -2,6 +2,7 @@
 #include "core/srd/mr_limits.h"
 
 #include "core/util/clock.h"
+#include "core/util/random.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -90,9 +91,8 @@ static efac_mr_outsider *take_slot(efac_mr_limits *limits)
     if (limits->outsiders.count < EFAC_MR_OUTSIDERS_MAX) {
         return &limits->outsider_slots[limits->outsiders.count];
     }
-    limits->random = limits->random * UINT64_C(6364136223846793005) + 1;
     efac_mr_outsider *slot =
-        &limits->outsider_slots[(limits->random >> 32) % EFAC_MR_OUTSIDERS_MAX];
+        &limits->outsider_slots[efac_random_below(&limits->random, EFAC_MR_OUTSIDERS_MAX)];
     efac_id_remove(&limits->outsiders, &slot->node);
     return slot;
 }

@@ -4,10 +4,12 @@
 
 #include "core/util/compiler.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 #define EFAC_COPY_TINY_MAX 16
+#define EFAC_COPY_SHORT_MAX (2 * EFAC_KIB + EFAC_CACHE_LINE)
 #define EFAC_PREFETCH_MAX (4 * EFAC_KIB)
 
 /* Copies up to 16 bytes. Two moves that may overlap cover a range of sizes with no loop or call. */
@@ -52,16 +54,28 @@ static inline void efac_claim_lines(const void *bytes, size_t size)
     }
 }
 
-/*
- * As memcpy, but the pointers may be null when size is 0. A long copy must stay one call: glibc
- * then uses "rep movsb", which overwrites another core's lines without fetching them.
- */
+/* As memcpy, but the pointers may be null when size is 0. */
 EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
 {
     if (size <= EFAC_COPY_TINY_MAX) {
         efac_copy_tiny(destination, source, size);
     } else {
         memcpy(destination, source, size);
+    }
+}
+
+/* Can efac_overwrite replace another core's lines without fetching them? */
+bool efac_overwrites_without_fetching(void);
+void efac_overwrite_long(void *to, const void *from, size_t size);
+
+/* As efac_copy, to lines that another core has read. Those of a short copy are best claimed ahead.
+ */
+EFAC_INLINE void efac_overwrite(void *to, const void *from, size_t size)
+{
+    if (size <= EFAC_COPY_SHORT_MAX) {
+        efac_copy(to, from, size);
+    } else {
+        efac_overwrite_long(to, from, size);
     }
 }
 

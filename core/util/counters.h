@@ -12,7 +12,7 @@
     X(self_recvs, "Messages that arrived from this rank itself")                               \
     X(shm_recvs, "Messages that arrived through shared memory")                                \
     X(srd_recvs, "Messages that arrived through the device")                                   \
-    X(rendezvous_sends, "Messages whose data waited for the matching receive")                 \
+    X(rendezvous_sends, "Large messages, which waited for the matching receive")               \
     X(coalesced_sends, "Messages that shared a packet with others")                            \
     X(unexpected_messages, "Messages that arrived before their receive was posted")            \
     X(throttled_peers, "Times that a sender was paused because the unexpected budget ran out") \
@@ -29,7 +29,7 @@
     X(writedata_credits, "Credits granted to peers for unsolicited writedata")                 \
     X(rdma_fallbacks, "Transfers sent in packets because a registration or an RDMA failed")    \
     X(cma_bytes, "Bytes that this rank copied by cross-memory attach")                         \
-    X(streamed_bytes, "Bytes of rendezvous messages that this rank sent in packets")           \
+    X(streamed_bytes, "Bytes of large messages that this rank sent in packets on request")     \
     X(headerless_packets, "Packets that arrived without a header")                             \
     X(rnr_retries, "Packets queued again because the receiver was not ready")                  \
     X(helper_turns, "Times that the helper thread made progress for the program")              \
@@ -57,7 +57,9 @@
     X(osc_operations, "One-sided operations that osc/efa carried")                             \
     X(osc_messages, "One-sided operations that went as active messages")                       \
     X(osc_datatypes, "Derived datatypes described to a target")                                \
-    X(am_packets, "Packets of active messages sent")
+    X(am_packets, "Packets of active messages sent")                                           \
+    X(head_bytes, "Bytes of large messages that this rank sent ahead, in packets")             \
+    X(mr_first_uses, "Buffers left unregistered because they were not known to be reused")
 
 typedef struct efac_counters {
 #define EFAC_COUNTER_FIELD(name, help) uint64_t name;

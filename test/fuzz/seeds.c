@@ -132,6 +132,22 @@ static void rts_packets(uint8_t flags)
     act(FUZZ_EXCHANGE, TARGET);
 }
 
+/* A head in two packets, the later first, and a match before the last; then the loan's packets. */
+static void heads(uint8_t flags)
+{
+    efac_rts rts = {.size = LARGE, .head = 2 * SMALL, .keys.rails = 3};
+    packet(FUZZ_ADDRESS, (efac_header){.kind = EFAC_PACKET_RTS}, &rts, sizeof rts, 0);
+    efac_header later = {.kind = EFAC_PACKET_DATA, .sequence = 1, .message.offset = SMALL};
+    packet(FUZZ_RX_ID, later, NULL, 0, SMALL);
+    post(FUZZ_RECEIVE, TARGET, LARGE, flags);
+    bare(FUZZ_RX_ID, EFAC_PACKET_DATA, SMALL);
+    act(FUZZ_EXCHANGE, TARGET);
+    packet(0, (efac_header){.kind = EFAC_PACKET_LOAN, .yes = 1}, NULL, 0, 0);
+    post(FUZZ_SEND, TARGET, LARGE, flags);
+    bare(0, EFAC_PACKET_LOAN, 0);
+    bare(0, EFAC_PACKET_LOAN_RETURN, 0);
+}
+
 static void replies(uint8_t flags)
 {
     post(FUZZ_SEND, TARGET, SMALL, flags | FUZZ_SYNC);
@@ -308,9 +324,10 @@ static void write_every_type(const char *directory, uint8_t path)
 int main(int argc, char **argv)
 {
     static void (*const scenes[])(uint8_t flags) = {
-        whole_messages,    deep_queues,         chunks,      rts_packets,
-        replies,           interrupted_traffic, connections, one_sided_requests,
-        one_sided_replies, link_control,        lost_nics};
+        whole_messages,      deep_queues,  chunks,
+        rts_packets,         heads,        replies,
+        interrupted_traffic, connections,  one_sided_requests,
+        one_sided_replies,   link_control, lost_nics};
     static const uint8_t options[] = {0, FUZZ_NO_HANDSHAKE | FUZZ_NO_IMPLICIT_PEERS,
                                       FUZZ_SMALL_BUDGET | FUZZ_DISORDER};
     if (argc != 2) {

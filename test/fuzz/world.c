@@ -221,8 +221,6 @@ static efac_config config_of(fuzz_setting setting)
     config.cma = setting.path != FUZZ_SHM_NO_CMA;
     config.expect_remote_peers = !config.shm;
     config.rendezvous_size = FUZZ_RENDEZVOUS_SIZE;
-    /* The ring is always or never slow, so that an input does not depend on the clock. */
-    config.cma_start_ns = setting.options & FUZZ_SMALL_BUDGET ? INT32_MIN : INT32_MAX;
     config.queue_limit = QUEUE_LIMIT;
     config.close_timeout_ms = 0;
     config.rma = true;

@@ -11,7 +11,7 @@ enum {
     MARGIN = 259, /* odd, so that no payload is aligned; wider than any lower bound in use */
 };
 
-const size_t protocol_sizes[PROTOCOL_COUNT] = {12, 3000, 48000, 300000};
+const size_t protocol_sizes[PROTOCOL_COUNT] = {12, 3000, 48000, 300000, 1080000};
 
 static size_t stride(const struct shape *shape)
 {

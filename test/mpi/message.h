@@ -4,8 +4,8 @@
 
 #include "test/mpi/harness.h"
 
-/* One size in each protocol: inline, one packet, several packets, rendezvous. */
-#define PROTOCOL_COUNT 4
+/* One size in each protocol: inline, one packet, several packets, all head, head and tail. */
+#define PROTOCOL_COUNT 5
 extern const size_t protocol_sizes[PROTOCOL_COUNT];
 
 /* Where a payload lies, from the pointer that MPI is given. All zero: plain MPI_BYTEs. */

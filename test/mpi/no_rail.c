@@ -14,7 +14,7 @@ enum {
 };
 
 enum {
-    LARGE = 300000,
+    LARGE = 1080000,
     UNSENT_TAG = 1,
     /* More than the 2 T + 0.5 s in which a lost peer is noticed, with T at 1 s. */
     COMPUTING_SECONDS = 4

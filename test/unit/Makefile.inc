@@ -21,9 +21,11 @@ test_unit_core_tests_SOURCES = \
     test/unit/failover_keepalives.c \
     test/unit/fixture.c test/unit/fixture.h \
     test/unit/flow_control.c \
+    test/unit/heads.c \
     test/unit/helper.c \
     test/unit/implicit_peers.c \
     test/unit/incast.c \
+    test/unit/loans.c \
     test/unit/losses.c \
     test/unit/lost_peers.c \
     test/unit/main.c \
@@ -31,6 +33,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/mr_cache.c \
     test/unit/mr_limits.c \
     test/unit/negotiation.c \
+    test/unit/new_buffers.c \
     test/unit/nic_choice.c \
     test/unit/one_sided.c test/unit/one_sided.h \
     test/unit/operation.c test/unit/operation.h \
@@ -44,7 +47,6 @@ test_unit_core_tests_SOURCES = \
     test/unit/rails.c test/unit/rails.h \
     test/unit/refusals.c \
     test/unit/ring.c \
-    test/unit/route.c \
     test/unit/rma.c \
     test/unit/rma_failures.c \
     test/unit/rma_parts.c \

@@ -72,7 +72,6 @@ static void expect_steady_state(const window *in, bool reorders)
 
 TEST(on_one_link)
 {
-    fixture.config.cma_start_ns = INT32_MAX; /* the clock does not choose the route */
     window in = open_window(SMALL);
     expect_steady_state(&in, !route_is("shm") && !route_is("cma"));
 }

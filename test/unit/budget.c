@@ -280,23 +280,6 @@ TEST(other_traffic_is_not_throttled_and_hides_no_starvation)
     assert_true(is_overdrawn(b));
 }
 
-TEST(sends_by_cma_that_met_the_throttle_still_need_no_receive)
-{
-    node *a, *b;
-    fixture.config.unexpected_budget = BUDGET;
-    fixture.config.cma_start_ns = INT32_MIN;
-    open_pair(&a, &b);
-    message shape = {.size = 40000};
-    transfer(a, b, shape);
-    transfer(a, b, shape);
-    const burst *sent = send_burst(a, b, 8, shape);
-    listen_a_while(b);
-    assert_false(efac_list_empty(&b->endpoint->tag.budget.unfetched));
-    RUN_UNTIL(last_is_done(sent));
-    receive_burst(sent);
-    assert_int_equal(spent(b), 0);
-}
-
 TEST(one_sided_operations_and_replies_pass_held_sends)
 {
     node *a, *b;
@@ -477,7 +460,7 @@ SUITE("budget", ON_SHM(pool_that_drains_shrinks_before_it_is_empty),
       ON_SHM(rare_polls_soon_bring_an_overdraft),
       ON_SHM(slow_receiver_whose_other_waits_end_is_not_starved),
       ON_BOTH_LINKS(other_traffic_is_not_throttled_and_hides_no_starvation),
-      ON_SHM(sends_by_cma_that_met_the_throttle_still_need_no_receive),
+
       ON_EVERY_PATH(one_sided_operations_and_replies_pass_held_sends),
       ON_BOTH_LINKS(closing_sender_delivers_its_held_sends),
       ON_BOTH_LINKS(closing_receiver_resumes_its_senders), ON_SHM(match_index_is_charged),

@@ -94,6 +94,7 @@ TEST(real_closes_follow_the_policy)
 
 static void close_owing_acknowledgement(message shape, efac_close_mode mode)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     node *a;
     node *b;
     open_pair(&a, &b);

@@ -289,6 +289,7 @@ TEST(closing_replays_what_a_dying_nic_swallowed)
 /* Starting the read sends an ACK, while the packets behind the RTS are still being acted on. */
 TEST(packets_that_overtook_an_rts_are_acknowledged_unasked)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     connect_with_rails(2, 2);
     for (uint64_t seed = 1; seed <= MIXED_SEEDS; seed++) {
         set_disorder(seed, 0);
@@ -310,6 +311,7 @@ TEST(the_buffer_of_a_failed_send_cannot_be_read)
 {
     for (unsigned rails = 1; rails <= 2; rails++) {
         start_afresh(state);
+        fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
         connect_with_rails(rails, rails);
         node_keep_registrations(a);
         operation *send = post_send(a, b, MESSAGE(.size = LARGE));

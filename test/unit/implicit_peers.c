@@ -269,6 +269,7 @@ TEST(an_implicit_peer_gives_way_when_address_handles_run_out)
 
 TEST(an_implicit_peer_with_a_message_under_way_stays)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     fixture.config.implicit_av_size = 0;
     node *a = node_open();
     node *b = node_open();

@@ -177,6 +177,7 @@ TEST(a_neighbour_cannot_take_every_address_handle)
 
 TEST(idle_registrations_give_way_to_packet_buffers)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     node *a;
     node *b;
     open_pair(&a, &b);

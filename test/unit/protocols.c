@@ -168,7 +168,7 @@ TEST(eager_sends_need_no_receive_and_no_reply)
     node *a, *b;
     open_pair(&a, &b);
     size_t body = body_max(a, b);
-    size_t three = peer_of(a, b)->link == EFAC_LINK_SHM ? (4 + 8 + 8) * EFAC_KIB
+    size_t three = peer_of(a, b)->link == EFAC_LINK_SHM ? 3 * EFAC_SHM_CHUNK
                                                         : 3 * body - sizeof(efac_eager_first);
     const struct {
         size_t size;
@@ -213,6 +213,7 @@ TEST(synchronous_send_awaits_its_receive)
 
 TEST(large_message_takes_the_best_path)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     node *a, *b;
     open_pair(&a, &b);
     expect_send_to_await_receive(a, b, MESSAGE(.size = LARGE));
@@ -229,6 +230,7 @@ TEST(large_message_takes_the_best_path)
 
 TEST(large_message_is_fetched_while_its_sender_sleeps)
 {
+    fixture.config.disabled |= EFAC_FEATURE_LARGE_COPIES;
     node *a, *b;
     open_pair(&a, &b);
     const operation *send = send_unexpected(a, b, MESSAGE(.size = LARGE));

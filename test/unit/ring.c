@@ -264,7 +264,29 @@ TEST(ring_given_back_serves_one_later_writer)
     }
 }
 
-SUITE("ring", ON_SHM(rings_are_large_only_with_few_ranks_and_a_large_budget),
+TEST(overwriting_copies_exactly_at_any_distance)
+{
+    enum {
+        ROOM = 16384,
+        START = 64
+    };
+    static alignas(4096) uint8_t from[ROOM];
+    static alignas(4096) uint8_t to[ROOM];
+    const size_t sizes[] = {0, 16, EFAC_COPY_SHORT_MAX, EFAC_COPY_SHORT_MAX + 1, 8192, 12289};
+    for (uint32_t offset = 0; offset < 2 * START; offset++) {
+        for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+            memset(from, 1, ROOM);
+            memset(to, 0, ROOM);
+            pattern_fill(from + offset, sizes[i], offset);
+            efac_overwrite(to + START, from + offset, sizes[i]);
+            assert_pattern(to + START, sizes[i], offset);
+            assert_int_equal(to[START - 1] | to[START + sizes[i]], 0);
+        }
+    }
+}
+
+SUITE("ring", cmocka_unit_test(overwriting_copies_exactly_at_any_distance),
+      ON_SHM(rings_are_large_only_with_few_ranks_and_a_large_budget),
       ON_SHM(queue_wraps_with_every_size), ON_SHM(ring_wraps_with_every_size),
       ON_SHM(full_queue_refuses_until_read), ON_SHM(full_ring_refuses_until_read),
       ON_SHM(smallest_records_never_lie_across_two_lines),

@@ -23,7 +23,7 @@ static const struct variable {
     {"FI_EFA_USE_HUGE_PAGE", "none: no huge pages are asked for"},
     {"FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "--mca mtl_efa_rendezvous_size BYTES"},
     {"FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE", "--mca mtl_efa_rendezvous_size BYTES"},
-    {"FI_EFA_RUNT_SIZE", "none: mtl_efa_rendezvous_size alone picks the protocol"},
+    {"FI_EFA_RUNT_SIZE", "none: 320 KiB go ahead; for 0, --mca mtl_efa_disable large_copies"},
     {"FI_EFA_TX_SIZE", "--mca mtl_efa_queue_depth N; what does not fit is queued"},
     {"FI_EFA_RX_SIZE", "--mca mtl_efa_queue_depth N; posted receives have no limit"},
     {"FI_EFA_CQ_SIZE", "none: the CQ is sized so that it cannot overflow"},

@@ -59,6 +59,7 @@ struct efac_endpoint {
     efac_id_table ops;       /* efac_op */
     size_t unfinished_sends; /* one-sided operations too */
     size_t resets_pending;
+    bool lacks_helper; /* sends move only in calls, so none should need a later one */
     efac_losses losses;
     bool lost_data; /* a packet was lost that cannot be traced to its send */
     efac_event_queue events;

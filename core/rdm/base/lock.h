@@ -25,7 +25,7 @@
 typedef enum efac_alertness {
     EFAC_HELPER_ASLEEP,   /* never: there is nothing to guard */
     EFAC_HELPER_DOZING,   /* within milliseconds: something is in flight, or a window is open */
-    EFAC_HELPER_WATCHFUL, /* within one: sends are being held to share packets */
+    EFAC_HELPER_WATCHFUL, /* within one: a receiver waits for our packets */
 } efac_alertness;
 
 /* What efac_lock_release must do besides clearing `inside`. */

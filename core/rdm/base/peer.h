@@ -52,7 +52,8 @@ typedef struct efac_peer {
     bool has_early_packets;
     bool handle_sent; /* it has our handle for it, or soon will */
     bool told_to_throttle;
-    bool failure_reported;
+    bool failure_reported : 1;
+    bool has_loan : 1;       /* we may send it heads; see tag/head.h */
     uint32_t retired_handle; /* its handle for us before the last reset */
     int16_t failure;
     efac_rma_peer rma;
@@ -81,7 +82,7 @@ struct efac_peer_work {
 
     /* The three queues, in the order in which they get the link. */
     efac_list packets; /* efac_packet_copy */
-    efac_list sends;   /* efac_request, until its last eager packet or its RTS is out */
+    efac_list sends;   /* efac_request, until all is out that needs no CTS */
     efac_list transfers;
     size_t held_bytes; /* of sends that wait only to share a packet */
 
@@ -93,7 +94,7 @@ struct efac_peer_work {
     uint64_t drain_at_us;   /* when to stop waiting for a failed peer's last packets */
     uint64_t resume_at_us;  /* when its back-off ends; 0 if it has ended */
     uint32_t backoff_us;
-    uint32_t partial_send; /* the id of the eager message that is only partly out */
+    uint32_t partial_send; /* the id of the eager message or head that is only partly out */
     bool has_partial_send;
     bool is_due;
     bool drained; /* the peer has failed, and its last packets have had time to arrive */

@@ -25,7 +25,7 @@ typedef enum efac_packet_type {
     EFAC_PACKET_BATCH = 2,           /* several whole messages */
     EFAC_PACKET_EAGER_FIRST = 3,     /* starts an eager message that is long or synchronous */
     EFAC_PACKET_RTS = 4,             /* request to send: an envelope whose data waits */
-    EFAC_PACKET_DATA = 5,            /* more of a message, after EAGER_FIRST or CTS */
+    EFAC_PACKET_DATA = 5,            /* more of a message, after EAGER_FIRST, RTS or CTS */
     EFAC_PACKET_HANDSHAKE = 6,       /* empty: carries a connection header, or uses up a number */
     EFAC_PACKET_THROTTLE = 7,        /* tells a sender to hold its messages, or to resume */
     EFAC_PACKET_PUT = 8,             /* part of a put, or the CQ data of a writedata */
@@ -37,7 +37,9 @@ typedef enum efac_packet_type {
     EFAC_PACKET_CREDIT = 14,         /* grants them */
     /* The receiver has fetched an RTS's data. Sequenced, so that no later reply overtakes it. */
     EFAC_PACKET_FIN = 15,
-    EFAC_PACKET_ACTIVE = 16, /* active messages, for the owner's handler */
+    EFAC_PACKET_ACTIVE = 16,      /* active messages, for the owner's handler */
+    EFAC_PACKET_LOAN = 17,        /* lets a sender send heads, or recalls that */
+    EFAC_PACKET_LOAN_RETURN = 18, /* answers a recall */
 
     /* Acted on as they arrive; a second copy changes nothing. Over several rails, sequenced. */
     EFAC_PACKET_SYNC_ACK = 32,    /* a synchronous eager message has been matched */
@@ -95,7 +97,7 @@ typedef struct efac_header {
         } sack;
 
         uint32_t credits;
-        uint32_t yes; /* THROTTLE and RESET_REPLY */
+        uint32_t yes; /* THROTTLE, LOAN and RESET_REPLY */
     };
 } efac_header;
 
@@ -154,17 +156,22 @@ typedef struct efac_eager_first {
     uint32_t wants_ack;
 } efac_eager_first;
 
+/* What a wire of 100 Gb/s carries in a round trip between two EFA instances. */
+#define EFAC_HEAD_SIZE_MAX (320 * EFAC_KIB)
+
 typedef struct efac_rts {
     uint64_t size;
     uint64_t address; /* 0 if the receiver must ask for the data with a CTS */
-    uint32_t eager;   /* in shared memory: fetch it now, matched or not */
+    uint32_t head;    /* bytes that follow in DATA packets, unasked */
     efac_device_keys keys;
+    uint32_t wants_read; /* even into a new buffer: the sender could be slow to answer a CTS */
+    uint32_t reserved;
 } efac_rts;
 
 typedef struct efac_cts {
     uint64_t size;
     uint32_t stream;  /* the immediate of headerless chunk 0, or 0 for DATA packets */
-    uint32_t granted; /* packets, counted from the message's start */
+    uint32_t granted; /* packets, counted from the end of the head */
 } efac_cts;
 
 #define EFAC_GRANT_ALL UINT32_MAX

@@ -21,7 +21,7 @@ EFAC_NOINLINE static int queue_and_flush(efac_endpoint *endpoint, fi_addr_t dest
     if (peer && may_be_held_needlessly(endpoint, peer)) {
         efac_poll_links(endpoint);
     }
-    if (peer && efac_queue_send(endpoint, peer, request) && !endpoint->ep.holds_nothing) {
+    if (peer && efac_queue_send(endpoint, peer, request) && !endpoint->lacks_helper) {
         efac_alert_helper(&endpoint->lock, EFAC_HELPER_WATCHFUL);
     } else if (peer) {
         efac_flush_peer(endpoint, peer);

@@ -13,8 +13,8 @@ void efac_arrive_from(efac_endpoint *endpoint, unsigned rail, efac_peer *peer, c
 
 /*
  * Every packet comes in here. Nothing in it is trusted, and its bytes are not needed afterwards.
- * Returns true if it completed the last receive that was posted in its context. `several_rails` is
- * a constant; if false, no peer is multirail.
+ * Returns true if it completed the last receive that was posted in its context, or a send or
+ * receive of several packets. `several_rails` is a constant; if false, no peer is multirail.
  */
 EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, unsigned rail, const uint8_t *bytes,
                                 uint32_t size, uint32_t immediate, bool several_rails)
@@ -40,8 +40,10 @@ EFAC_INLINE bool efac_arrive_on(efac_endpoint *endpoint, unsigned rail, const ui
             return efac_list_empty(&queue->posted);
         }
     }
+    efac_list **completed_end = endpoint->completed_end;
     efac_arrive_from(endpoint, rail, peer, bytes, size);
-    return false;
+    return endpoint->completed_end != completed_end &&
+           efac_header_type(&header) != EFAC_PACKET_EAGER;
 }
 
 /* For a packet in shared memory. */

@@ -4,6 +4,7 @@
 #include "core/rdm/ep/ep.h"
 #include "core/rdm/rma/rma.h"
 #include "core/rdm/tag/budget.h"
+#include "core/rdm/tag/head.h"
 #include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/tx_op.h"
 
@@ -27,6 +28,11 @@ static bool handle_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_h
     case EFAC_PACKET_THROTTLE:
         efac_handle_throttle(endpoint, peer, header->yes);
         return true;
+    case EFAC_PACKET_LOAN:
+        efac_handle_loan(endpoint, peer, header->yes);
+        return true;
+    case EFAC_PACKET_LOAN_RETURN:
+        return efac_handle_loan_return(endpoint, peer);
     case EFAC_PACKET_PUT:
         return efac_serve_put(endpoint, peer, header->message.id, body);
     case EFAC_PACKET_GET:

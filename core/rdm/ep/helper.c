@@ -60,10 +60,16 @@ static uint64_t alerting_events(const efac_endpoint *endpoint)
     return endpoint->counters.send_completions + endpoint->works_started;
 }
 
+/* Grows with each send that a receiver soon waits for: one that was held, or may not be read. */
+static uint64_t urgent_sends(const efac_endpoint *endpoint)
+{
+    return endpoint->counters.coalesced_sends + endpoint->tag.sends_expecting_cts;
+}
+
 static efac_alertness alertness_needed(efac_endpoint *endpoint)
 {
     const efac_helper *helper = &endpoint->ep.helper;
-    if (helper->never_sleeps || endpoint->counters.coalesced_sends != helper->coalesced_sends) {
+    if (helper->never_sleeps || urgent_sends(endpoint) != helper->urgent_sends) {
         return EFAC_HELPER_WATCHFUL;
     }
     bool serves_others = endpoint->rma.regions.count > 0 || helper->blocked_callers > 0;
@@ -76,7 +82,7 @@ static efac_alertness alertness_needed(efac_endpoint *endpoint)
 
 static void forget_recent_traffic(efac_endpoint *endpoint)
 {
-    endpoint->ep.helper.coalesced_sends = endpoint->counters.coalesced_sends;
+    endpoint->ep.helper.urgent_sends = urgent_sends(endpoint);
     endpoint->ep.helper.alerting_events = alerting_events(endpoint);
 }
 
@@ -236,7 +242,7 @@ void efac_stop_helper(efac_endpoint *endpoint)
 void efac_hold_nothing(efac_endpoint *endpoint)
 {
     efac_lock(endpoint);
-    endpoint->ep.holds_nothing = true;
+    endpoint->lacks_helper = true;
     efac_flush_waiting(endpoint);
     efac_ring_doorbell(endpoint);
     efac_unlock(endpoint);

@@ -19,8 +19,8 @@ EFAC_COLD _Noreturn static void report_damage(void)
 }
 
 /*
- * Stops after a packet that completed its context's last posted receive. What follows could only
- * become unexpected, and reading it would cost the waiting caller a cache miss.
+ * Stops after a packet that may have ended the caller's wait. What follows is likely to become
+ * unexpected, which costs a cache miss at least and at worst a second copy.
  */
 EFAC_INLINE int poll_reader(efac_endpoint *endpoint, efac_shm_reader *reader, bool is_ring)
 {
@@ -28,7 +28,7 @@ EFAC_INLINE int poll_reader(efac_endpoint *endpoint, efac_shm_reader *reader, bo
     efac_shm_record *record;
     uint32_t size;
     while (count < EFAC_POLL_BATCH && (size = efac_shm_peek(reader, &record))) {
-        if (EFAC_UNLIKELY(size > EFAC_SHM_PACKET_MAX)) {
+        if (EFAC_UNLIKELY(!efac_shm_size_is_valid(reader, size))) {
             report_damage();
         }
         bool satisfied = efac_arrive(endpoint, record->bytes, size, record->immediate);

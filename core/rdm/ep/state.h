@@ -25,7 +25,7 @@ typedef struct efac_helper {
     bool only_resends;   /* it may not touch the program's buffers */
     int blocked_callers; /* in efac_progress_during, with the helper taken */
     /* Counts at the last review of the alertness, which stays up while they grow. */
-    uint64_t coalesced_sends;
+    uint64_t urgent_sends;
     uint64_t alerting_events;
     pthread_t thread;
     pid_t process; /* in which the thread runs, or 0 */
@@ -63,7 +63,6 @@ typedef struct efac_ep_state {
     unsigned periods;     /* how often the periodic work has run */
     uint64_t sweep_at_us; /* when the watchdog is next due */
     efac_pool discards;   /* efac_discard */
-    bool holds_nothing;   /* no send waits to share a packet */
     efac_helper helper;
     efac_parked parked;
     efac_am_state am;

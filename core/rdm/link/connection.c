@@ -100,6 +100,7 @@ static void end_connection(efac_endpoint *endpoint, efac_peer *peer)
     peer->send_sequence = 0;
     peer->receive_sequence = 0;
     peer->handle_sent = false;
+    peer->has_loan = false;
     peer->obstacles &= ~EFAC_OBSTACLE_THROTTLED;
     peer->obstacles |= EFAC_OBSTACLE_NO_HANDLE;
     efac_peer_map_renew(&peer->entry);

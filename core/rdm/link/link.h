@@ -35,6 +35,16 @@ bool efac_peer_is_quiet(const efac_peer *peer);
 bool efac_begin_packet(efac_endpoint *endpoint, efac_peer *peer, size_t body_size,
                        efac_outgoing *outgoing);
 bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, efac_outgoing *outgoing);
+/* Copies payload into a packet that has been begun. */
+EFAC_INLINE void efac_write_payload(efac_link link, void *to, const void *from, size_t size)
+{
+    if (link == EFAC_LINK_SRD) {
+        efac_copy(to, from, size);
+    } else {
+        efac_overwrite(to, from, size);
+    }
+}
+
 /* Gives the header its sequence number, and returns that. */
 uint32_t efac_commit_packet(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                             efac_header header);
@@ -75,6 +85,20 @@ typedef struct efac_registration {
     bool of_window;
 } efac_registration;
 
+/* Without a helper thread, a large message in packets would wait for its sender's next call. */
+static inline bool efac_shuns_copies(const efac_endpoint *endpoint)
+{
+    return endpoint->lacks_helper || endpoint->config.disabled & EFAC_FEATURE_LARGE_COPIES;
+}
+
+/* Below 1 MiB, copying a message once costs less than two firmware commands at each end. */
+static inline bool efac_registers_at_once(const efac_endpoint *endpoint, size_t size)
+{
+    return size >= EFAC_MIB || efac_shuns_copies(endpoint);
+}
+
+/* Is a message's buffer better registered than copied through packets? Asking counts as a use. */
+bool efac_registering_pays(efac_endpoint *endpoint, const void *base, size_t size);
 /* Returns the keys of those `rails` that took the buffer. Set `of_window` first. */
 efac_device_keys efac_register_buffer(efac_endpoint *endpoint, efac_registration *registration,
                                       unsigned rails, const void *base, size_t size,

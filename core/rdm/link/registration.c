@@ -2,6 +2,19 @@
 /* Registering a buffer for peers' RDMA, on each rail. */
 #include "core/rdm/link/link.h"
 
+bool efac_registering_pays(efac_endpoint *endpoint, const void *base, size_t size)
+{
+    if (efac_registers_at_once(endpoint, size)) {
+        return true;
+    }
+    EFAC_FOREACH_RAIL (rail, endpoint) {
+        if (!rail->failure) {
+            return efac_mr_is_reused(&rail->registrations, base, size);
+        }
+    }
+    return false;
+}
+
 /* After a revocation a new key could equal an old one, and let a late write in after all. */
 static bool may_register(const efac_srd_rail *rail, unsigned access)
 {

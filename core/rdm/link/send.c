@@ -65,12 +65,12 @@ bool efac_begin_raw(efac_endpoint *endpoint, efac_peer *peer, size_t size, efac_
 void efac_commit_raw(efac_endpoint *endpoint, efac_peer *peer, const efac_outgoing *outgoing,
                      uint32_t immediate)
 {
-    assert(outgoing->size <= peer->packet_max);
     if (peer->link != EFAC_LINK_SRD) {
         efac_shm_commit(outgoing->slot, immediate, outgoing->size);
         efac_shm_claim_ahead(peer->shm.writer, outgoing->size);
         return;
     }
+    assert(outgoing->size <= peer->packet_max);
     efac_srd_rail *rail = &endpoint->rail[outgoing->rail];
     efac_srd_tx *tx = outgoing->slot;
     tx->immediate = immediate;

@@ -6,6 +6,7 @@
 #include "core/rdm/base/frame.h"
 #include "core/rdm/path/rdma.h"
 #include "core/util/clock.h"
+#include "core/util/random.h"
 
 /* One path may take this share of a send queue, and twice as much with control packets. */
 #define IN_FLIGHT_DIVISOR 4
@@ -131,8 +132,7 @@ void efac_peer_has_given_up(efac_endpoint *endpoint, efac_peer *peer)
 /* From half the time to all of it, so that senders that were refused together come back apart. */
 static uint64_t with_jitter(efac_path_state *state, uint32_t time_us)
 {
-    state->jitter = state->jitter * UINT64_C(6364136223846793005) + 1;
-    return time_us - (state->jitter >> 32) % (time_us / 2 + 1);
+    return time_us - efac_random_below(&state->jitter, time_us / 2 + 1);
 }
 
 void efac_path_set_lateness(efac_endpoint *endpoint, uint64_t lateness_us)

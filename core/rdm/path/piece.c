@@ -166,8 +166,9 @@ bool efac_piece_post(efac_endpoint *endpoint, efac_peer *peer, efac_piece *piece
 {
     const efac_rdma_order *order = &piece->rdma->order;
     if (piece->unposted > 0 && needs_registration(peer, piece)) {
+        size_t lead = piece->offset == 0 ? order->lead : 0;
         piece->mr = efac_mr_acquire(&endpoint->rail[piece->rail].registrations,
-                                    order->local + piece->offset, piece->size,
+                                    order->local + piece->offset - lead, lead + piece->size,
                                     order->writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
         if (!piece->mr) {
             note_error(peer, piece, EFAC_SRD_BAD_LOCAL_KEY);

@@ -19,6 +19,7 @@ typedef struct efac_rdma_order efac_rdma_order;
 struct efac_rdma_order {
     uint8_t *local;
     size_t size;
+    size_t lead; /* bytes before `local` that are registered with it */
     uint64_t remote;
     efac_device_keys keys;
     bool writes;

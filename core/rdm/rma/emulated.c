@@ -29,7 +29,7 @@ static bool send_packet(efac_endpoint *endpoint, efac_peer *peer, efac_header he
         return false;
     }
     memcpy(outgoing.bytes, fixed.bytes, fixed.size);
-    efac_copy(outgoing.bytes + fixed.size, payload.bytes, payload.size);
+    efac_write_payload(peer->link, outgoing.bytes + fixed.size, payload.bytes, payload.size);
     efac_commit_packet(endpoint, peer, &outgoing, header);
     return true;
 }

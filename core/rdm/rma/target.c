@@ -96,7 +96,8 @@ static void advance_get(efac_endpoint *endpoint, efac_peer *peer, efac_transfer 
         if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
             return;
         }
-        memcpy(outgoing.bytes, (const void *)(uintptr_t)(get->range.address + get->sent), size);
+        efac_write_payload(peer->link, outgoing.bytes,
+                           (const void *)(uintptr_t)(get->range.address + get->sent), size);
         efac_commit_packet(endpoint, peer, &outgoing,
                            efac_data_header(EFAC_PACKET_GET_DATA, get->id, get->sent));
         get->sent += size;

@@ -2,7 +2,6 @@
 #include "core/rdm/tag/budget.h"
 
 #include "core/rdm/link/link.h"
-#include "core/rdm/tag/rx_op.h"
 #include "core/rdm/tag/starvation.h"
 
 /* The Nth sender to be throttled leaves 1 / (N * this) of the budget to the senders that remain. */
@@ -16,7 +15,6 @@
 void efac_budget_init(efac_endpoint *endpoint)
 {
     endpoint->tag.budget.limit = endpoint->config.unexpected_budget;
-    efac_list_init(&endpoint->tag.budget.unfetched);
 }
 
 static void send_throttle(efac_endpoint *endpoint, efac_peer *peer, bool throttle)
@@ -45,29 +43,9 @@ void efac_budget_throttle(efac_endpoint *endpoint, efac_peer *sender)
     send_throttle(endpoint, sender, true);
 }
 
-/* Returns false if the limit was reached first. Fetches one at least, whatever the limit. */
-static bool fetch_unfetched(efac_endpoint *endpoint)
-{
-    efac_budget *budget = &endpoint->tag.budget;
-    size_t limit = budget->limit;
-    while (!efac_list_empty(&budget->unfetched)) {
-        efac_rendezvous_stage_oldest_unfetched(endpoint);
-        if (efac_budget_spent(endpoint) > limit) {
-            break;
-        }
-    }
-    budget->limit = efac_max(limit, efac_budget_spent(endpoint));
-    return efac_list_empty(&budget->unfetched);
-}
-
-/* Sends that were announced before the throttle took hold get the room ahead of new ones. */
 static void resume_senders(efac_endpoint *endpoint)
 {
     efac_budget *budget = &endpoint->tag.budget;
-    if (!fetch_unfetched(endpoint)) {
-        efac_starvation_restart(endpoint);
-        return;
-    }
     while (budget->throttled_count > 0) {
         uint32_t handle = budget->throttled[--budget->throttled_count];
         efac_peer_entry *entry = efac_peer_map_resolve(&endpoint->av.peers, handle);
@@ -83,10 +61,8 @@ void efac_budget_restore(efac_endpoint *endpoint)
     budget->limit = endpoint->config.unexpected_budget;
     budget->last_overdraft = 0;
     budget->overdrafts = 0;
+    budget->restore_below = 0;
     resume_senders(endpoint);
-    if (budget->throttled_count == 0) {
-        budget->restore_below = 0;
-    }
 }
 
 static void warn_if_far_over(efac_endpoint *endpoint)

@@ -5,13 +5,14 @@
 _Static_assert(sizeof(efac_shm_record) + sizeof(efac_header) == EFAC_SHM_DATA_OFFSET,
                "a ring aligns the data of eager packets");
 
-EFAC_INLINE void write_eager(efac_endpoint *endpoint, efac_peer *peer, uint8_t *packet,
-                             efac_envelope envelope, const void *buffer, size_t size)
+EFAC_INLINE void write_eager(efac_endpoint *endpoint, efac_peer *peer, efac_link link,
+                             uint8_t *packet, efac_envelope envelope, const void *buffer,
+                             size_t size)
 {
     efac_header header = efac_envelope_header(EFAC_PACKET_EAGER, envelope);
     header.sequence = peer->send_sequence++;
     memcpy(packet, &header, sizeof header);
-    efac_copy(packet + sizeof header, buffer, size);
+    efac_write_payload(link, packet + sizeof header, buffer, size);
     efac_count_send(endpoint, peer);
 }
 
@@ -21,7 +22,7 @@ EFAC_INLINE bool finish_shm(efac_endpoint *endpoint, efac_peer *peer, efac_shm_r
     if (EFAC_UNLIKELY(!record)) {
         return false;
     }
-    write_eager(endpoint, peer, record->bytes, envelope, buffer, size);
+    write_eager(endpoint, peer, EFAC_LINK_SHM, record->bytes, envelope, buffer, size);
     efac_shm_commit(record, peer->remote_handle, sizeof(efac_header) + size);
     efac_shm_claim_ahead(peer->shm.writer, sizeof(efac_header) + size);
     return true;
@@ -40,7 +41,7 @@ EFAC_INLINE bool try_srd(efac_endpoint *endpoint, efac_peer *peer, efac_envelope
     if (!tx) {
         return false;
     }
-    write_eager(endpoint, peer, efac_srd_tx_bytes(tx), envelope, buffer, size);
+    write_eager(endpoint, peer, EFAC_LINK_SRD, efac_srd_tx_bytes(tx), envelope, buffer, size);
     tx->immediate = peer->remote_handle;
     efac_srd_post_send(rail, tx, efac_path_use(peer, NULL, tx));
     efac_srd_ring_doorbell(rail);

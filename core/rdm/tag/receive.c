@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Acting on the packets that carry messages: matching them, or queuing them as unexpected. */
 #include "core/rdm/base/frame.h"
+#include "core/rdm/tag/head.h"
 #include "core/rdm/tag/rx_op.h"
 
 static bool is_valid_envelope(efac_envelope envelope)
@@ -88,6 +89,9 @@ bool efac_handle_eager_first(efac_endpoint *endpoint, efac_peer *peer, const efa
         return false;
     }
     rx_op->wants_ack = first.wants_ack;
+    if (peer->link == EFAC_LINK_SRD && first.size >= endpoint->config.rendezvous_size) {
+        efac_loan_offer(endpoint, peer);
+    }
     if (!match_rx_op(endpoint, rx_op, header)) {
         efac_rx_stage(endpoint, rx_op);
     }
@@ -98,23 +102,19 @@ bool efac_handle_rts(efac_endpoint *endpoint, efac_peer *peer, const efac_header
                      efac_body body)
 {
     efac_rts rts;
-    bool whole =
-        efac_body_take(&body, &rts, sizeof rts) &&
-        (!rts.eager || (peer->link == EFAC_LINK_SHM && rts.size <= EFAC_RENDEZVOUS_SIZE_MAX));
+    bool whole = efac_body_take(&body, &rts, sizeof rts) && rts.head < rts.size &&
+                 rts.head <= (peer->link == EFAC_LINK_SRD ? EFAC_HEAD_SIZE_MAX : 0);
     efac_rx_op *rx_op = whole ? start_rx_op(endpoint, peer, header, rts.size) : NULL;
     if (!rx_op) {
         return false;
     }
     rx_op->phase = EFAC_RX_RTS;
     rx_op->rts = rts;
-    if (match_rx_op(endpoint, rx_op, header) || !rts.eager) {
-        return true;
+    if (!match_rx_op(endpoint, rx_op, header) && rts.head > 0) {
+        efac_rx_stage(endpoint, rx_op);
     }
-    /* An RTS takes no room in a ring, so fetching a throttled sender's data would have no bound. */
-    if (peer->told_to_throttle) {
-        efac_list_append(&endpoint->tag.budget.unfetched, &rx_op->transfer.link);
-    } else {
-        efac_rendezvous_stage(endpoint, rx_op);
+    if (peer->link == EFAC_LINK_SRD) {
+        efac_loan_offer(endpoint, peer);
     }
     return true;
 }
@@ -123,8 +123,13 @@ bool efac_handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_heade
                       efac_body body)
 {
     efac_rx_op *rx_op = efac_rx_find(endpoint, peer, header->message.id);
-    return rx_op && rx_op->phase == EFAC_RX_DATA &&
-           efac_rx_land(endpoint, rx_op, efac_data_offset(header), body);
+    uint64_t offset = efac_data_offset(header);
+    if (!rx_op) {
+        return efac_peer_failed(
+            peer); /* a failed read may have ended the message before its head */
+    }
+    return (rx_op->phase == EFAC_RX_DATA || offset < rx_op->rts.head) &&
+           efac_rx_land(endpoint, rx_op, offset, body);
 }
 
 /* A DATA packet can land as soon as its message is known, unless a packer takes the data. */

@@ -30,7 +30,7 @@ static uint32_t take_slot(bool *taken, uint32_t count, uint32_t start)
 static void open_stream(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_streams *streams = &endpoint->tag.streams;
-    size_t chunks = efac_divide_up(rx_op->expected, rx_op->peer->packet_max);
+    size_t chunks = efac_divide_up(efac_rx_tail_size(rx_op), rx_op->peer->packet_max);
     if (efac_is_multirail(rx_op->peer) || rx_op->request->packer || chunks > STREAM_CHUNKS) {
         return;
     }
@@ -70,7 +70,7 @@ bool efac_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
         return true;
     }
     size_t chunk_size = rx_op->peer->packet_max;
-    size_t offset = chunk * chunk_size;
+    size_t offset = rx_op->rts.head + chunk * chunk_size;
     if (offset >= rx_op->expected ||
         packet->size != efac_min(chunk_size, rx_op->expected - offset)) {
         return false;
@@ -89,7 +89,9 @@ bool efac_handle_headerless(efac_endpoint *endpoint, const efac_packet *packet)
 static void finish_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_FIN, rx_op->id, NULL, 0);
-    efac_rx_finish(endpoint, rx_op, 0);
+    efac_rx_leave_phase(endpoint, rx_op, 0);
+    rx_op->arrived += efac_rx_tail_size(rx_op);
+    efac_rx_settle(endpoint, rx_op);
 }
 
 static void read_done(efac_endpoint *endpoint, efac_peer *peer, void *context, int status)
@@ -105,17 +107,24 @@ static void read_done(efac_endpoint *endpoint, efac_peer *peer, void *context, i
     }
 }
 
+/* A use of our buffer counts even if the sender's is new, so that both are known next time. */
 static bool start_read(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_rdma_order order = {.local = rx_op->request->buffer,
-                             .size = rx_op->expected,
-                             .remote = rx_op->rts.address,
+    uint8_t *buffer = rx_op->request->buffer;
+    bool pays = rx_op->peer->capabilities & EFAC_SRD_READ &&
+                (rx_op->rts.wants_read || efac_registering_pays(endpoint, buffer, rx_op->expected));
+    if (!pays || rx_op->rts.address == 0) {
+        return false;
+    }
+    efac_rdma_order order = {.local = buffer + rx_op->rts.head,
+                             .size = efac_rx_tail_size(rx_op),
+                             .lead = rx_op->rts.head,
+                             .remote = rx_op->rts.address + rx_op->rts.head,
                              .keys = rx_op->rts.keys,
                              .done = read_done,
                              .context = rx_op};
     rx_op->phase = EFAC_RX_READING;
-    return rx_op->peer->capabilities & EFAC_SRD_READ &&
-           efac_rdma_start(endpoint, rx_op->peer, &order);
+    return efac_rdma_start(endpoint, rx_op->peer, &order);
 }
 
 static efac_cma_span span_of(const efac_rx_op *rx_op)
@@ -153,18 +162,20 @@ static bool start_shared_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
     return true;
 }
 
-static bool may_copy_from(const efac_endpoint *endpoint, efac_shm_writer *sender)
+/* Only an idle sender helps. A rank that is sending too takes it that its peers are as busy. */
+static bool wants_help(const efac_endpoint *endpoint, const efac_rx_op *rx_op)
 {
-    return endpoint->config.cma && sender && efac_cma_usable(sender);
+    return rx_op->expected >= SHARED_COPY_SIZE_MIN &&
+           endpoint->tag.heads.unfinished[EFAC_LINK_SHM] == 0;
 }
 
 static bool start_copy(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     efac_shm_writer *sender = rx_op->peer->shm.writer;
-    if (!may_copy_from(endpoint, sender)) {
+    if (rx_op->rts.address == 0 || !endpoint->config.cma || !sender || !efac_cma_usable(sender)) {
         return false;
     }
-    if (rx_op->expected >= SHARED_COPY_SIZE_MIN && start_shared_copy(endpoint, rx_op)) {
+    if (wants_help(endpoint, rx_op) && start_shared_copy(endpoint, rx_op)) {
         return true;
     }
     if (!efac_cma_read(sender, span_of(rx_op), &endpoint->counters.cma_bytes)) {
@@ -189,7 +200,7 @@ static bool copy_from_self(efac_endpoint *endpoint, efac_rx_op *rx_op)
 /* Returns false if the data must come in packets. */
 static bool start_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    if (rx_op->rts.address == 0 || rx_op->request->packer) {
+    if (rx_op->request->packer) {
         return false;
     }
     switch (rx_op->peer->link) {
@@ -202,42 +213,15 @@ static bool start_fetch(efac_endpoint *endpoint, efac_rx_op *rx_op)
     }
 }
 
-/* If the copy fails, DATA packets fill the same buffer. */
-void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
-{
-    efac_rx_stage(endpoint, rx_op);
-    efac_shm_writer *sender = rx_op->peer->shm.writer;
-    efac_cma_span span = {rx_op->staging, rx_op->rts.address, rx_op->expected};
-    if (!may_copy_from(endpoint, sender) ||
-        !efac_cma_read(sender, span, &endpoint->counters.cma_bytes)) {
-        send_cts(endpoint, rx_op);
-    } else if (rx_op->request) {
-        finish_fetch(endpoint, rx_op);
-    } else {
-        rx_op->phase = EFAC_RX_DATA;
-        rx_op->arrived = rx_op->size;
-        efac_send_reply(endpoint, rx_op->peer, EFAC_PACKET_FIN, rx_op->id, NULL, 0);
-    }
-}
-
-void efac_rendezvous_stage_oldest_unfetched(efac_endpoint *endpoint)
-{
-    efac_list *oldest = endpoint->tag.budget.unfetched.next;
-    efac_rx_op *rx_op = EFAC_CONTAINER(oldest, efac_rx_op, transfer.link);
-    efac_list_detach(oldest);
-    if (!efac_peer_failed(rx_op->peer)) {
-        efac_rendezvous_stage(endpoint, rx_op);
-    }
-}
-
+/* The head comes whole, however little of it the receive can hold. */
 static void start_rendezvous(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    efac_list_detach(&rx_op->transfer.link); /* from the budget's `unfetched` */
-    rx_op->expected = efac_min(rx_op->size, rx_op->request->size);
-    if (rx_op->expected == 0) {
+    rx_op->expected = efac_max(efac_min(rx_op->size, rx_op->request->size), rx_op->rts.head);
+    if (rx_op->staging) {
+        efac_rx_unstage(endpoint, rx_op);
+    }
+    if (efac_rx_tail_size(rx_op) == 0) {
         finish_fetch(endpoint, rx_op);
-    } else if (rx_op->rts.eager && rx_op->request->packer) {
-        efac_rendezvous_stage(endpoint, rx_op); /* a CTS would wait for the sender's next call */
     } else if (!start_fetch(endpoint, rx_op)) {
         send_cts(endpoint, rx_op);
     }
@@ -261,7 +245,7 @@ void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *req
     if (rx_op->wants_ack) {
         efac_send_reply(endpoint, peer, EFAC_PACKET_SYNC_ACK, rx_op->id, NULL, 0);
     }
-    if (rx_op->staging && rx_op->arrived == rx_op->expected) {
-        efac_rx_finish(endpoint, rx_op, 0);
+    if (rx_op->staging) {
+        efac_rx_settle(endpoint, rx_op);
     }
 }

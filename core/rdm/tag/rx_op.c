@@ -23,12 +23,24 @@ efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, s
     return rx_op;
 }
 
+static size_t staging_size(const efac_rx_op *rx_op)
+{
+    return rx_op->rts.head ? rx_op->rts.head : rx_op->size;
+}
+
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
     assert(!rx_op->staging);
     efac_unexpected_trim_pools(endpoint);
-    rx_op->staging = efac_block_get(&endpoint->blocks, rx_op->size);
-    efac_budget_charge(endpoint, rx_op->peer, efac_budget_block_cost(rx_op->size));
+    rx_op->staging = efac_block_get(&endpoint->blocks, staging_size(rx_op));
+    efac_budget_charge(endpoint, rx_op->peer, efac_budget_block_cost(staging_size(rx_op)));
+}
+
+static void free_staging(efac_endpoint *endpoint, efac_rx_op *rx_op)
+{
+    efac_block_put(&endpoint->blocks, rx_op->staging, staging_size(rx_op));
+    efac_budget_refund(endpoint, efac_budget_block_cost(staging_size(rx_op)));
+    rx_op->staging = NULL;
 }
 
 void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
@@ -52,26 +64,18 @@ void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 {
     efac_request *request = rx_op->request;
-    bool makes_room = rx_op->staging && status == 0;
     if (request && status == 0) {
-        if (rx_op->staging) {
-            efac_write_whole(endpoint, request, rx_op->staging, rx_op->size);
-        }
         efac_complete_receive(endpoint, request, rx_op->size);
     } else if (request) {
         request->received = 0;
         efac_complete(endpoint, request, status);
     }
     if (rx_op->staging) {
-        efac_block_put(&endpoint->blocks, rx_op->staging, rx_op->size);
-        efac_budget_refund(endpoint, efac_budget_block_cost(rx_op->size));
+        free_staging(endpoint, rx_op);
     }
     efac_rx_leave_phase(endpoint, rx_op, status);
     efac_op_remove(endpoint, rx_op->peer, &rx_op->op);
     efac_pool_put(&endpoint->tag.rx_ops, rx_op);
-    if (makes_room) {
-        efac_budget_resume_if_room(endpoint);
-    }
 }
 
 /* Completes the element that the last packet cut, if `data` has the rest. Returns what is left. */
@@ -121,23 +125,60 @@ static void write_piece(const efac_endpoint *endpoint, efac_rx_op *rx_op, size_t
     }
 }
 
+/*
+ * Gaps in the staged data are copied too, and overwritten when their packets come. A packer must
+ * wait until there are none.
+ */
+void efac_rx_unstage(efac_endpoint *endpoint, efac_rx_op *rx_op)
+{
+    if (efac_rx_takes_any_order(rx_op) || rx_op->arrived == rx_op->staged_end) {
+        write_piece(endpoint, rx_op, 0, (efac_body){rx_op->staging, rx_op->staged_end});
+        free_staging(endpoint, rx_op);
+        efac_budget_resume_if_room(endpoint);
+    }
+}
+
+void efac_rx_settle(efac_endpoint *endpoint, efac_rx_op *rx_op)
+{
+    if (rx_op->staging) {
+        efac_rx_unstage(endpoint, rx_op);
+    }
+    if (rx_op->arrived == rx_op->expected) {
+        efac_rx_finish(endpoint, rx_op, 0);
+    } else if (rx_op->in_window) {
+        efac_window_advance(endpoint, rx_op);
+    }
+}
+
+/* The data must lie within the head or within the tail, and not exceed what that still lacks. */
+static bool has_place(const efac_rx_op *rx_op, uint64_t offset, size_t size)
+{
+    size_t head = rx_op->rts.head;
+    if (offset < head) {
+        return size <= head - offset && size <= head - rx_op->head_arrived;
+    }
+    size_t end = rx_op->staging ? efac_min(staging_size(rx_op), rx_op->expected) : rx_op->expected;
+    return offset <= end && size <= end - offset &&
+           size <= efac_rx_tail_size(rx_op) - (rx_op->arrived - rx_op->head_arrived);
+}
+
 bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, efac_body data)
 {
-    if (offset > rx_op->expected || data.size > rx_op->expected - offset ||
-        data.size > rx_op->expected - rx_op->arrived ||
-        (offset != rx_op->arrived && !efac_rx_takes_any_order(rx_op))) {
+    if (!has_place(rx_op, offset, data.size)) {
         return false;
     }
     if (rx_op->staging) {
         efac_copy(rx_op->staging + offset, data.bytes, data.size);
-    } else {
+        rx_op->staged_end = (uint32_t)efac_max(rx_op->staged_end, offset + data.size);
+    } else if (offset == rx_op->arrived || efac_rx_takes_any_order(rx_op)) {
         write_piece(endpoint, rx_op, offset, data);
+    } else {
+        return false;
     }
     rx_op->arrived += data.size;
-    if (rx_op->request && rx_op->arrived == rx_op->expected) {
-        efac_rx_finish(endpoint, rx_op, 0);
-    } else if (rx_op->in_window) {
-        efac_window_advance(endpoint, rx_op);
+    rx_op->head_arrived += offset < rx_op->rts.head ? (uint32_t)data.size : 0;
+    if (rx_op->request) {
+        efac_rx_settle(endpoint, rx_op);
     }
     return true;
 }

@@ -10,7 +10,9 @@
  *               |                  | refused
  *               '------------------'-- send CTS --> STREAMING or DATA -------> complete
  *
- * If the sender fails before the message is matched, it waits as FAILED for its receive.
+ * DATA packets bring an RTS's head (see head.h) in any phase, and the message is complete only with
+ * them. The phases move the rest, its tail. If the sender fails before the message is matched, it
+ * waits as FAILED for its receive.
  */
 #ifndef EFAC_RDM_TAG_RX_OP_H
 #define EFAC_RDM_TAG_RX_OP_H
@@ -22,7 +24,7 @@
 
 typedef enum efac_rx_phase {
     EFAC_RX_DATA, /* DATA packets bring the data */
-    EFAC_RX_RTS,  /* nothing moves until it is matched */
+    EFAC_RX_RTS,  /* the tail waits for the match */
     EFAC_RX_READING,
     EFAC_RX_COPYING,
     EFAC_RX_STREAMING, /* headerless packets bring the data */
@@ -43,11 +45,12 @@ typedef struct efac_rx_op {
     size_t size;           /* the message's */
     size_t expected;       /* how much of it will come */
     size_t arrived;
-    uint8_t *staging; /* holds the data of an eager message that began as unexpected */
+    uint32_t head_arrived; /* the part of `arrived` that belongs to an RTS's head */
+    uint32_t staged_end;   /* nothing has landed in `staging` from here on */
+    uint8_t *staging;      /* holds an eager message or a head that began as unexpected */
     efac_rts rts;
-    efac_transfer transfer; /* its link also serves the window, and the budget's `unfetched` */
+    efac_transfer transfer; /* its link also serves the window */
     union {
-
         struct {
             uint32_t immediate;
             uint32_t seen_size;
@@ -60,8 +63,12 @@ typedef struct efac_rx_op {
 
 /* Returns NULL if a message of that id is still arriving from the peer. */
 efac_rx_op *efac_rx_new(efac_endpoint *endpoint, efac_peer *peer, uint32_t id, size_t size);
-/* Gives an unexpected message a buffer of its own, out of the budget. */
+/* Gives an unexpected message a buffer for what comes unasked, out of the budget. */
 void efac_rx_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
+/* Once matched: passes staged data on to the receive, so that the rest is copied only once. */
+void efac_rx_unstage(efac_endpoint *endpoint, efac_rx_op *rx_op);
+/* Does so too, and finishes if the message is all there. */
+void efac_rx_settle(efac_endpoint *endpoint, efac_rx_op *rx_op);
 /* Copies data to its place, and finishes with the last. Returns false if it has no place. */
 bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, efac_body data);
 /* Gives back the window, the stream or the CMA job that the present phase holds. */
@@ -75,10 +82,6 @@ void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer);
 
 /* Gives the message its receive, and starts whatever waited for that. */
 void efac_rx_match(efac_endpoint *endpoint, efac_rx_op *rx_op, efac_request *request);
-/* Fetches the data of an eager RTS into a staging buffer. */
-void efac_rendezvous_stage(efac_endpoint *endpoint, efac_rx_op *rx_op);
-/* Does so for the first in the budget's `unfetched`, and takes it off that list. */
-void efac_rendezvous_stage_oldest_unfetched(efac_endpoint *endpoint);
 
 /* ---- unexpected.c ---- */
 
@@ -132,7 +135,12 @@ EFAC_INLINE bool efac_envelope_is_valid(efac_envelope envelope)
 /* A packer takes its data in order only. */
 static inline bool efac_rx_takes_any_order(const efac_rx_op *rx_op)
 {
-    return rx_op->staging || (rx_op->request && !rx_op->request->packer);
+    return !rx_op->request || !rx_op->request->packer;
+}
+
+static inline size_t efac_rx_tail_size(const efac_rx_op *rx_op)
+{
+    return rx_op->expected - rx_op->rts.head;
 }
 
 /* Copies a whole message into a receive's buffer, as much as fits. */

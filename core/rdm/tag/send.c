@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The peer's queue of sends: choosing each one's protocol, and sharing packets between them. */
 #include "core/rdm/base/fault.h"
+#include "core/rdm/tag/head.h"
 #include "core/rdm/tag/tx_op.h"
-#include "core/shm/cma.h"
-#include "core/util/clock.h"
 
 static efac_request *request_at(efac_list *link)
 {
@@ -16,13 +15,14 @@ static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
     efac_list_pop(&peer->work->sends);
 }
 
-EFAC_INLINE void copy_whole(const efac_endpoint *endpoint, const efac_request *request, void *to)
+EFAC_INLINE void copy_whole(const efac_endpoint *endpoint, efac_link link,
+                            const efac_request *request, void *to)
 {
     if (request->packer) {
         efac_claim_lines(to, request->size);
         endpoint->config.callbacks.pack(request->packer, to, request->size);
     } else {
-        efac_copy(to, request->buffer, request->size);
+        efac_write_payload(link, to, request->buffer, request->size);
     }
 }
 
@@ -32,7 +32,7 @@ static bool send_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
     if (!efac_begin_packet(endpoint, peer, request->size, &outgoing)) {
         return false;
     }
-    copy_whole(endpoint, request, outgoing.bytes);
+    copy_whole(endpoint, peer->link, request, outgoing.bytes);
     efac_commit_packet(endpoint, peer, &outgoing,
                        efac_envelope_header(EFAC_PACKET_EAGER, request->envelope));
     dequeue_sent(endpoint, peer);
@@ -73,7 +73,7 @@ EFAC_NOINLINE static bool send_batch(efac_endpoint *endpoint, efac_peer *peer, u
                                       (uint32_t)request->size,
                                   envelope->rank, envelope->tag};
         memcpy(next, &entry, sizeof entry);
-        copy_whole(endpoint, request, next + sizeof entry);
+        copy_whole(endpoint, EFAC_LINK_SRD, request, next + sizeof entry);
         next += sizeof entry + request->size;
         dequeue_sent(endpoint, peer);
         efac_complete_send(endpoint, request, 0);
@@ -96,15 +96,15 @@ static bool send_small(efac_endpoint *endpoint, efac_peer *peer, efac_request *r
                      : send_eager(endpoint, peer, request);
 }
 
-static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+static bool continue_send(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
     peer->work->partial_send = tx_op->id;
-    peer->work->has_partial_send = !efac_tx_send_chunks(endpoint, peer, tx_op);
+    peer->work->has_partial_send = !efac_tx_send_unasked(endpoint, peer, tx_op);
     if (peer->work->has_partial_send) {
         return false;
     }
     dequeue_sent(endpoint, peer);
-    if (!tx_op->awaits_reply) {
+    if (!tx_op->awaits_reply && tx_op->sent == tx_op->size) {
         efac_tx_finish(endpoint, peer, tx_op, 0);
     }
     return true;
@@ -113,56 +113,31 @@ static bool continue_eager(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op 
 static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     return efac_tx_start_eager(endpoint, peer, request) &&
-           continue_eager(endpoint, peer, request->tx_op);
+           continue_send(endpoint, peer, request->tx_op);
 }
 
-static bool send_rts(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                     efac_rts_reason reason)
+static bool send_large(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
-    bool sent = efac_tx_start_rendezvous(endpoint, peer, request, reason);
-    if (sent) {
-        dequeue_sent(endpoint, peer);
+    size_t head = efac_head_size(endpoint, peer, request->size);
+    if (head == request->size) {
+        return send_in_packets(endpoint, peer, request);
     }
-    return sent;
+    return efac_tx_start_rendezvous(endpoint, peer, request, head) &&
+           continue_send(endpoint, peer, request->tx_op);
 }
 
-static bool may_choose_route(const efac_endpoint *endpoint, const efac_peer *peer,
-                             const efac_request *request)
-{
-    return peer->link == EFAC_LINK_SHM && endpoint->config.cma && peer->shm.writer &&
-           !peer->shm.writer->route.lacks_cma && !request->packer &&
-           !(request->envelope.flags & EFAC_SEND_SYNC);
-}
-
-/* Sends through the ring and times that, or by CMA while the ring is slow; see shm/route.h. */
-static bool send_by_faster_route(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
-{
-    efac_shm_route *route = &peer->shm.writer->route;
-    if (route->cma_turns > 0 && efac_cma_usable(peer->shm.writer)) {
-        route->cma_turns--;
-        return send_rts(endpoint, peer, request, EFAC_RTS_SLOW_RING);
-    }
-    size_t size = request->size;
-    int64_t start = efac_now_ns();
-    bool sent = send_in_packets(endpoint, peer, request);
-    if (sent) {
-        efac_shm_route_note(route, size, efac_now_ns() - start, endpoint->config.cma_start_ns);
-    }
-    return sent;
-}
-
-/* Sends the head of the queue by the protocol for its size. Returns false if it must wait. */
+/* Sends the first in the queue by the protocol for its size. Returns false if it must wait. */
 static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
 {
     efac_request *request = request_at(peer->work->sends.next);
     if (request->tx_op) {
-        return continue_eager(endpoint, peer, request->tx_op);
+        return continue_send(endpoint, peer, request->tx_op);
     }
     if (peer->obstacles & EFAC_OBSTACLE_THROTTLED) {
         return false;
     }
     if (request->size >= endpoint->config.rendezvous_size) {
-        return send_rts(endpoint, peer, request, EFAC_RTS_LARGE);
+        return send_large(endpoint, peer, request);
     }
     size_t whole_max = request->packer && peer->link == EFAC_LINK_SHM
                            ? EFAC_SHM_SHORT_CHUNK
@@ -170,8 +145,7 @@ static bool send_next(efac_endpoint *endpoint, efac_peer *peer)
     if (request->size <= whole_max && !(request->envelope.flags & EFAC_SEND_SYNC)) {
         return send_small(endpoint, peer, request);
     }
-    return may_choose_route(endpoint, peer, request) ? send_by_faster_route(endpoint, peer, request)
-                                                     : send_in_packets(endpoint, peer, request);
+    return send_in_packets(endpoint, peer, request);
 }
 
 void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer)

@@ -3,6 +3,7 @@
 #ifndef EFAC_RDM_TAG_STATE_H
 #define EFAC_RDM_TAG_STATE_H
 
+#include "core/rdm/base/peer.h"
 #include "core/rdm/base/wire.h"
 #include "core/shm/segment.h"
 #include "core/util/id_table.h"
@@ -81,13 +82,27 @@ typedef struct efac_budget {
     size_t last_overdraft; /* 0 if the budget has been restored since */
     size_t overdrafts;     /* since then */
     efac_spell spell;
-    efac_list unfetched; /* eager RTS packets of throttled senders, by efac_rx_op.transfer.link */
     uint32_t *throttled; /* handles of the peers that we have throttled */
     size_t throttled_count;
     size_t throttled_capacity;
     bool warned;
     bool lifted;
 } efac_budget;
+
+#define EFAC_LOANS_MAX 32
+
+typedef struct efac_loan {
+    uint32_t holder; /* its handle */
+    bool recalled;
+    uint64_t used_at; /* by `large_arrivals` */
+} efac_loan;
+
+/* See head.h. */
+typedef struct efac_heads {
+    size_t unfinished[EFAC_LINK_SRD + 1]; /* bytes of our large sends, by link */
+    uint64_t large_arrivals;
+    efac_loan loans[EFAC_LOANS_MAX];
+} efac_heads;
 
 #define EFAC_MESSAGE_POOLS 2
 
@@ -98,7 +113,9 @@ typedef struct efac_tag_state {
     efac_pool rx_ops;
     efac_pool tx_ops;
     efac_streams streams;
+    uint64_t sends_expecting_cts; /* so far; the helper stays watchful while this grows */
     efac_windows windows;
+    efac_heads heads;
     bool cma_job_taken[EFAC_SHM_JOBS];
     uint32_t cma_jobs_started;
 } efac_tag_state;

@@ -5,18 +5,25 @@
 #include "core/rdm/tag/window.h"
 #include "core/shm/cma.h"
 
-static efac_tx_op *new_tx_op(efac_endpoint *endpoint, efac_request *request)
+static bool is_large(const efac_endpoint *endpoint, const efac_request *request)
 {
-    efac_tx_op *tx_op = efac_pool_get(&endpoint->tag.tx_ops);
-    *tx_op = (efac_tx_op){.request = request};
-    efac_list_init(&tx_op->transfer.link);
-    request->tx_op = tx_op;
-    return tx_op;
+    return request->size >= endpoint->config.rendezvous_size;
 }
 
-static bool is_rendezvous(const efac_tx_op *tx_op)
+static efac_tx_op *new_tx_op(efac_endpoint *endpoint, const efac_peer *peer, efac_request *request,
+                             size_t unasked)
 {
-    return tx_op->reason != EFAC_NO_RTS;
+    efac_tx_op *tx_op = efac_pool_get(&endpoint->tag.tx_ops);
+    *tx_op =
+        (efac_tx_op){.request = request, .unasked = unasked, .size = unasked, .granted = unasked};
+    efac_list_init(&tx_op->transfer.link);
+    request->tx_op = tx_op;
+    if (is_large(endpoint, request)) {
+        endpoint->tag.heads.unfinished[peer->link] += request->size;
+        endpoint->counters.rendezvous_sends++;
+        endpoint->counters.head_bytes += unasked;
+    }
+    return tx_op;
 }
 
 static size_t take_carried(efac_tx_op *tx_op, uint8_t *to, size_t size)
@@ -46,13 +53,15 @@ static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8
     }
 }
 
-static void read_next(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8_t *to, size_t size)
+static void read_next(const efac_endpoint *endpoint, const efac_peer *peer, efac_tx_op *tx_op,
+                      uint8_t *to, size_t size)
 {
     if (tx_op->request->packer) {
         efac_claim_lines(to, size);
         pack_exactly(endpoint, tx_op, to, size);
     } else if (size > 0) {
-        efac_copy(to, (const uint8_t *)tx_op->request->buffer + tx_op->sent, size);
+        efac_write_payload(peer->link, to, (const uint8_t *)tx_op->request->buffer + tx_op->sent,
+                           size);
     }
 }
 
@@ -77,6 +86,9 @@ void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
     if (tx_op->listed) {
         efac_op_remove(endpoint, peer, &tx_op->op);
     }
+    if (is_large(endpoint, tx_op->request)) {
+        endpoint->tag.heads.unfinished[peer->link] -= tx_op->request->size;
+    }
     efac_list_remove(&tx_op->transfer.link);
     /* After a failure the peer may still try to read the buffer, which the user gets back. */
     release_registration(endpoint, tx_op, status != 0);
@@ -96,10 +108,11 @@ static void skip_ids_in_use(efac_endpoint *endpoint, efac_peer *peer)
 bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     skip_ids_in_use(endpoint, peer);
-    efac_eager_first first = {(uint32_t)request->size,
-                              (request->envelope.flags & EFAC_SEND_SYNC) != 0};
-    size_t room = peer->link == EFAC_LINK_SHM ? EFAC_SHM_SHORT_CHUNK
-                                              : efac_body_max(endpoint, peer) - sizeof first;
+    efac_eager_first first = {(uint32_t)request->size, request->envelope.flags & EFAC_SEND_SYNC ||
+                                                           is_large(endpoint, request)};
+    size_t shm_room = request->packer ? EFAC_SHM_SHORT_CHUNK : EFAC_SHM_CHUNK;
+    size_t room =
+        peer->link == EFAC_LINK_SHM ? shm_room : efac_body_max(endpoint, peer) - sizeof first;
     /* The retransmit queue takes the whole message, and cuts it into packets itself. */
     size_t size = efac_is_multirail(peer) ? request->size : efac_min(request->size, room);
     efac_outgoing outgoing;
@@ -107,13 +120,11 @@ bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request 
         return false;
     }
     memcpy(outgoing.bytes, &first, sizeof first);
-    efac_tx_op *tx_op = new_tx_op(endpoint, request);
-    read_next(endpoint, tx_op, outgoing.bytes + sizeof first, size);
+    efac_tx_op *tx_op = new_tx_op(endpoint, peer, request, request->size);
+    read_next(endpoint, peer, tx_op, outgoing.bytes + sizeof first, size);
     efac_header header = efac_envelope_header(EFAC_PACKET_EAGER_FIRST, request->envelope);
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
     tx_op->sent = efac_is_multirail(peer) ? 0 : size;
-    tx_op->size = request->size;
-    tx_op->granted = request->size;
     if (first.wants_ack) {
         await_reply(endpoint, peer, tx_op);
     }
@@ -131,33 +142,41 @@ static bool make_fetchable(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op 
     if (request->packer || peer->link != EFAC_LINK_SRD) {
         return !request->packer && request->size > 0;
     }
-    if (peer->capabilities & EFAC_SRD_READ && request->size >= endpoint->config.rendezvous_size) {
-        tx_op->registration = efac_block_get(&endpoint->blocks, sizeof *tx_op->registration);
-        tx_op->registration->of_window = false;
-        *keys =
-            efac_register_buffer(endpoint, tx_op->registration, efac_paths_admit(endpoint, peer),
-                                 request->buffer, request->size, IBV_ACCESS_REMOTE_READ);
+    if (!(peer->capabilities & EFAC_SRD_READ)) {
+        return false;
     }
+    if (!efac_registers_at_once(endpoint, request->size)) {
+        /* If either buffer is new a CTS comes, perhaps while the program computes. */
+        endpoint->tag.sends_expecting_cts++;
+        efac_alert_helper(&endpoint->lock, EFAC_HELPER_WATCHFUL);
+    }
+    if (!efac_registering_pays(endpoint, request->buffer, request->size)) {
+        return false;
+    }
+    tx_op->registration = efac_block_get(&endpoint->blocks, sizeof *tx_op->registration);
+    tx_op->registration->of_window = false;
+    *keys = efac_register_buffer(endpoint, tx_op->registration, efac_paths_admit(endpoint, peer),
+                                 request->buffer, request->size, IBV_ACCESS_REMOTE_READ);
     return keys->rails;
 }
 
 bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                              efac_rts_reason reason)
+                              size_t head)
 {
     skip_ids_in_use(endpoint, peer);
-    efac_rts rts = {.size = request->size, .eager = reason == EFAC_RTS_SLOW_RING};
+    efac_rts rts = {
+        .size = request->size, .head = (uint32_t)head, .wants_read = efac_shuns_copies(endpoint)};
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, sizeof rts, &outgoing)) {
         return false;
     }
-    efac_tx_op *tx_op = new_tx_op(endpoint, request);
+    efac_tx_op *tx_op = new_tx_op(endpoint, peer, request, head);
     rts.address = make_fetchable(endpoint, peer, tx_op, &rts.keys) ? (uintptr_t)request->buffer : 0;
     memcpy(outgoing.bytes, &rts, sizeof rts);
     efac_header header = efac_envelope_header(EFAC_PACKET_RTS, request->envelope);
     tx_op->id = efac_commit_packet(endpoint, peer, &outgoing, header);
-    tx_op->reason = reason;
+    tx_op->sent_rts = true;
     await_reply(endpoint, peer, tx_op);
-    endpoint->counters.rendezvous_sends += !rts.eager;
     return true;
 }
 
@@ -168,53 +187,83 @@ static size_t send_headerless_chunk(efac_endpoint *endpoint, efac_peer *peer, ef
     if (!efac_begin_raw(endpoint, peer, size, &outgoing)) {
         return 0;
     }
-    read_next(endpoint, tx_op, outgoing.bytes, size);
-    uint32_t chunk = (uint32_t)(tx_op->sent / peer->packet_max);
+    read_next(endpoint, peer, tx_op, outgoing.bytes, size);
+    uint32_t chunk = (uint32_t)((tx_op->sent - tx_op->unasked) / peer->packet_max);
     efac_commit_raw(endpoint, peer, &outgoing, tx_op->stream | chunk);
     return size;
 }
 
-/* Chunks in shared memory are whole cache lines, which are copied faster. */
+/*
+ * Each packet has a fixed cost, and the last is unpacked after all the packing. Their sum is least
+ * for a length that grows with the root of the message's.
+ */
+static size_t packed_chunk_size(size_t size)
+{
+    size_t chunk = EFAC_SHM_SHORT_CHUNK;
+    for (size_t left = size / EFAC_SHM_SHORT_CHUNK; left >= 4; left /= 4) {
+        chunk *= 2;
+    }
+    return chunk;
+}
+
+/* In shared memory each packet makes both cores wait for the other's cache, so there are few. */
 static size_t chunk_size(const efac_endpoint *endpoint, const efac_peer *peer,
                          const efac_request *request)
 {
     if (peer->link != EFAC_LINK_SHM) {
         return efac_body_max(endpoint, peer);
     }
-    bool few_and_slow = request->packer && request->size <= 4 * EFAC_SHM_SHORT_CHUNK;
-    return few_and_slow ? EFAC_SHM_SHORT_CHUNK : 2 * EFAC_SHM_SHORT_CHUNK;
+    size_t wanted = request->packer ? packed_chunk_size(request->size)
+                                    : efac_align_up(request->size / 2, EFAC_SHM_CHUNK);
+    return efac_min(wanted, efac_shm_chunk_max(peer->shm.writer));
 }
 
-static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+static size_t send_sequenced_chunk(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
+                                   size_t end)
 {
-    size_t size =
-        efac_min(tx_op->granted - tx_op->sent, chunk_size(endpoint, peer, tx_op->request));
+    size_t size = efac_min(end - tx_op->sent, chunk_size(endpoint, peer, tx_op->request));
     efac_outgoing outgoing;
     if (!efac_begin_packet(endpoint, peer, size, &outgoing)) {
         return 0;
     }
-    read_next(endpoint, tx_op, outgoing.bytes, size);
+    read_next(endpoint, peer, tx_op, outgoing.bytes, size);
     efac_commit_packet(endpoint, peer, &outgoing,
                        efac_data_header(EFAC_PACKET_DATA, tx_op->id, tx_op->sent));
     return size;
 }
 
-bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+bool efac_tx_send_unasked(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
 {
-    if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !is_rendezvous(tx_op)) {
+    if (EFAC_UNLIKELY(efac_is_multirail(peer)) && !tx_op->sent_rts) {
         bool posted = tx_op->size == 0 || efac_rtx_is_posted(&peer->multirail->rtx);
         tx_op->sent = posted ? tx_op->size : 0;
         return posted;
     }
-    assert(tx_op->sent <= tx_op->granted && tx_op->granted <= tx_op->size);
-    while (tx_op->sent < tx_op->granted) {
-        size_t size = tx_op->stream ? send_headerless_chunk(endpoint, peer, tx_op)
-                                    : send_sequenced_chunk(endpoint, peer, tx_op);
+    while (tx_op->sent < tx_op->unasked) {
+        size_t size = send_sequenced_chunk(endpoint, peer, tx_op, tx_op->unasked);
         if (size == 0) {
             return false;
         }
         tx_op->sent += size;
-        endpoint->counters.streamed_bytes += is_rendezvous(tx_op) ? size : 0;
+    }
+    return true;
+}
+
+/* Returns true once the last packet that has been granted is out. The head goes first. */
+static bool send_granted(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op)
+{
+    assert(tx_op->sent <= tx_op->granted && tx_op->granted <= tx_op->size);
+    if (tx_op->sent < tx_op->unasked) {
+        return false;
+    }
+    while (tx_op->sent < tx_op->granted) {
+        size_t size = tx_op->stream ? send_headerless_chunk(endpoint, peer, tx_op)
+                                    : send_sequenced_chunk(endpoint, peer, tx_op, tx_op->granted);
+        if (size == 0) {
+            return false;
+        }
+        tx_op->sent += size;
+        endpoint->counters.streamed_bytes += size;
     }
     return true;
 }
@@ -222,7 +271,7 @@ bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *t
 static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     efac_tx_op *tx_op = EFAC_CONTAINER(transfer, efac_tx_op, transfer);
-    if (!efac_tx_send_chunks(endpoint, peer, tx_op)) {
+    if (!send_granted(endpoint, peer, tx_op)) {
         return;
     }
     if (tx_op->sent == tx_op->size) {
@@ -232,24 +281,22 @@ static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transf
     }
 }
 
-static bool is_valid_stream(const efac_peer *peer, const efac_cts *cts)
+static bool is_valid_stream(const efac_peer *peer, const efac_tx_op *tx_op, const efac_cts *cts)
 {
     uint32_t chunks = UINT32_C(1) << EFAC_STREAM_CHUNK_BITS;
     return peer->link == EFAC_LINK_SRD && !efac_is_multirail(peer) &&
            cts->stream & EFAC_IMMEDIATE_HEADERLESS && cts->stream % chunks == 0 &&
-           efac_divide_up(cts->size, peer->packet_max) <= chunks;
+           efac_divide_up(cts->size - tx_op->unasked, peer->packet_max) <= chunks;
 }
 
 static bool accept_first_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
                              const efac_cts *cts)
 {
-    if (cts->size > tx_op->request->size || (cts->stream && !is_valid_stream(peer, cts))) {
+    if (cts->size > tx_op->request->size || cts->size <= tx_op->unasked ||
+        (cts->stream && !is_valid_stream(peer, tx_op, cts))) {
         return false;
     }
     release_registration(endpoint, tx_op, false);
-    if (tx_op->reason == EFAC_RTS_SLOW_RING) {
-        peer->shm.writer->route.lacks_cma = true;
-    }
     tx_op->awaits_reply = false;
     tx_op->size = cts->size;
     tx_op->stream = cts->stream;
@@ -266,7 +313,8 @@ static bool handle_cts(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_
         cts.size != tx_op->size || cts.stream != tx_op->stream) {
         return false;
     }
-    size_t granted = efac_min(cts.granted * efac_grant_unit(peer, cts.stream), tx_op->size);
+    size_t granted =
+        efac_min(tx_op->unasked + cts.granted * efac_grant_unit(peer, cts.stream), tx_op->size);
     tx_op->granted = efac_max(tx_op->granted, granted);
     if (efac_list_empty(&tx_op->transfer.link)) {
         efac_queue_transfer(endpoint, peer, &tx_op->transfer, &methods);
@@ -295,7 +343,7 @@ const efac_request *efac_tx_awaiting_rendezvous(const efac_endpoint *endpoint,
                                                 const efac_peer *peer, uint32_t id)
 {
     const efac_tx_op *tx_op = efac_op_find(endpoint, peer, EFAC_OP_TX, id);
-    return tx_op && tx_op->awaits_reply && is_rendezvous(tx_op) ? tx_op->request : NULL;
+    return tx_op && tx_op->awaits_reply && tx_op->sent_rts ? tx_op->request : NULL;
 }
 
 bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_header *header,
@@ -309,7 +357,7 @@ bool efac_tx_handle_reply(efac_endpoint *endpoint, efac_peer *peer, const efac_h
             type != EFAC_PACKET_ASSIST && type != EFAC_PACKET_CTS;
         return true;
     }
-    if (is_rendezvous(tx_op) == (type == EFAC_PACKET_SYNC_ACK)) {
+    if (tx_op->sent_rts == (type == EFAC_PACKET_SYNC_ACK)) {
         return false;
     }
     if (type == EFAC_PACKET_CTS) {

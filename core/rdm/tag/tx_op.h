@@ -6,7 +6,9 @@
  *            EAGER_FIRST                  the last DATA is out, and any SYNC_ACK is in
  *   queued --------------> sending DATA ------------------------------------------------> complete
  *     |                         ^ CTS; further ones grant more packets                      ^
- *     '----- RTS ---------> awaiting a reply ----------------------- FIN -------------------'
+ *     '- RTS, any head ---> awaiting a reply ---------------------- FIN --------------------'
+ *
+ * A large message that is all head (see head.h) goes as a synchronous eager one.
  */
 #ifndef EFAC_RDM_TAG_TX_OP_H
 #define EFAC_RDM_TAG_TX_OP_H
@@ -16,14 +18,8 @@
 /* A nonblocking send may be held to share a packet only behind this many packets in flight. */
 #define EFAC_HOLD_BEHIND 8
 #define EFAC_COALESCED_SIZE_MAX EFAC_KIB
-/* In shared memory the reader copies one packet while the next is written, so packets are short. */
+/* In shared memory the reader unpacks one packet while the next is packed, so those are short. */
 #define EFAC_SHM_SHORT_CHUNK (4 * EFAC_KIB)
-
-typedef enum efac_rts_reason {
-    EFAC_NO_RTS,
-    EFAC_RTS_LARGE,
-    EFAC_RTS_SLOW_RING, /* it stays eager: the receiver fetches it without waiting for a match */
-} efac_rts_reason;
 
 typedef struct efac_tx_op {
     efac_op op;
@@ -31,11 +27,12 @@ typedef struct efac_tx_op {
     uint32_t stream; /* the immediate of its first headerless packet, or 0 */
     efac_request *request;
     size_t sent;
-    size_t size;                     /* how much is to go in packets */
-    size_t granted;                  /* how much of that the receiver has room for */
+    size_t unasked; /* how much goes in packets without a CTS: a head, or an eager message */
+    size_t size;    /* how much is to go in packets */
+    size_t granted; /* how much of that the receiver has room for */
     efac_registration *registration; /* while the receiver may read the buffer */
     efac_transfer transfer;
-    efac_rts_reason reason;
+    bool sent_rts;
     bool listed; /* among the peer's `ops` */
     bool awaits_reply;
     uint8_t carried; /* bytes packed ahead, because a packet ended inside an element */
@@ -45,9 +42,9 @@ typedef struct efac_tx_op {
 /* Both return false while the link has no room for the first packet. */
 bool efac_tx_start_eager(efac_endpoint *endpoint, efac_peer *peer, efac_request *request);
 bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
-                              efac_rts_reason reason);
-/* Returns true once the last packet that has been granted is out. */
-bool efac_tx_send_chunks(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
+                              size_t head);
+/* Returns true once the last packet that needs no CTS is out. */
+bool efac_tx_send_unasked(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
 /* Completes the send, which has left the peer's `sends`, and frees the operation. */
 void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status);
 /* Returns the send behind an RTS that has had no reply, or NULL. */

@@ -25,20 +25,20 @@ static size_t unit_of(const efac_rx_op *rx_op)
     return efac_grant_unit(rx_op->peer, rx_op->phase == EFAC_RX_STREAMING);
 }
 
-static size_t grantable_total(const efac_endpoint *endpoint)
+size_t efac_receive_buffer_count(const efac_endpoint *endpoint)
 {
     size_t receives = 0;
     EFAC_FOREACH_RAIL (rail, endpoint) {
         receives += rail->receive_buffers.count;
     }
-    return receives / RECEIVES_DIVISOR;
+    return receives;
 }
 
 /* The size that a sender's window should have now; at least 1. */
 static size_t fair_size(const efac_endpoint *endpoint, const efac_window *window)
 {
     const efac_windows *all = &endpoint->tag.windows;
-    size_t total = grantable_total(endpoint);
+    size_t total = efac_receive_buffer_count(endpoint) / RECEIVES_DIVISOR;
     size_t left_by_others = total - efac_min(all->awaited - window->awaited, total);
     size_t share = efac_max(total / SHARED_DIVISOR / all->senders, WINDOW_MIN);
     return efac_max(efac_min(share, left_by_others), 1);
@@ -61,7 +61,7 @@ static void fill_window(efac_endpoint *endpoint, efac_window *window)
     size_t size = fair_size(endpoint, window);
     while (!efac_list_empty(&window->ungranted) && window->awaited < size) {
         efac_rx_op *rx_op = EFAC_CONTAINER(window->ungranted.next, efac_rx_op, transfer.link);
-        size_t wanted = efac_divide_up(rx_op->expected, unit_of(rx_op)) - rx_op->granted;
+        size_t wanted = efac_divide_up(efac_rx_tail_size(rx_op), unit_of(rx_op)) - rx_op->granted;
         size_t room = size - window->awaited;
         if (wanted <= room) {
             efac_list_detach(&rx_op->transfer.link);
@@ -96,7 +96,8 @@ void efac_window_join(efac_endpoint *endpoint, efac_rx_op *rx_op)
 
 void efac_window_advance(efac_endpoint *endpoint, efac_rx_op *rx_op)
 {
-    size_t landed = efac_min(rx_op->arrived / unit_of(rx_op), rx_op->granted);
+    size_t landed =
+        efac_min((rx_op->arrived - rx_op->head_arrived) / unit_of(rx_op), rx_op->granted);
     release_packets(endpoint, rx_op, landed - (rx_op->granted - rx_op->awaited));
     fill_window(endpoint, rx_op->peer->work->window);
 }

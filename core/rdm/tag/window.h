@@ -19,6 +19,9 @@ void efac_window_advance(efac_endpoint *endpoint, efac_rx_op *rx_op);
 /* Frees the message's share. If `status` is 0, the sender's next message gets it. */
 void efac_window_leave(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
 
+/* On all rails. */
+size_t efac_receive_buffer_count(const efac_endpoint *endpoint);
+
 /* The bytes of one granted packet. */
 static inline size_t efac_grant_unit(const efac_peer *peer, bool headerless)
 {

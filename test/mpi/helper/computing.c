@@ -121,15 +121,12 @@ static void buffered_sends_then_compute(const struct test *test)
     free(space);
 }
 
-/* A derived datatype moves in packets, so the helper must pack it. */
-static void strided_isend_then_compute(const struct test *test)
+static void isend_then_compute(const struct test *test, struct message message)
 {
-    static const struct shape strided = {"strided", .block = 64, .gap = 64};
-    struct message message = message_create_shaped(4 * MIB, &strided);
     if (test->receiver) {
         marker_wait_asleep(test, "sent");
         MPI_Recv(MESSAGE_ARGS(message), test->peer, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        message_expect(&message, 4 * MIB, 1);
+        message_expect(&message, message.bytes, 1);
         marker_post(test, "received");
     } else {
         MPI_Request request;
@@ -140,6 +137,19 @@ static void strided_isend_then_compute(const struct test *test)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     message_destroy(&message);
+}
+
+/* A derived datatype moves in packets, so the helper must pack it. */
+static void strided_isend_then_compute(const struct test *test)
+{
+    static const struct shape strided = {"strided", .block = 64, .gap = 64};
+    isend_then_compute(test, message_create_shaped(4 * MIB, &strided));
+}
+
+/* Through the device this is too new to be registered, and longer than a head. */
+static void new_buffer_isend_then_compute(const struct test *test)
+{
+    isend_then_compute(test, message_create(600 * KIB));
 }
 
 static void accumulate_under_lock(MPI_Win window, int target)
@@ -178,6 +188,7 @@ const struct test_case computing_cases[] = {
     {"refused", SCOPE_PAIR, refused_sends_then_compute},
     {"buffered", SCOPE_PAIR, buffered_sends_then_compute},
     {"strided", SCOPE_PAIR, strided_isend_then_compute},
+    {"new-buffer", SCOPE_PAIR, new_buffer_isend_then_compute},
     {"locks", SCOPE_PAIR, locks_while_target_computes},
     {0},
 };

@@ -12,13 +12,17 @@ uint32_t random_below(uint64_t *state, uint32_t bound)
     return (uint32_t)((bits >> 32) * bound >> 32);
 }
 
-/* Inline data, coalescing, one and two packets on each link, shared copies, and rendezvous. */
+/* Inline data, coalescing, one and two packets on each link, shared copies, and rendezvous.
+ * Now and then: the largest head, and a new buffer that is registered. */
 static size_t random_size(uint64_t *state)
 {
     static const size_t thresholds[] = {16, KIB, 8304, 8912, 16608, 17824, 32 * KIB, 128 * KIB};
     /* What a FIRST and an introduction take from a packet. */
     static const size_t overheads[] = {0, 0, 0, 8, 64, 72};
     size_t threshold = thresholds[random_below(state, COUNT_OF(thresholds))];
+    if (random_below(state, 24) == 0) {
+        threshold = random_below(state, 2) ? 320 * KIB : MIB;
+    }
     if (random_below(state, 8) == 0) {
         return random_below(state, 2 * threshold);
     }

@@ -55,12 +55,12 @@ static const parameter parameters[] = {
      "Use shared memory between the ranks of a node; if 0, they use the EFA device"},
     {"disable", OPAL_INFO_LVL_3, TEXT(raw.disable),
      "Comma-separated features to turn off: rdma_read, rdma_write, wide_wqe, mr_cache, "
-     "userfaultfd, helper_thread"},
+     "userfaultfd, helper_thread, large_copies"},
     {"cma", OPAL_INFO_LVL_4, SWITCH(settings.endpoint.cma),
-     "Copy messages within a node by cross-memory attach where that is faster"},
+     "Within a node, copy large messages that bypass the rings by cross-memory attach"},
     {"rendezvous_size", OPAL_INFO_LVL_4,
      NUMBER(settings.endpoint.rendezvous_size, EFAC_RENDEZVOUS_SIZE_MIN, EFAC_RENDEZVOUS_SIZE_MAX),
-     "A message of this many bytes or more is sent only once its receive is posted (rendezvous)"},
+     "A message of this many bytes or more completes only once its receive is posted (rendezvous)"},
     {"unexpected_budget", OPAL_INFO_LVL_4,
      NUMBER(settings.endpoint.unexpected_budget, 0, SIZE_MAX / 2),
      "Bytes of unexpected messages that a rank buffers before senders must wait for its receives"},
@@ -189,8 +189,9 @@ static unsigned choose(const char *framework, const char *name, const char *valu
 /* Parses mtl_efa_disable, ignoring case and reading - as _. `features` follows efac_feature. */
 static unsigned features_in(const char *list)
 {
-    static const char *const features[] = {"rdma_read",   "rdma_write",    "wide_wqe", "mr_cache",
-                                           "userfaultfd", "helper_thread", NULL};
+    static const char *const features[] = {"rdma_read",    "rdma_write",  "wide_wqe",
+                                           "mr_cache",     "userfaultfd", "helper_thread",
+                                           "large_copies", NULL};
     unsigned found = 0;
     const char *name;
     size_t length;
