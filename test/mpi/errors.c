@@ -1,6 +1,8 @@
 /* Operations that do not end as they began: truncation and cancellation. */
 #include "test/mpi/message.h"
 
+#include <malloc.h>
+
 static bool cancel_and_wait(MPI_Request *request, MPI_Status *status)
 {
     int cancelled;
@@ -60,6 +62,49 @@ static void truncation(const struct test *test)
             truncate_once(test, bytes, &rooms[room], true);
             truncate_once(test, bytes, &rooms[room], false);
             message_destroy(&rooms[room]);
+        }
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+enum {
+    PENDING = 600 /* enough to make Open MPI allocate more requests */
+};
+
+static void receive_too_little_beside_sends(const struct test *test)
+{
+    static const int word = 7;
+    static MPI_Request requests[PENDING + 1];
+    mallopt(M_PERTURB, 0x22); /* so that a field which nothing sets reads as an error */
+    for (int i = 0; i < PENDING; i++) {
+        MPI_Issend(&word, 1, MPI_INT, test->peer, 2, MPI_COMM_WORLD, &requests[i]);
+    }
+    mallopt(M_PERTURB, 0);
+    int index;
+    char room;
+    MPI_Irecv(&room, 1, MPI_BYTE, test->peer, 1, MPI_COMM_WORLD, &requests[PENDING]);
+    int error = MPI_Waitany(PENDING + 1, requests, &index, MPI_STATUS_IGNORE);
+    MPI_Error_class(error, &error);
+    CHECK_EQUAL(error, MPI_ERR_TRUNCATE);
+    CHECK_EQUAL(index, PENDING);
+    for (int i = 0; i < PENDING; i++) {
+        CHECK(requests[i] != MPI_REQUEST_NULL);
+    }
+    signal_send(test);
+    CHECK_EQUAL(MPI_Waitall(PENDING, requests, MPI_STATUSES_IGNORE), MPI_SUCCESS);
+}
+
+static void truncation_beside_pending_sends(const struct test *test)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (test->receiver) {
+        receive_too_little_beside_sends(test);
+    } else {
+        send_seeded(2, 1, test->peer, 1, MPI_COMM_WORLD);
+        signal_wait(test);
+        for (int i = 0, word = 0; i < PENDING; i++) {
+            MPI_Recv(&word, 1, MPI_INT, test->peer, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK_EQUAL(word, 7);
         }
     }
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
@@ -160,6 +205,7 @@ static void cancel_matched_sends(const struct test *test)
 const struct test_case error_cases[] = {
     {"truncate/peer", SCOPE_PAIR, truncation},
     {"truncate/self", SCOPE_SELF, truncation},
+    {"truncate/beside-pending", SCOPE_PAIR, truncation_beside_pending_sends},
     {"cancel/unmatched-receive", SCOPE_PAIR, cancel_unmatched_receives},
     {"cancel/unmatched-receive-self", SCOPE_SELF, cancel_unmatched_receives},
     {"cancel/matched-receive", SCOPE_PAIR, cancel_matched_receives},

@@ -197,6 +197,12 @@ EFAC_INLINE int ompi_mtl_efa_result(int status)
     return EFAC_LIKELY(status == 0) ? MPI_SUCCESS : ompi_mtl_efa_error_class(status);
 }
 
+/* When one request of an array fails, Open MPI frees all that show an error, even pending ones. */
+EFAC_INLINE void ompi_mtl_efa_clear_error(ompi_request_t *request)
+{
+    request->req_status.MPI_ERROR = MPI_SUCCESS;
+}
+
 /* Sets every field but MPI_ERROR, which a blocking receive must leave alone. */
 EFAC_INLINE void ompi_mtl_efa_fill_status(ompi_status_public_t *status, const efac_request *receive)
 {

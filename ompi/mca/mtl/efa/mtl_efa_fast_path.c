@@ -114,7 +114,7 @@ EFAC_INLINE ompi_mtl_efa_fast_t *new_request(ompi_communicator_t *comm, efac_env
     request->super.req_complete = REQUEST_PENDING;
     request->super.req_complete_cb = NULL;
     request->super.req_state = OMPI_REQUEST_ACTIVE;
-    request->super.req_status.MPI_ERROR = MPI_SUCCESS;
+    ompi_mtl_efa_clear_error(&request->super);
     request->holders = 2;
     request->core.envelope = envelope;
     request->core.buffer = buffer;

@@ -157,6 +157,7 @@ static int start_own_send(ompi_mtl_efa_send_t *send)
         return result;
     }
     opal_common_efa_take_over();
+    ompi_mtl_efa_clear_error(&send->super);
     send->super.req_complete = REQUEST_PENDING;
     send->super.req_state = OMPI_REQUEST_ACTIVE;
     opal_common_efa_add(&send->holders, 1);

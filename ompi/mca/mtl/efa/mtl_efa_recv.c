@@ -15,6 +15,7 @@ static efac_request *prepare_receive(mca_mtl_request_t *mtl_request, opal_conver
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
     opal_common_efa_take_over();
+    ompi_mtl_efa_clear_error(mtl_request->ompi_req);
     core->complete = receive_complete;
     opal_common_efa_describe(convertor, core);
     return core;

@@ -46,6 +46,7 @@ int ompi_mtl_efa_isend(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;
     opal_common_efa_take_over();
+    ompi_mtl_efa_clear_error(mtl_request->ompi_req);
     fi_addr_t address =
         ompi_mtl_efa_describe_send(core, comm, destination, tag, convertor, mode, blocking);
     if (ompi_mtl_efa_try_send(address, core)) {
