@@ -3,7 +3,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/batch.c test/mpi/check.c test/mpi/counters.c test/mpi/harness.h test/mpi/main.c \
 	test/mpi/meet.c test/mpi/message.c test/mpi/message.h test/mpi/transfer.c \
 	test/mpi/transfer.h perf/pattern.c perf/pattern.h \
-	test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
+	test/mpi/columns.c test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
 	test/mpi/combinations.c test/mpi/flow.c test/mpi/load.c test/mpi/lookups.c \
 	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
 	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \

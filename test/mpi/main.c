@@ -16,9 +16,9 @@ static const struct test_case *const suites[] = {
 
 /* Long, or in need of a configuration of their own: they run only when a pattern names them. */
 static const struct test_case *const named_suites[] = {
-    model_cases,   combination_cases, load_cases,       allocator_cases,
-    packing_cases, lifetime_cases,    soak_cases,       unhooked_cases,
-    watched_cases, remap_cases,       collective_cases, flow_cases};
+    model_cases,  combination_cases, load_cases, allocator_cases, packing_cases,
+    column_cases, lifetime_cases,    soak_cases, unhooked_cases,  watched_cases,
+    remap_cases,  collective_cases,  flow_cases};
 
 enum link {
     LINK_SELF,

@@ -5,6 +5,8 @@
 #include "core/rdm/tag/window.h"
 #include "core/shm/cma.h"
 
+#define STAGE_SIZE (16 * EFAC_KIB) /* stays in the first-level cache */
+
 static bool is_large(const efac_endpoint *endpoint, const efac_request *request)
 {
     return request->size >= endpoint->config.rendezvous_size;
@@ -53,10 +55,26 @@ static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8
     }
 }
 
+/* A packer's stores would fetch each of the ring's lines from the reader's cache; a copy does not.
+ */
+EFAC_NOINLINE static void pack_and_overwrite(const efac_endpoint *endpoint, efac_tx_op *tx_op,
+                                             uint8_t *to, size_t size)
+{
+    _Alignas(EFAC_CACHE_LINE) uint8_t stage[STAGE_SIZE];
+    for (size_t done = 0, part; done < size; done += part) {
+        part = efac_min(size - done, sizeof stage);
+        pack_exactly(endpoint, tx_op, stage, part);
+        efac_overwrite(to + done, stage, part);
+    }
+}
+
 static void read_next(const efac_endpoint *endpoint, const efac_peer *peer, efac_tx_op *tx_op,
                       uint8_t *to, size_t size)
 {
-    if (tx_op->request->packer) {
+    if (tx_op->request->packer && size >= STAGE_SIZE && peer->link == EFAC_LINK_SHM &&
+        efac_overwrites_without_fetching()) {
+        pack_and_overwrite(endpoint, tx_op, to, size);
+    } else if (tx_op->request->packer) {
         efac_claim_lines(to, size);
         pack_exactly(endpoint, tx_op, to, size);
     } else if (size > 0) {

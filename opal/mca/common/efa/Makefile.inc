@@ -16,6 +16,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_communicators.c \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
+    opal/mca/common/efa/common_efa_datatypes.c \
     opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
     opal/mca/common/efa/common_efa_helper.c \

@@ -42,6 +42,10 @@ void opal_common_efa_register_counter(const mca_base_component_t *component, con
                                       const char *help, mca_base_get_value_fn_t read,
                                       void *context);
 
+/* The core's callbacks for datatypes. `packer` is an opal_convertor_t. */
+size_t opal_common_efa_pack(void *packer, void *to, size_t size);
+size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
+
 /* How long a node's other ranks wait for its first rank to report a fault that they all have. */
 #define OPAL_COMMON_EFA_FIRST_RANK_SECONDS 2
 

@@ -66,7 +66,7 @@ static size_t convert(convert_call *call, opal_convertor_t *convertor, void *pac
     return status < 0 ? 0 : size;
 }
 
-size_t opal_common_efa_pack(void *packer, void *to, size_t size)
+size_t opal_common_efa_convertor_pack(void *packer, void *to, size_t size)
 {
     return convert(opal_convertor_pack, packer, to, size);
 }
@@ -131,7 +131,7 @@ static void unpack_last_bytes(opal_convertor_t *convertor, const void *from, siz
         convertor, (void *)((uintptr_t)convertor->pBaseBuf + offset + run->elem.disp), from, size);
 }
 
-size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last)
+size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t size, bool last)
 {
     opal_convertor_t *convertor = packer;
     bool copies_bytes = convertor->flags & (CONVERTOR_NO_OP | OPAL_DATATYPE_FLAG_CONTIGUOUS);

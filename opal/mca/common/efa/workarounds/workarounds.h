@@ -13,13 +13,13 @@
 #include <stdint.h>
 
 /*
- * convertor.c: the core's callbacks for datatypes. `packer` is an opal_convertor_t.
+ * convertor.c: as the core's callbacks for datatypes, with `packer` an opal_convertor_t.
  * - All: part of an element is unpacked through 16 bytes, which a long double complex overruns.
  * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy only 10 of a
  *   REAL*16's bytes.
  */
-size_t opal_common_efa_pack(void *packer, void *to, size_t size);
-size_t opal_common_efa_unpack(void *packer, const void *from, size_t size, bool last);
+size_t opal_common_efa_convertor_pack(void *packer, void *to, size_t size);
+size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t size, bool last);
 
 /*
  * coll_han.c. 5.0 chooses coll/han across nodes. Seen on 5.0.7: han misplaces data, hangs, crashes
