@@ -9,6 +9,16 @@ static uint64_t pair_seed(const struct test *test, int from, int to)
     return (uint64_t)from * (uint64_t)test->size + (uint64_t)to;
 }
 
+/* Leaves the message blank. */
+static void expect_block_from_each(const struct test *test, struct message *in, size_t bytes)
+{
+    for (int from = 0; from < test->size; from++) {
+        const uint8_t *part = (uint8_t *)in->buffer + from * bytes;
+        CHECK_EQUAL(pattern_match(part, bytes, pair_seed(test, from, test->rank), 0), bytes);
+    }
+    message_blank(in);
+}
+
 static void alltoall_of(const struct test *test, size_t bytes)
 {
     check_set_step("%zu bytes", bytes);
@@ -18,10 +28,7 @@ static void alltoall_of(const struct test *test, size_t bytes)
         pattern_fill((uint8_t *)out.buffer + to * bytes, bytes, pair_seed(test, test->rank, to), 0);
     }
     MPI_Alltoall(out.buffer, (int)bytes, MPI_BYTE, in.buffer, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
-    for (int from = 0; from < test->size; from++) {
-        const uint8_t *part = (uint8_t *)in.buffer + from * bytes;
-        CHECK_EQUAL(pattern_match(part, bytes, pair_seed(test, from, test->rank), 0), bytes);
-    }
+    expect_block_from_each(test, &in, bytes);
     message_destroy(&out);
     message_destroy(&in);
 }
@@ -30,6 +37,45 @@ static void alltoall(const struct test *test)
 {
     for (size_t bytes = 1; bytes <= MIB; bytes *= 4) {
         alltoall_of(test, bytes);
+    }
+}
+
+/* The linear algorithms start persistent sends of this type together with receives. */
+static void alltoall_of_derived_type(const struct test *test, size_t bytes)
+{
+    int ones[test->size];
+    int places[test->size];
+    int offsets[test->size];
+    MPI_Datatype types[test->size];
+    MPI_Type_contiguous((int)bytes, MPI_BYTE, &types[0]);
+    MPI_Type_commit(&types[0]);
+    struct message out = message_create(bytes * test->size);
+    struct message in = message_create(bytes * test->size);
+    for (int to = 0; to < test->size; to++) {
+        ones[to] = 1;
+        places[to] = to;
+        offsets[to] = to * (int)bytes;
+        types[to] = types[0];
+        pattern_fill((uint8_t *)out.buffer + to * bytes, bytes, pair_seed(test, test->rank, to), 0);
+    }
+    MPI_Alltoall(out.buffer, 1, types[0], in.buffer, 1, types[0], MPI_COMM_WORLD);
+    expect_block_from_each(test, &in, bytes);
+    MPI_Alltoallv(out.buffer, ones, places, types[0], in.buffer, ones, places, types[0],
+                  MPI_COMM_WORLD);
+    expect_block_from_each(test, &in, bytes);
+    MPI_Alltoallw(out.buffer, ones, offsets, types, in.buffer, ones, offsets, types,
+                  MPI_COMM_WORLD);
+    expect_block_from_each(test, &in, bytes);
+    MPI_Type_free(&types[0]);
+    message_destroy(&out);
+    message_destroy(&in);
+}
+
+static void alltoall_of_derived_types(const struct test *test)
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT - 1; i++) {
+        check_set_step("%zu bytes", protocol_sizes[i]);
+        alltoall_of_derived_type(test, protocol_sizes[i]);
     }
 }
 
@@ -182,6 +228,7 @@ static void strangers(const struct test *test)
 const struct test_case world_cases[] = {
     {"world/strangers", SCOPE_WORLD, strangers},
     {"world/alltoall", SCOPE_WORLD, alltoall},
+    {"world/alltoall-derived", SCOPE_WORLD, alltoall_of_derived_types},
     {"world/any-source", SCOPE_WORLD, any_source},
     {"world/wildcard-and-collective", SCOPE_WORLD, wildcard_ignores_collectives},
     {"world/many-communicators", SCOPE_WORLD, many_communicators},

@@ -17,10 +17,10 @@ static bool entries_replaced;
 static bool entries_are_cms(void)
 {
     const mca_pml_base_component_t *pml = &mca_pml_base_selected_component;
-    const void *entries[] = {(void *)mca_pml.pml_send,      (void *)mca_pml.pml_isend,
-                             (void *)mca_pml.pml_recv,      (void *)mca_pml.pml_irecv,
-                             (void *)mca_pml.pml_probe,     (void *)mca_pml.pml_mprobe,
-                             (void *)mca_pml.pml_isend_init};
+    const void *entries[] = {(void *)mca_pml.pml_send,       (void *)mca_pml.pml_isend,
+                             (void *)mca_pml.pml_recv,       (void *)mca_pml.pml_irecv,
+                             (void *)mca_pml.pml_probe,      (void *)mca_pml.pml_mprobe,
+                             (void *)mca_pml.pml_isend_init, (void *)mca_pml.pml_start};
     Dl_info cm;
     Dl_info entry;
     bool all = strcmp(pml->pmlm_version.mca_component_name, "cm") == 0 &&
@@ -105,6 +105,7 @@ static int finalize_mtl(IGNORED mca_mtl_base_module_t *mtl)
         mca_pml.pml_send = ompi_mtl_efa_cm.pml_send;
         mca_pml.pml_isend = ompi_mtl_efa_cm.pml_isend;
         mca_pml.pml_isend_init = ompi_mtl_efa_cm.pml_isend_init;
+        mca_pml.pml_start = ompi_mtl_efa_cm.pml_start;
         mca_pml.pml_recv = ompi_mtl_efa_cm.pml_recv;
         mca_pml.pml_irecv = ompi_mtl_efa_cm.pml_irecv;
         ompi_mtl_efa_fast_path_close();

@@ -234,6 +234,17 @@ static int own_isend_init(const void *buffer, size_t count, ompi_datatype_t *dat
     return *handle ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
 
+/* Collectives start their requests by this entry, where cm would take ours for its own. */
+static int start_any(size_t count, ompi_request_t **handles)
+{
+    int result = OMPI_SUCCESS;
+    for (size_t i = 0; i < count && result == OMPI_SUCCESS; i++) {
+        bool is_own = handles[i] && handles[i]->req_start == start_own_sends;
+        result = (is_own ? start_own_sends : ompi_mtl_efa_cm.pml_start)(1, &handles[i]);
+    }
+    return result;
+}
+
 void ompi_mtl_efa_own_sends_install(void)
 {
     opal_common_efa_free_list_init(&requests, OBJ_CLASS(ompi_mtl_efa_send_t), 0,
@@ -241,6 +252,7 @@ void ompi_mtl_efa_own_sends_install(void)
     mca_pml.pml_send = own_send;
     mca_pml.pml_isend = own_isend;
     mca_pml.pml_isend_init = own_isend_init;
+    mca_pml.pml_start = start_any;
 }
 
 void ompi_mtl_efa_own_sends_close(void)
