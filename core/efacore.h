@@ -81,7 +81,7 @@ typedef struct efac_config {
     unsigned disabled;           /* efac_feature */
     bool shm;
     bool cma;
-    bool ring_beats_cma; /* for a large message that fits; depends on the processor */
+    bool fast_overwrite; /* the processor copies into a ring without fetching its lines */
     bool direct_queues;
     bool rma; /* one-sided operations will be used */
     efac_rx_cq_data rx_cq_data;

@@ -68,8 +68,7 @@ EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
 bool efac_overwrites_without_fetching(void);
 void efac_overwrite_long(void *to, const void *from, size_t size);
 
-/* As efac_copy, to lines that another core has read. Those of a short copy are best claimed ahead.
- */
+/* As efac_copy, to lines that another core has read. A short copy's are best claimed ahead. */
 EFAC_INLINE void efac_overwrite(void *to, const void *from, size_t size)
 {
     if (size <= EFAC_COPY_SHORT_MAX) {

@@ -44,7 +44,7 @@ int fixture_setup(void **state)
     fixture.config.expect_remote_peers = profile != NULL;
     fixture.config.local_ranks = 8; /* rings of 256 KiB, which a test can soon fill */
     fixture.config.disabled = getenv("WITHOUT_LARGE_COPIES") ? EFAC_FEATURE_LARGE_COPIES : 0;
-    fixture.config.ring_beats_cma = true; /* on any processor */
+    fixture.config.fast_overwrite = true; /* on any processor */
     fixture.config.close_timeout_ms = 1000;
     softefa()->set_profile(profile ? profile : "p5en");
     set_disorder(0, 0);

@@ -18,7 +18,7 @@ void efac_config_defaults(efac_config *config)
     *config = (efac_config){.local_ranks = 1,
                             .shm = true,
                             .cma = true,
-                            .ring_beats_cma = efac_overwrites_without_fetching(),
+                            .fast_overwrite = efac_overwrites_without_fetching(),
                             .direct_queues = true,
                             .rails = 1,
                             .av_type = FI_AV_MAP,

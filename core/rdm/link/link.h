@@ -85,10 +85,15 @@ typedef struct efac_registration {
     bool of_window;
 } efac_registration;
 
+static inline bool efac_may_copy_large(const efac_endpoint *endpoint)
+{
+    return !(endpoint->config.disabled & EFAC_FEATURE_LARGE_COPIES);
+}
+
 /* Without a helper thread, a large message in packets would wait for its sender's next call. */
 static inline bool efac_shuns_copies(const efac_endpoint *endpoint)
 {
-    return endpoint->lacks_helper || endpoint->config.disabled & EFAC_FEATURE_LARGE_COPIES;
+    return endpoint->lacks_helper || !efac_may_copy_large(endpoint);
 }
 
 /* Below 1 MiB, copying a message once costs less than two firmware commands at each end. */

@@ -47,7 +47,7 @@ static size_t head_for_device(const efac_endpoint *endpoint, const efac_peer *pe
 /* The ring must take it all now, so that the receiver never waits for our next call. */
 static size_t head_for_ring(const efac_endpoint *endpoint, efac_shm_writer *writer, size_t size)
 {
-    if (!endpoint->config.ring_beats_cma || !writer || !writer->ring) {
+    if (!endpoint->config.fast_overwrite || !writer || !writer->ring) {
         return 0;
     }
     size_t limit = efac_min(efac_shm_ring_size(writer) / 2, endpoint->config.unexpected_budget /
@@ -144,8 +144,7 @@ static void lend_or_recall(efac_endpoint *endpoint, efac_peer *sender, uint64_t 
     }
 }
 
-/* Heads of earlier holders may still be unmatched, so no loan moves while the budget is half spent.
- */
+/* Earlier holders' heads may be unmatched, so no loan moves while the budget is half spent. */
 void efac_loan_offer(efac_endpoint *endpoint, efac_peer *sender)
 {
     uint64_t now = ++endpoint->tag.heads.large_arrivals;

@@ -32,9 +32,4 @@ void efac_loan_offer(efac_endpoint *endpoint, efac_peer *sender);
 /* Returns false if no loan was recalled from the peer. */
 bool efac_handle_loan_return(efac_endpoint *endpoint, const efac_peer *peer);
 
-static inline bool efac_may_copy_large(const efac_endpoint *endpoint)
-{
-    return !(endpoint->config.disabled & EFAC_FEATURE_LARGE_COPIES);
-}
-
 #endif

@@ -125,8 +125,8 @@ bool efac_handle_data(efac_endpoint *endpoint, efac_peer *peer, const efac_heade
     efac_rx_op *rx_op = efac_rx_find(endpoint, peer, header->message.id);
     uint64_t offset = efac_data_offset(header);
     if (!rx_op) {
-        return efac_peer_failed(
-            peer); /* a failed read may have ended the message before its head */
+        /* A failed read may have ended the message before its head. */
+        return efac_peer_failed(peer);
     }
     return (rx_op->phase == EFAC_RX_DATA || offset < rx_op->rts.head) &&
            efac_rx_land(endpoint, rx_op, offset, body);

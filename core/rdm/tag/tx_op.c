@@ -55,8 +55,7 @@ static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8
     }
 }
 
-/* A packer's stores would fetch each of the ring's lines from the reader's cache; a copy does not.
- */
+/* A packer's stores would fetch the ring's lines from the reader's cache; a copy does not. */
 EFAC_NOINLINE static void pack_and_overwrite(const efac_endpoint *endpoint, efac_tx_op *tx_op,
                                              uint8_t *to, size_t size)
 {
@@ -72,7 +71,7 @@ static void read_next(const efac_endpoint *endpoint, const efac_peer *peer, efac
                       uint8_t *to, size_t size)
 {
     if (tx_op->request->packer && size >= STAGE_SIZE && peer->link == EFAC_LINK_SHM &&
-        efac_overwrites_without_fetching()) {
+        endpoint->config.fast_overwrite) {
         pack_and_overwrite(endpoint, tx_op, to, size);
     } else if (tx_op->request->packer) {
         efac_claim_lines(to, size);
