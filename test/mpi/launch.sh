@@ -38,6 +38,11 @@ prepare_launch() {
         --mca mpi_yield_when_idle "${YIELD:-1}")
 }
 
+# without_thread_caches: adds to $launch, so that glibc keeps no freed block for one thread's use.
+without_thread_caches() {
+    launch+=(-x GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
+}
+
 # Called when a job that should have used cross-memory attach has passed without it.
 excuse_missing_cma() {
     local scope=0 setting=/proc/sys/kernel/yama/ptrace_scope

@@ -8,28 +8,23 @@
 
 #include "test/mpi/harness.h"
 
-/* glibc counts the free blocks in its thread cache as in use. A full cache counts the same. */
-static void fill_thread_cache(void)
+#define NO_THREAD_CACHES "glibc.malloc.tcache_count=0"
+
+/*
+ * glibc counts the free blocks in each thread's cache as in use. The helper thread's cache fills a
+ * block at a time, whenever that thread happens to run, which looks just like a leak.
+ */
+static void check_thread_caches_are_off(void)
 {
-    enum {
-        LARGEST = 1032,
-        STEP = 16,
-        BLOCKS = 32
-    };
-    for (size_t bytes = 24; bytes <= LARGEST; bytes += STEP) {
-        void *volatile blocks[BLOCKS];
-        for (size_t i = 0; i < BLOCKS; i++) {
-            blocks[i] = malloc(bytes);
-        }
-        for (size_t i = 0; i < BLOCKS; i++) {
-            free(blocks[i]);
-        }
-    }
+    const char *tunables = getenv("GLIBC_TUNABLES");
+    CHECK_THAT(tunables && strstr(tunables, NO_THREAD_CACHES),
+               "glibc's thread caches would count as growth. Fix: pass -x GLIBC_TUNABLES=%s.",
+               NO_THREAD_CACHES);
 }
 
 int64_t heap_bytes(void)
 {
-    fill_thread_cache();
+    check_thread_caches_are_off();
     size_t (*sanitizers)(void) =
         (size_t(*)(void))dlsym(NULL, "__sanitizer_get_current_allocated_bytes");
     struct mallinfo2 glibc = mallinfo2();

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+/* The job needs without_thread_caches, of launch.sh. */
 int64_t heap_bytes(void);
 /* Those whose line of /proc/self/maps holds this text. */
 int64_t mappings_named(const char *text);
