@@ -6,6 +6,7 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/columns.c test/mpi/datatypes.c test/mpi/errors.c test/mpi/matching.c test/mpi/memory.c \
 	test/mpi/combinations.c test/mpi/flow.c test/mpi/load.c test/mpi/lookups.c \
 	test/mpi/allocator.c test/mpi/levels.c test/mpi/levels.h test/mpi/lifetimes.c \
+	test/mpi/odd_types.c \
 	test/mpi/packing.c test/mpi/random_types.c test/mpi/random_types.h test/mpi/soak.c \
 	test/mpi/remap.c test/mpi/collectives.c \
 	test/mpi/reuse.c test/mpi/reuse.h test/mpi/unhooked.c test/mpi/watched.c test/raw_syscall.h \

@@ -38,7 +38,8 @@ extern const struct test_case progress_cases[], mode_cases[], datatype_cases[], 
     probe_cases[], error_cases[], memory_cases[], world_cases[], restart_cases[], lookup_cases[],
     model_cases[], handler_cases[], combination_cases[], burst_cases[], load_cases[],
     allocator_cases[], packing_cases[], column_cases[], lifetime_cases[], soak_cases[],
-    unhooked_cases[], watched_cases[], remap_cases[], collective_cases[], flow_cases[];
+    unhooked_cases[], watched_cases[], remap_cases[], collective_cases[], flow_cases[],
+    odd_type_cases[];
 
 /* A failed check ends the job, since the ranks are out of step from then on. */
 #define CHECK(condition) CHECK_THAT(condition, "%s", #condition)

@@ -18,7 +18,7 @@ static const struct test_case *const suites[] = {
 static const struct test_case *const named_suites[] = {
     model_cases,  combination_cases, load_cases, allocator_cases, packing_cases,
     column_cases, lifetime_cases,    soak_cases, unhooked_cases,  watched_cases,
-    remap_cases,  collective_cases,  flow_cases};
+    remap_cases,  collective_cases,  flow_cases, odd_type_cases};
 
 enum link {
     LINK_SELF,

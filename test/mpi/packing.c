@@ -13,7 +13,7 @@ enum {
     TAG = 1
 };
 
-/* MPI_Pack is given the twin in bytes, since Open MPI 5 packs some wider types wrongly. */
+/* The twin in bytes is the reference, since Open MPI 5 alone packs some wider types wrongly. */
 struct twins {
     MPI_Datatype real;
     MPI_Datatype in_bytes;
@@ -77,6 +77,26 @@ static void transfer(const struct test *test, struct laid_out out, struct laid_o
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
+/* The calls in which Open MPI packs or unpacks without the transport. */
+static void copy_locally(const struct test *test, struct laid_out out, struct laid_out in,
+                         uint64_t *seed)
+{
+    if (draw_below(seed, 2) == 0) {
+        MPI_Allgather(out.buffer, 1, out.type.real, in.buffer, 1, in.type.real, MPI_COMM_SELF);
+    } else {
+        int bytes;
+        MPI_Type_size(out.type.real, &bytes);
+        void *packed = malloc((size_t)bytes);
+        MPI_Pack(out.buffer, 1, out.type.real, packed, bytes, &(int){0}, MPI_COMM_SELF);
+        MPI_Unpack(packed, bytes, &(int){0}, in.buffer, 1, in.type.real, MPI_COMM_SELF);
+        free(packed);
+    }
+    MPI_Sendrecv_replace(in.buffer, 1, in.type.real, test->rank, TAG, test->rank, TAG,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+typedef void mover(const struct test *, struct laid_out, struct laid_out, uint64_t *);
+
 static struct twins array_of(struct twins element, int count, uint64_t *seed)
 {
     struct twins array = {.in_bytes = random_array_of(element.in_bytes, count, &(uint64_t){*seed})};
@@ -99,8 +119,8 @@ static void free_twins(struct twins *type)
 }
 
 /* The two elements have one signature. Takes about `bytes` of them. */
-static void check_arrays(const struct test *test, const struct twins elements[2], size_t bytes,
-                         uint64_t *seed)
+static void check_arrays(const struct test *test, mover *move, const struct twins elements[2],
+                         size_t bytes, uint64_t *seed)
 {
     int size;
     struct laid_out ends[2];
@@ -110,7 +130,7 @@ static void check_arrays(const struct test *test, const struct twins elements[2]
         struct twins type = array_of(elements[end], count, seed);
         ends[end] = lay_out(type, end ? BLANK_SEED : *seed);
     }
-    transfer(test, ends[0], ends[1], seed);
+    move(test, ends[0], ends[1], seed);
     if (test->receiver) {
         expect_as_if_packed(ends[0], ends[1]);
     }
@@ -120,7 +140,7 @@ static void check_arrays(const struct test *test, const struct twins elements[2]
     }
 }
 
-static void every_predefined_type(const struct test *test)
+static void move_predefined_types(const struct test *test, mover *move)
 {
     uint64_t seed = setting("FIRST_SEED", 1);
     for (int index = 0; predefined_type(index) != MPI_DATATYPE_NULL; index++) {
@@ -129,28 +149,45 @@ static void every_predefined_type(const struct test *test)
         MPI_Type_get_name(type.real, name, &(int){0});
         for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
             check_set_step("%s, about %zu bytes", name, protocol_sizes[i]);
-            check_arrays(test, (struct twins[]){type, type}, protocol_sizes[i], &seed);
+            check_arrays(test, move, (struct twins[]){type, type}, protocol_sizes[i], &seed);
         }
         MPI_Type_free(&type.in_bytes);
     }
 }
 
-static void nested_types(const struct test *test)
+static void move_nested_types(const struct test *test, mover *move)
 {
     uint64_t first = setting("FIRST_SEED", 1);
     for (uint64_t number = first; number < first + setting("SEEDS", 200); number++) {
         uint64_t seed = number * 0x9e3779b97f4a7c15U;
         struct twins elements[2] = {nested_type(seed, seed + 1), nested_type(seed, ~seed)};
         check_set_step("FIRST_SEED=%llu", (unsigned long long)number);
-        check_arrays(test, elements, protocol_sizes[number % PROTOCOL_COUNT], &seed);
+        check_arrays(test, move, elements, protocol_sizes[number % PROTOCOL_COUNT], &seed);
         free_twins(&elements[0]);
         free_twins(&elements[1]);
     }
+}
+
+static void every_predefined_type(const struct test *test)
+{
+    move_predefined_types(test, transfer);
+}
+
+static void nested_types(const struct test *test)
+{
+    move_nested_types(test, transfer);
+}
+
+static void local_copies(const struct test *test)
+{
+    move_predefined_types(test, copy_locally);
+    move_nested_types(test, copy_locally);
 }
 
 const struct test_case packing_cases[] = {
     {"packing/predefined", SCOPE_PAIR, every_predefined_type},
     {"packing/nested", SCOPE_PAIR, nested_types},
     {"packing/self", SCOPE_SELF, nested_types},
+    {"packing/local", SCOPE_SELF, local_copies},
     {0},
 };

@@ -3,7 +3,7 @@
 
 #include "core/util/copy.h"
 
-#include "opal/datatype/opal_datatype_internal.h"
+#include "opal/mca/common/efa/common_efa_description.h"
 
 /* No datatype is deeper: each level at least doubles its size. */
 #define DEPTH_MAX 64
@@ -31,20 +31,9 @@ void ompi_osc_efa_layout_append(ompi_osc_efa_layout *layout, const void *nodes, 
     layout->count += count;
 }
 
-/* Open MPI's description is a list of runs, in which a loop's lie between a start and an end. */
-static bool is_loop(const dt_elem_desc_t *entry)
-{
-    return entry->elem.common.type == OPAL_DATATYPE_LOOP;
-}
-
-static const dt_elem_desc_t *next_entry(const dt_elem_desc_t *entry)
-{
-    return entry + 1 + (is_loop(entry) ? entry->loop.items : 0);
-}
-
 static ompi_osc_efa_node node_of(const dt_elem_desc_t *entry)
 {
-    if (is_loop(entry)) {
+    if (opal_common_efa_is_loop(entry)) {
         return (ompi_osc_efa_node){.stride = entry->loop.extent,
                                    .count = entry->loop.loops,
                                    .size = entry[entry->loop.items].end_loop.size};
@@ -67,7 +56,8 @@ static void add_children(ompi_osc_efa_layout *layout, ompi_osc_efa_node *parent,
 {
     parent->first_child = (uint32_t)layout->count;
     uint64_t start = 0;
-    for (const dt_elem_desc_t *entry = first; entry < end; entry = next_entry(entry)) {
+    for (const dt_elem_desc_t *entry = first; entry < end;
+         entry = opal_common_efa_next_entry(entry)) {
         ompi_osc_efa_node node = node_of(entry);
         node.start = start;
         start += node.count * node.size;
@@ -77,9 +67,10 @@ static void add_children(ompi_osc_efa_layout *layout, ompi_osc_efa_node *parent,
         }
     }
     ompi_osc_efa_node *child = &layout->nodes[parent->first_child];
-    for (const dt_elem_desc_t *entry = first; entry < end; entry = next_entry(entry)) {
+    for (const dt_elem_desc_t *entry = first; entry < end;
+         entry = opal_common_efa_next_entry(entry)) {
         ompi_osc_efa_node node = node_of(entry);
-        if (!is_empty(&node) && is_loop(entry)) {
+        if (!is_empty(&node) && opal_common_efa_is_loop(entry)) {
             add_children(layout, child, entry + 1, entry + entry->loop.items);
         }
         child += !is_empty(&node);

@@ -17,6 +17,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_compat.c opal/mca/common/efa/common_efa_compat.h \
     opal/mca/common/efa/common_efa_counters.c \
     opal/mca/common/efa/common_efa_datatypes.c \
+    opal/mca/common/efa/common_efa_description.h \
     opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
     opal/mca/common/efa/common_efa_helper.c \
@@ -38,8 +39,10 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_verbose.c \
     opal/mca/common/efa/workarounds/coll_han.c \
     opal/mca/common/efa/workarounds/convertor.c \
+    opal/mca/common/efa/workarounds/descriptions.c \
     opal/mca/common/efa/workarounds/patcher.c \
     opal/mca/common/efa/workarounds/pmix_socket.c \
     opal/mca/common/efa/workarounds/pmix_waits.c \
+    opal/mca/common/efa/workarounds/positions.c \
     opal/mca/common/efa/workarounds/reductions.c \
     opal/mca/common/efa/workarounds/workarounds.h

@@ -102,6 +102,15 @@ void opal_common_efa_open(bool threaded)
                                  btl.progress_thread);
 }
 
+static void mend_datatypes(void)
+{
+    if (!opal_common_efa_mend_descriptions() || !opal_common_efa_mend_positions()) {
+        opal_common_efa_abort("cannot correct Open MPI's handling of derived datatypes, so some "
+                              "would carry wrong data. Fix: let the process call mprotect on its "
+                              "own libraries, and use an Open MPI whose libopen-pal is shared.");
+    }
+}
+
 /* Memory is watched only from here, when every library that may patch libc has been loaded. */
 void opal_common_efa_start(void)
 {
@@ -112,6 +121,7 @@ void opal_common_efa_start(void)
     opal_common_efa_restore_environment();
     opal_common_efa_track_communicators();
     opal_common_efa_avoid_han();
+    mend_datatypes();
     opal_common_efa_mend_reductions();
     opal_common_efa_report_missing_helper();
     efac_info info;

@@ -34,6 +34,11 @@ typedef char *opal_common_efa_info_text;
 typedef const char *opal_common_efa_info_text;
 #endif
 
+/* Open MPI 4.1.0 has no such flag: it never converts by a datatype's optimized description. */
+#ifndef OPAL_DATATYPE_OPTIMIZED_RESTRICTED
+#define OPAL_DATATYPE_OPTIMIZED_RESTRICTED 0
+#endif
+
 /* Can a buffer be GPU memory? Only a convertor can tell whether a given one is. */
 bool opal_common_efa_has_accelerator(void);
 

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 typedef struct elf_object {
-    uintptr_t member; /* while it is sought: any address in it */
     uintptr_t base;
     const Elf64_Dyn *dynamic;
     const Elf64_Sym *symbols;
@@ -18,6 +17,13 @@ typedef struct elf_object {
     uintptr_t relro_start; /* the pages that the loader made read-only after relocating them */
     uintptr_t relro_end;
 } elf_object;
+
+typedef struct redirection {
+    uintptr_t member; /* any address in the calling object, or 0 for all but the function's own */
+    const char *name;
+    void *function;
+    bool done;
+} redirection;
 
 static uintptr_t page_of(uintptr_t address)
 {
@@ -106,19 +112,16 @@ void *opal_common_efa_definition_in(const struct dl_phdr_info *loaded, const cha
     return index ? (void *)(object.base + object.symbols[index].st_value) : NULL;
 }
 
-/* For dl_iterate_phdr: fills in `wanted` from the object that holds its `member`. */
-static int read_if_holder(struct dl_phdr_info *loaded, IGNORED size_t size, void *wanted)
+static bool holds(const struct dl_phdr_info *loaded, uintptr_t address)
 {
-    elf_object *object = wanted;
     for (unsigned i = 0; i < loaded->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &loaded->dlpi_phdr[i];
         if (segment->p_type == PT_LOAD &&
-            object->member - (loaded->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
-            *object = read_object(loaded);
-            return 1;
+            address - (loaded->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+            return true;
         }
     }
-    return 0;
+    return false;
 }
 
 /* Where the object keeps the address of `name`, by one of its relocation tables, or NULL. */
@@ -126,7 +129,8 @@ static void **find_import(const elf_object *object, Elf64_Sxword table_tag, Elf6
                           const char *name)
 {
     const Elf64_Rela *imports = dynamic_table(object, table_tag);
-    size_t count = dynamic_value(object, size_tag) / sizeof *imports;
+    bool is_dynamic = imports && object->symbols && object->names;
+    size_t count = is_dynamic ? dynamic_value(object, size_tag) / sizeof *imports : 0;
     for (size_t i = 0; i < count; i++) {
         const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(imports[i].r_info)];
         if (strcmp(object->names + symbol->st_name, name) == 0) {
@@ -136,19 +140,42 @@ static void **find_import(const elf_object *object, Elf64_Sxword table_tag, Elf6
     return NULL;
 }
 
-bool opal_common_efa_redirect(const void *member, const char *name, void *function)
+static bool write_import(const elf_object *object, void **slot, void *function)
 {
-    elf_object caller = {.member = (uintptr_t)member};
-    dl_iterate_phdr(read_if_holder, &caller);
-    void **slot = find_import(&caller, DT_JMPREL, DT_PLTRELSZ, name);
-    /* A library built with -fno-plt imports functions as it does data. */
-    slot = slot ? slot : find_import(&caller, DT_RELA, DT_RELASZ, name);
     uintptr_t page = page_of((uintptr_t)slot);
-    bool read_only = page >= caller.relro_start && page < caller.relro_end;
-    if (!slot ||
-        (read_only && mprotect((void *)page, (size_t)getpagesize(), PROT_READ | PROT_WRITE) != 0)) {
+    bool read_only = page >= object->relro_start && page < object->relro_end;
+    if (read_only && mprotect((void *)page, (size_t)getpagesize(), PROT_READ | PROT_WRITE) != 0) {
         return false;
     }
     __atomic_store_n(slot, function, __ATOMIC_RELEASE);
     return !read_only || mprotect((void *)page, (size_t)getpagesize(), PROT_READ) == 0;
+}
+
+/* For dl_iterate_phdr. Stops at the first failure. */
+static int redirect_in(struct dl_phdr_info *loaded, IGNORED size_t size, void *argument)
+{
+    redirection *job = argument;
+    if (job->member ? !holds(loaded, job->member) : holds(loaded, (uintptr_t)job->function)) {
+        return 0;
+    }
+    elf_object caller = read_object(loaded);
+    void **slot = find_import(&caller, DT_JMPREL, DT_PLTRELSZ, job->name);
+    /* A library built with -fno-plt imports functions as it does data. */
+    slot = slot ? slot : find_import(&caller, DT_RELA, DT_RELASZ, job->name);
+    if (slot) {
+        job->done = write_import(&caller, slot, job->function);
+    }
+    return slot && !job->done;
+}
+
+bool opal_common_efa_redirect(const void *member, const char *name, void *function)
+{
+    redirection job = {(uintptr_t)member, name, function, false};
+    dl_iterate_phdr(redirect_in, &job);
+    return job.done;
+}
+
+bool opal_common_efa_redirect_all(const char *name, void *function)
+{
+    return opal_common_efa_redirect(NULL, name, function);
 }

@@ -51,6 +51,8 @@ void opal_common_efa_report_missing_helper(void);
 
 /* Makes the library that holds the address `member` call `function` in place of `name`. */
 bool opal_common_efa_redirect(const void *member, const char *name, void *function);
+/* The same for every library loaded so far, except the one that holds `function`. */
+bool opal_common_efa_redirect_all(const char *name, void *function);
 
 /* Returns whether registrations can be cached. */
 bool opal_common_efa_watch_memory(bool with_userfaultfd);

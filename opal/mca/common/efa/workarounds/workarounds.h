@@ -14,9 +14,7 @@
 
 /*
  * convertor.c: as the core's callbacks for datatypes, with `packer` an opal_convertor_t.
- * - All: part of an element is unpacked through 16 bytes, which a long double complex overruns.
- * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy only 10 of a
- *   REAL*16's bytes.
+ * All: part of an element is unpacked through 16 bytes, which a long double complex overruns.
  */
 size_t opal_common_efa_convertor_pack(void *packer, void *to, size_t size);
 size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t size, bool last);
@@ -26,6 +24,17 @@ size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t s
  * or leaks in valid programs.
  */
 void opal_common_efa_avoid_han(void);
+
+/*
+ * descriptions.c: derived datatypes that Open MPI builds or copies wrongly.
+ * - All: the overrun that convertor.c avoids, when Open MPI unpacks by itself.
+ * - 5.0: unrolled loops round a stride down to whole elements, and on x86 copy only 10 of a
+ *   REAL*16's bytes.
+ * - Seen on 4.1.4 and 5.0.7: a vector's stride of -1 byte is taken to mean adjacent blocks, and a
+ *   struct whose empty last member widens its extent is taken to have no gaps.
+ * Returns false if Open MPI's calls cannot be redirected.
+ */
+bool opal_common_efa_mend_descriptions(void);
 
 /*
  * patcher.c. All: the patcher overwrites several instructions of a libc function, which crashes a
@@ -44,6 +53,13 @@ void opal_common_efa_keep_launcher_connection(void);
  * in PMIx without progress. A packet refused just before is never resent, and its receiver hangs.
  */
 void opal_common_efa_wrap_pmix_waits(bool wraps);
+
+/*
+ * positions.c. Seen on 4.1.4 and 5.0.7: a convertor that skips ahead loses its place in a derived
+ * datatype, so pml/ob1 misplaces fragments that arrive out of order. Returns false if Open MPI's
+ * calls cannot be redirected.
+ */
+bool opal_common_efa_mend_positions(void);
 
 /*
  * reductions.c: wrong results in accumulates and in collectives.
