@@ -7,9 +7,9 @@
 
 enum {
     THREADS_MAX = 4,
-    LOCATIONS_MAX = 32,
+    LOCATIONS_MAX = 96,
     VERSIONS_MAX = 32,
-    STEPS_MAX = 96,
+    STEPS_MAX = 192,
     SEEN_SLOTS = 1 << 22
 };
 
@@ -292,6 +292,8 @@ struct exploration explore(explored_thread *run, unsigned threads)
     world.run = run;
     world.thread_count = threads;
     for (unsigned i = 0; i < threads; i++) {
+        /* From equal digests, threads that take equal steps would make different states collide. */
+        world.threads[i].digest = (uint64_t)(i + 1) << 32;
         find_next_access(i);
     }
     take_every_step();
