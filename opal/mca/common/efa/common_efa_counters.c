@@ -14,9 +14,14 @@ typedef struct counter {
 #define DESCRIBE(name, help) {#name, help, offsetof(efac_counters, name)},
 static const counter counters[] = {EFAC_COUNTERS(DESCRIBE)};
 
-static uint64_t value_of(const efac_counters *values, const counter *which)
+/*
+ * The helper thread may be counting, and the old value serves as well as the new. A tool's thread
+ * could not take the endpoint's lock, which in a single-threaded program is only its owner's flag.
+ */
+__attribute__((no_sanitize("thread"))) static uint64_t value_of(const efac_counters *values,
+                                                                const counter *which)
 {
-    return *(const uint64_t *)((const char *)values + which->offset);
+    return *(const volatile uint64_t *)((const char *)values + which->offset);
 }
 
 static int read_variable(const mca_base_pvar_t *variable, void *value, IGNORED void *object)
