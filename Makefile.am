@@ -29,6 +29,7 @@ include opal/mca/common/efa/Makefile.inc
 include ompi/mca/mtl/efa/Makefile.inc
 include opal/mca/btl/efa/Makefile.inc
 include ompi/mca/osc/efa/Makefile.inc
+include ompi/mca/coll/efa/Makefile.inc
 include ompi/mca/hook/efa/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc
@@ -38,6 +39,7 @@ include test/unit/Makefile.inc
 include test/interleavings/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
+include test/mpi/coll/Makefile.inc
 include test/mpi/helper/Makefile.inc
 include test/mpi/rma_model/Makefile.inc
 include test/mpi/windows/Makefile.inc

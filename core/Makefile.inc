@@ -120,4 +120,5 @@ CORE_SOURCE_FILES = \
     core/util/page_watch.h \
     core/util/pool.c core/util/pool.h \
     core/util/random.h \
+    core/util/shared_memory.c core/util/shared_memory.h \
     core/util/thread.c core/util/thread.h

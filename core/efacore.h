@@ -12,6 +12,7 @@
 #include "core/util/error.h"
 #include "core/util/page_watch.h"
 #include "core/util/list.h"
+#include "core/util/shared_memory.h"
 #include "core/util/thread.h"
 
 #include <rdma/fabric.h>
@@ -151,6 +152,8 @@ EFAC_EXPORT void efac_close(efac_endpoint *endpoint, efac_close_mode mode,
 EFAC_EXPORT void efac_query(const efac_endpoint *endpoint, efac_info *info);
 /* Returns the live counters, which last until closing. */
 EFAC_EXPORT const efac_counters *efac_get_counters(const efac_endpoint *endpoint);
+/* The same, for the owner to add to those that the core leaves alone. */
+EFAC_EXPORT efac_counters *efac_owner_counters(efac_endpoint *endpoint);
 
 /* Polls, sends what is queued and runs callbacks. Returns 0 if nothing happened. Never blocks. */
 EFAC_EXPORT int efac_progress(efac_endpoint *endpoint);
@@ -382,8 +385,8 @@ typedef struct efac_route {
     bool writedata_is_one_trip; /* the RDMA write itself can carry the CQ data */
 } efac_route;
 
-/* Sets the handler, or with NULL drops messages. Returns the counters, for the owner to add to. */
-EFAC_EXPORT efac_counters *efac_am_listen(efac_endpoint *endpoint, efac_am_handler *handler);
+/* Sets the handler, or with NULL drops messages. */
+EFAC_EXPORT void efac_am_listen(efac_endpoint *endpoint, efac_am_handler *handler);
 EFAC_EXPORT efac_route efac_am_route(efac_endpoint *endpoint, fi_addr_t address);
 /*
  * Returns room for a message, to be filled and committed before any other call. One that `may_hold`

@@ -68,6 +68,17 @@ perf_one_sided_SOURCES = perf/one_sided.c perf/counting.c
 perf_one_sided_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
 perf_one_sided_LDADD = $(OMPI_LIBS) -ldl
 
+# tools/Makefile.inc lists it, since it is installed for the selftest.
+EXTRA_DIST += perf/collectives
+perf_collective_SOURCES = perf/collective.c perf/counting.c
+perf_collective_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS)
+perf_collective_LDADD = $(OMPI_LIBS) -ldl
+
+noinst_PROGRAMS += perf/collective_counts
+perf_collective_counts_SOURCES = perf/collective_counts.c ompi/mca/coll/efa/coll_efa_plan.c
+perf_collective_counts_CPPFLAGS = $(CORE_CPPFLAGS)
+perf_collective_counts_LDADD = -lpthread
+
 # Preloaded by the test; -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/perf/corrupt.la
 test_perf_corrupt_la_SOURCES = test/perf/corrupt.c

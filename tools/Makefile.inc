@@ -6,6 +6,7 @@ tools_ompi_efa_SOURCES = tools/commands.h tools/emulation.h tools/env.c tools/ma
 	tools/doctor/host.c tools/doctor/loopback.c tools/doctor/nics.c tools/doctor/open_mpi.c \
 	tools/doctor/selection.c tools/doctor/variables.c \
 	opal/mca/common/efa/common_efa_role.c perf/pattern.c \
+	tools/selftest/collectives.c tools/selftest/figures.c tools/selftest/figures.h \
 	tools/selftest/benchmarks.c tools/selftest/data_checks.c tools/selftest/job.c \
 	tools/selftest/job.h tools/selftest/nodes.c tools/selftest/options.c tools/selftest/options.h \
 	tools/selftest/proof.c tools/selftest/proof.h tools/selftest/report.c tools/selftest/report.h \
@@ -17,7 +18,7 @@ tools_ompi_efa_CPPFLAGS = $(CORE_CPPFLAGS) -DMCA_DIR='"$(mcadir)"' -DOMPI_INFO='
 tools_ompi_efa_LDADD = core/libefacore_objects.la $(VERBS_LIBS)
 
 # What the command runs as jobs.
-pkglibexec_PROGRAMS = perf/bandwidth perf/latency perf/message_rate perf/put_rate \
+pkglibexec_PROGRAMS = perf/bandwidth perf/collective perf/latency perf/message_rate perf/put_rate \
 	test/mpi/mpi-tests test/mpi/window-tests tools/probe/wire-probe
 
 tools_probe_wire_probe_SOURCES = tools/probe/ahs.c tools/probe/channel.c tools/probe/channel.h \

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "core/shm/segment.h"
 
+#include "core/util/shared_memory.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -103,26 +105,6 @@ static uint64_t namespace_id(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static void *attach_segment(int32_t segment_id)
-{
-    void *memory = shmat(segment_id, NULL, 0);
-    return memory == (void *)-1 ? NULL : memory;
-}
-
-/* shmget charges the whole size at once, so touching a page later cannot raise SIGBUS. */
-static void *create_shared(size_t size, int32_t *segment_id)
-{
-    *segment_id = shmget(IPC_PRIVATE, size, IPC_CREAT | S_IRUSR | S_IWUSR);
-    if (*segment_id < 0) {
-        return NULL;
-    }
-    void *memory = attach_segment(*segment_id);
-    int attach_errno = errno;
-    shmctl(*segment_id, IPC_RMID, NULL);
-    errno = attach_errno;
-    return memory;
-}
-
 /* Keeps rings small beside the unexpected budget: a throttled sender's ring adds to that budget. */
 static size_t largest_ring(unsigned local_ranks, size_t unexpected_budget)
 {
@@ -139,10 +121,10 @@ static void *create_largest(unsigned local_ranks, size_t unexpected_budget, layo
 {
     *shape = choose_layout(efac_max(local_ranks, RINGS_MIN),
                            largest_ring(local_ranks, unexpected_budget), allowed_size(local_ranks));
-    void *memory = create_shared(segment_size(*shape), segment_id);
+    void *memory = efac_shared_create(segment_size(*shape), segment_id);
     if (!memory && shape->ring_count > 0) {
         shape->ring_count = 0;
-        memory = create_shared(segment_size(*shape), segment_id);
+        memory = efac_shared_create(segment_size(*shape), segment_id);
     }
     return memory;
 }
@@ -225,7 +207,7 @@ static bool is_segment_of(const efac_shm_segment *segment, int32_t segment_id, u
 int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segment **segment,
                             efac_error *error)
 {
-    efac_shm_segment *attached = attach_segment(segment_id);
+    efac_shm_segment *attached = efac_shared_attach(segment_id);
     if (!attached && errno != EINVAL && errno != EIDRM) {
         return efac_error_set(error, -FI_EACCES,
                               "cannot attach the peer's shared memory: %s. Fix: run all ranks as "
@@ -247,7 +229,7 @@ int efac_shm_segment_attach(int32_t segment_id, uint64_t owner_id, efac_shm_segm
 
 void efac_shm_segment_detach(efac_shm_segment *segment)
 {
-    shmdt(segment);
+    efac_shared_detach(segment);
 }
 
 void efac_shm_segment_stop_reading(efac_shm_segment *segment)

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A rank's inbox: one System V segment with a queue for all senders, rings for the busy ones, and
- * the CMA jobs of large messages. The segment is marked for removal as soon as it is made, so it
- * has no name, does not count against /dev/shm, and is freed when the last process detaches.
+ * the CMA jobs of large messages.
  */
 #ifndef EFAC_SHM_SEGMENT_H
 #define EFAC_SHM_SEGMENT_H

@@ -66,7 +66,7 @@ EFAC_INLINE void efac_copy(void *destination, const void *source, size_t size)
 
 /* Can efac_overwrite replace another core's lines without fetching them? */
 bool efac_overwrites_without_fetching(void);
-void efac_overwrite_long(void *to, const void *from, size_t size);
+EFAC_EXPORT void efac_overwrite_long(void *to, const void *from, size_t size);
 
 /* As efac_copy, to lines that another core has read. A short copy's are best claimed ahead. */
 EFAC_INLINE void efac_overwrite(void *to, const void *from, size_t size)

@@ -59,7 +59,16 @@
     X(osc_datatypes, "Derived datatypes described to a target")                                \
     X(am_packets, "Packets of active messages sent")                                           \
     X(head_bytes, "Bytes of large messages that this rank sent ahead, in packets")             \
-    X(mr_first_uses, "Buffers left unregistered because they were not known to be reused")
+    X(mr_first_uses, "Buffers left unregistered because they were not known to be reused")     \
+    X(coll_barriers, "Barriers that coll/efa carried")                                         \
+    X(coll_bcasts, "Broadcasts that coll/efa carried")                                         \
+    X(coll_reduces, "Calls of MPI_Reduce that coll/efa carried")                               \
+    X(coll_allreduces, "Calls of MPI_Allreduce that coll/efa carried")                         \
+    X(coll_allgathers, "Calls of MPI_Allgather that coll/efa carried")                         \
+    X(coll_alltoalls, "Calls of MPI_Alltoall that coll/efa carried")                           \
+    X(coll_passed_on, "Collectives that coll/efa passed to another component")                 \
+    X(coll_set_ups, "Communicators that coll/efa has set up")                                  \
+    X(coll_refusals, "Communicators for which coll/efa had no memory")
 
 typedef struct efac_counters {
 #define EFAC_COUNTER_FIELD(name, help) uint64_t name;

@@ -126,7 +126,7 @@ static void communicator_left_to_finalize(const struct test *test)
 
 const struct test_case collective_cases[] = {
     {"collectives/shuffled-ranks", SCOPE_WORLD, shuffled_ranks},
-    {"collectives/broadcast-between-types", SCOPE_WORLD, broadcast_between_types},
+    {"collectives/broadcast-between-types", SCOPE_BROADCAST, broadcast_between_types},
     {"collectives/displaced-reduce", SCOPE_WORLD, displaced_reduce},
     {"collectives/displaced-allreduce", SCOPE_WORLD, displaced_allreduce},
     {"collectives/left-to-finalize", SCOPE_WORLD, communicator_left_to_finalize},

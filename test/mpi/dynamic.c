@@ -98,6 +98,7 @@ static void wait_for_segments(int64_t expected)
 static void raise_children(const char *program, const char *host, long generations)
 {
     exchange(MPI_COMM_WORLD, "before spawning");
+    MPI_Barrier(MPI_COMM_WORLD); /* at which coll/efa makes this communicator's segment */
     int64_t segments = mappings_named("SYSV");
     for (long i = 0; i < generations; i++) {
         be_parent(program, host);

@@ -13,9 +13,10 @@
 
 /* Who talks to whom. It tells the harness which links must carry the case, and which must not. */
 enum scope {
-    SCOPE_SELF,  /* each rank with itself */
-    SCOPE_PAIR,  /* each rank with one peer; the case runs once for each link of the job */
-    SCOPE_WORLD, /* all ranks with one another */
+    SCOPE_SELF,      /* each rank with itself */
+    SCOPE_PAIR,      /* each rank with one peer; the case runs once for each link of the job */
+    SCOPE_WORLD,     /* all ranks with one another */
+    SCOPE_BROADCAST, /* the same, in broadcasts, which coll/efa carries without local messages */
 };
 
 struct test {

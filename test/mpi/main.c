@@ -115,10 +115,16 @@ static enum link link_to(int peer)
 
 static bool must_carry(enum link link, enum scope scope, int peer)
 {
-    if (scope != SCOPE_WORLD) {
+    if (scope < SCOPE_WORLD) {
         return link == link_to(peer);
     }
     return link == LINK_SHM ? job.shm_group > 1 : job.shm_group < job.size;
+}
+
+static uint64_t uses_of(enum link link, enum scope scope)
+{
+    bool counts_calls = scope == SCOPE_BROADCAST && link == LINK_SHM && job.shm_group > 1;
+    return link_counter(link_names[link], "sends") + (counts_calls ? counter("coll_bcasts") : 0);
 }
 
 /* Open MPI falls back to other transports in silence, so right data alone proves nothing.
@@ -127,7 +133,7 @@ static void check_links(uint64_t sends[LINK_COUNT], enum scope scope, int peer)
 {
     MPI_Allreduce(MPI_IN_PLACE, sends, LINK_COUNT, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
     /* Collectives may or may not send to self. */
-    enum link first = scope == SCOPE_WORLD ? LINK_SHM : LINK_SELF;
+    enum link first = scope >= SCOPE_WORLD ? LINK_SHM : LINK_SELF;
     for (enum link link = first; link < LINK_COUNT && counters_are_open(); link++) {
         CHECK_THAT((sends[link] > 0) == must_carry(link, scope, peer),
                    "%llu messages were sent by the %s link", (unsigned long long)sends[link],
@@ -146,7 +152,7 @@ static void run_with_peer(const struct test_case *test_case, int peer)
         .link = link_names[link_to(peer)],
     };
     if (job.rank == 0) {
-        printf("%s (%s)\n", test_case->name, test_case->scope == SCOPE_WORLD ? "all" : test.link);
+        printf("%s (%s)\n", test_case->name, test_case->scope >= SCOPE_WORLD ? "all" : test.link);
         fflush(stdout);
     }
     check_set_case(test_case->name);
@@ -154,11 +160,11 @@ static void run_with_peer(const struct test_case *test_case, int peer)
 
     uint64_t sends[LINK_COUNT];
     for (enum link link = 0; link < LINK_COUNT; link++) {
-        sends[link] = link_counter(link_names[link], "sends");
+        sends[link] = uses_of(link, test_case->scope);
     }
     test_case->run(&test);
     for (enum link link = 0; link < LINK_COUNT; link++) {
-        sends[link] = link_counter(link_names[link], "sends") - sends[link];
+        sends[link] = uses_of(link, test_case->scope) - sends[link];
     }
     check_set_step("the links used");
     check_links(sends, test_case->scope, peer);

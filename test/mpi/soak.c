@@ -210,7 +210,7 @@ const struct test_case soak_cases[] = {
     {"soak/buffers", SCOPE_WORLD, buffers},
     {"soak/communicators", SCOPE_WORLD, communicators},
     {"soak/datatypes", SCOPE_WORLD, datatypes},
-    {"soak/collectives", SCOPE_WORLD, collectives},
+    {"soak/collectives", SCOPE_BROADCAST, collectives},
     {"soak/receives", SCOPE_WORLD, receives},
     {"soak/collective-modules", SCOPE_WORLD, collective_modules},
     {0},

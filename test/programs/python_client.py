@@ -89,8 +89,11 @@ def collectives() -> None:
     received = WORLD.alltoall([payload(RANK, 20_000 * r) for r in ranks])
     expect("alltoall", received, [payload(r, 20_000 * RANK) for r in ranks])
     values = array("q", range(RANK, RANK + 50_000))
+    sums = array("q", values)
+    WORLD.Allreduce(MPI.IN_PLACE, sums, MPI.SUM)
     WORLD.Iallreduce(MPI.IN_PLACE, values, MPI.SUM).Wait()
     expect("Iallreduce", values, array("q", (SIZE * i + sum(ranks) for i in range(len(values)))))
+    expect("Allreduce", sums, values)
 
 
 def window() -> None:

@@ -1,14 +1,12 @@
 /* The benchmarks of perf/ between the first two nodes, on ompi-efa and on mtl/ofi in turn. */
 #include <stdlib.h>
 
-#include "perf/figure.h"
+#include "tools/selftest/figures.h"
 #include "tools/selftest/proof.h"
 #include "tools/selftest/report.h"
 #include "tools/text.h"
 
 enum {
-    ROUNDS = 3,
-    SIZES_MAX = 32,
     STACKS = TRANSPORT_OFI + 1,
     WINDOW = 64,
     QUICK_DIVISOR = 20 /* of the iterations */
@@ -34,16 +32,6 @@ static const struct benchmark {
 };
 
 static const char *const stack_names[STACKS] = {"ompi-efa", "mtl/ofi"};
-
-struct figures {
-    unsigned rounds; /* that passed */
-    double value[SIZES_MAX][ROUNDS];
-};
-
-static unsigned rounds_of(const struct selftest *test)
-{
-    return test->quick ? 1 : ROUNDS;
-}
 
 static unsigned stacks_of(const struct benchmark *benchmark)
 {
@@ -133,32 +121,6 @@ static bool run_round(struct selftest *test, const struct benchmark *benchmark,
     return passed;
 }
 
-static int compare_figures(const void *one, const void *other)
-{
-    double first = *(const double *)one;
-    double second = *(const double *)other;
-    return (first > second) - (first < second);
-}
-
-/* 0 unless every round passed. */
-static double median(struct figures *figures, unsigned size_index, unsigned rounds)
-{
-    if (figures->rounds < rounds) {
-        return 0;
-    }
-    qsort(figures->value[size_index], rounds, sizeof(double), compare_figures);
-    return figures->value[size_index][rounds / 2];
-}
-
-static void print_cell(double figure)
-{
-    if (figure > 0) {
-        report_say(" %14.*f", figure_decimals(figure), figure);
-    } else {
-        report_say(" %14s", "-");
-    }
-}
-
 static void print_table(const struct selftest *test, const struct benchmark *benchmark,
                         struct figures figures[STACKS])
 {
@@ -166,13 +128,8 @@ static void print_table(const struct selftest *test, const struct benchmark *ben
                test->software_nodes > 0 ? ", ON THE SOFTWARE DEVICE" : "", "bytes",
                stack_names[TRANSPORT_OURS], stack_names[TRANSPORT_OFI], "ratio");
     for (unsigned i = 0; i < sizes_of(test, benchmark); i++) {
-        double ours = median(&figures[TRANSPORT_OURS], i, rounds_of(test));
-        double theirs = median(&figures[TRANSPORT_OFI], i, rounds_of(test));
         report_say("%10u", benchmark->min_size << i);
-        print_cell(ours);
-        print_cell(theirs);
-        print_cell(theirs > 0 ? ours / theirs : 0);
-        report_say("\n");
+        print_comparison(test, &figures[TRANSPORT_OURS], &figures[TRANSPORT_OFI], i);
     }
 }
 

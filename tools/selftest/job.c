@@ -61,6 +61,7 @@ static void choose_transport(struct command *command, const struct job *job, boo
     if (job->transport == TRANSPORT_OURS) {
         add_split(command, "--mca mtl efa --mca mtl_efa_stats 1");
         add_split(command, one_node ? "--mca mtl_efa_shm 0" : "");
+        add_split(command, job->without_coll ? "-x OMPI_MCA_ompi_coll=^efa" : "");
         add_split(command, job->detailed ? "--mca mtl_efa_verbose 1" : "");
     } else if (job->transport == TRANSPORT_OFI) {
         add_split(command, "--mca pml cm --mca mtl ofi --mca btl self "

@@ -24,6 +24,7 @@ struct job {
     unsigned ranks_per_node;
     bool detailed; /* the ranks say what they use, and the report keeps even a good job's output */
     bool optional; /* its failure is only a warning */
+    bool without_coll; /* ompi-efa leaves the collectives to Open MPI */
     const char *program;
     const char *arguments;       /* split at spaces */
     const char *const *verbatim; /* more of them, or NULL */

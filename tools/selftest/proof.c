@@ -44,6 +44,22 @@ void prove_one_sided(struct job *job, uint64_t total, uint64_t of_each)
                              stats_total(job->outcome.output, "rdma_writes"));
 }
 
+void prove_collectives(struct job *job, uint64_t allreduces)
+{
+    require_every_rank(job);
+    uint64_t sends = require_count(job, "srd_sends", 1);
+    uint64_t carried = stats_total(job->outcome.output, "coll_allreduces");
+    if (job->without_coll ? carried > 0 : carried < allreduces) {
+        job_blame(job,
+                  "coll/efa carried %" PRIu64 " allreduces, so the figures are left out. Fix: "
+                  "leave coll and the parameters of coll/tuned and coll/han unset.",
+                  carried);
+    }
+    job->proof = text_format("ompi-efa: %" PRIu64 " allreduces by coll/efa; %" PRIu64
+                             " messages through the device",
+                             carried, sends);
+}
+
 /* Under pml/cm an MTL that was selected carries every message. Open MPI 4 and 5 word the
  * provider's line differently, and a rank may print it more than once. */
 void prove_ofi(struct job *job)

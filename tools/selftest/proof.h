@@ -11,6 +11,8 @@
 void prove_messages(struct job *job, uint64_t messages);
 /* osc/efa carried `total` operations or more, with `of_each` as BTL puts, gets and messages. */
 void prove_one_sided(struct job *job, uint64_t total, uint64_t of_each);
+/* coll/efa carried at least that many allreduces; or none, if the job is without it. */
+void prove_collectives(struct job *job, uint64_t allreduces);
 /* Every rank chose mtl/ofi with the efa provider. */
 void prove_ofi(struct job *job);
 

@@ -60,12 +60,16 @@ static bool check_and_benchmark(struct selftest *test)
     }
     report_say("\n== Benchmarks ==\n");
     run_benchmarks(test);
+    report_say("\n== Collectives ==\n");
+    time_collectives(test);
     return true;
 }
 
 static void run_stages(struct selftest *test)
 {
-    test->steps = 2 + (test->wire_only ? 0 : data_check_steps(test) + benchmark_steps(test));
+    test->steps = 2 + (test->wire_only ? 0
+                                       : data_check_steps(test) + benchmark_steps(test) +
+                                             collective_steps(test));
     report_say("\n== Nodes ==\n");
     examine_nodes(test);
     if (test->nodes == 0) {

@@ -31,6 +31,9 @@ bool run_data_checks(struct selftest *test);
 unsigned benchmark_steps(const struct selftest *test);
 void run_benchmarks(struct selftest *test);
 
+unsigned collective_steps(const struct selftest *test);
+void time_collectives(struct selftest *test);
+
 /* Takes one step. */
 void measure_wire(struct selftest *test);
 

@@ -164,10 +164,9 @@ void efac_am_leave(efac_endpoint *endpoint)
     efac_leave(endpoint);
 }
 
-efac_counters *efac_am_listen(efac_endpoint *endpoint, efac_am_handler *handler)
+void efac_am_listen(efac_endpoint *endpoint, efac_am_handler *handler)
 {
     endpoint->ep.am.handler = handler;
-    return &endpoint->counters;
 }
 
 void efac_am_complete_later(efac_endpoint *endpoint, efac_request *request)

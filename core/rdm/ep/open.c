@@ -156,6 +156,11 @@ const efac_counters *efac_get_counters(const efac_endpoint *endpoint)
     return &endpoint->counters;
 }
 
+efac_counters *efac_owner_counters(efac_endpoint *endpoint)
+{
+    return &endpoint->counters;
+}
+
 void efac_keep_registrations(efac_endpoint *endpoint, const efac_page_watch *watch)
 {
     efac_lock(endpoint);

@@ -37,7 +37,8 @@ static void start_component(void)
 {
     ompi_osc_efa.btl = opal_common_efa_btl_windows();
     ompi_osc_efa.btl->noticed = ompi_osc_efa_noticed;
-    ompi_osc_efa.counters = efac_am_listen(opal_common_efa_endpoint, ompi_osc_efa_receive);
+    ompi_osc_efa.counters = efac_owner_counters(opal_common_efa_endpoint);
+    efac_am_listen(opal_common_efa_endpoint, ompi_osc_efa_receive);
     efac_list_init(&ompi_osc_efa.windows);
     efac_list_init(&ompi_osc_efa.spare_rdmas);
     make_table(&ompi_osc_efa.windows_by_id);

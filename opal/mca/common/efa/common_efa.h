@@ -91,6 +91,10 @@ _Atomic fi_addr_t *opal_common_efa_job_addresses(void);
 /* Prepares the device to accept RDMA from every rank of this job, for osc/rdma. */
 void opal_common_efa_admit_job(void);
 void opal_common_efa_forget(opal_process_name_t name);
+/* Tells the job which collectives coll/efa takes on this rank. */
+void opal_common_efa_publish_collectives(uint8_t chosen);
+/* Stops the job unless that rank has published the same. */
+void opal_common_efa_require_collectives(opal_process_name_t name, uint8_t chosen);
 /*
  * For a loop of MPI probes: sends that rank a keepalive once per mtl_efa_probe_interval, and
  * returns its failure, or 0. `waits` is true in MPI_Probe and false in MPI_Iprobe.

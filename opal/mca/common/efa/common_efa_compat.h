@@ -17,6 +17,7 @@
 #define OPAL_COMMON_EFA_PMIX(name) OPAL_PMIX_##name
 #define OPAL_COMMON_EFA_PMIX_TYPE(name) OPAL_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
+#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
 #define OPAL_COMMON_EFA_MTL_FLAGS 0
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
@@ -27,6 +28,7 @@ typedef char *opal_common_efa_info_text;
 #define OPAL_COMMON_EFA_PMIX(name) PMIX_##name
 #define OPAL_COMMON_EFA_PMIX_TYPE(name) PMIX_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
+#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
 /* We leave it false, so pml/cm marks GPU buffers in the convertor, and we copy through that. */
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , IGNORED bool *accelerator_support
 #define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID

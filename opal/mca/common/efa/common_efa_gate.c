@@ -10,6 +10,7 @@
 #include "opal/mca/common/efa/common_efa_list.h"
 
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/coll.h"
 #include "ompi/mca/hook/hook.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/mca/osc/osc.h"
@@ -38,6 +39,12 @@ OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
 #define COMPONENT mca_osc_efa_component
 #define BASE osc_version
 OMPI_DECLSPEC extern ompi_osc_base_component_t COMPONENT;
+#elif defined(GATE_FOR_COLL)
+#define FRAMEWORK "coll"
+#define FRAMEWORK_VERSION OPAL_COMMON_EFA_COLL_VERSION
+#define COMPONENT mca_coll_efa_component
+#define BASE collm_version
+OMPI_DECLSPEC extern mca_coll_base_component_t COMPONENT;
 #elif defined(GATE_FOR_HOOK)
 #define FRAMEWORK "hook"
 #define FRAMEWORK_VERSION OMPI_HOOK_BASE_VERSION_1_0_0
@@ -108,11 +115,11 @@ static bool layout_matches(void)
         const char *type;
         const char *symbol;
         size_t size;
-    } classes[] = {{CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},
-                   {CLASS(ompi_datatype_t)},     {CLASS(ompi_group_t)},
-                   {CLASS(opal_proc_t)},         {CLASS(ompi_message_t)},
-                   {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)},
-                   {CLASS(ompi_win_t)},          {CLASS(ompi_op_t)}};
+    } classes[] = {
+        {CLASS(ompi_communicator_t)}, {CLASS(ompi_request_t)},        {CLASS(ompi_datatype_t)},
+        {CLASS(ompi_group_t)},        {CLASS(opal_proc_t)},           {CLASS(ompi_message_t)},
+        {CLASS(opal_convertor_t)},    {CLASS(opal_free_list_t)},      {CLASS(ompi_win_t)},
+        {CLASS(ompi_op_t)},           {CLASS(mca_coll_base_module_t)}};
     for (size_t i = 0; i < EFAC_COUNT_OF(classes); i++) {
         const opal_class_t *running = host_symbol(classes[i].symbol);
         size_t size = running ? running->cls_sizeof : 0;

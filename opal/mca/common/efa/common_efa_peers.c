@@ -9,6 +9,7 @@
 
 /* No version in the key: a rank of another release must find the address, to refuse it clearly. */
 #define MODEX_KEY "ompi-efa.address"
+#define COLLECTIVES_KEY "ompi-efa.collectives"
 
 /* Addresses in our own job by rank, complemented so that untouched pages read as not inserted. */
 static _Atomic fi_addr_t *job_addresses;
@@ -64,12 +65,11 @@ static _Atomic fi_addr_t *slot_of(opal_process_name_t name)
     return ours ? &job_addresses[name.vpid] : NULL;
 }
 
-/* Fetches one address at a time: of two requests about one rank, PMIx may answer only the first. */
-static int fetch_address(opal_process_name_t name, uint8_t **bytes, size_t *size)
+/* Fetches one value at a time: of two requests about one rank, PMIx may answer only the first. */
+static int fetch_value(const char *key, opal_process_name_t name, uint8_t **bytes, size_t *size)
 {
     static pthread_mutex_t fetching = PTHREAD_MUTEX_INITIALIZER;
     int status;
-    const char *key = openings > 1 && slot_of(name) ? own_job_key : MODEX_KEY;
     pthread_mutex_lock(&fetching);
     OPAL_MODEX_RECV_STRING(status, key, &name, bytes, size);
     pthread_mutex_unlock(&fetching);
@@ -80,7 +80,8 @@ static fi_addr_t insert_peer(opal_process_name_t name)
 {
     uint8_t *bytes = NULL;
     size_t size = 0;
-    int status = fetch_address(name, &bytes, &size);
+    int status =
+        fetch_value(openings > 1 && slot_of(name) ? own_job_key : MODEX_KEY, name, &bytes, &size);
     efac_error error = {
         "the peer has published no ompi-efa address. Fix: install ompi-efa on every node, "
         "and start every job that takes part with --mca mtl efa."};
@@ -130,4 +131,33 @@ void opal_common_efa_forget(opal_process_name_t name)
     if (address != FI_ADDR_NOTAVAIL) {
         efac_av_remove(opal_common_efa_endpoint, address);
     }
+}
+
+/* If this fails, so does publishing the address, which reports it. */
+void opal_common_efa_publish_collectives(uint8_t chosen)
+{
+    IGNORED int status;
+    OPAL_MODEX_SEND_STRING(status, OPAL_COMMON_EFA_PMIX(GLOBAL), COLLECTIVES_KEY, &chosen,
+                           sizeof chosen);
+}
+
+void opal_common_efa_require_collectives(opal_process_name_t name, uint8_t chosen)
+{
+    static _Atomic uint64_t last_checked = EFAC_NO_NAME;
+    if (last_checked == opal_common_efa_name_of(name)) {
+        return;
+    }
+    opal_common_efa_address_of(name); /* which says so if the rank has no ompi-efa at all */
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    if (fetch_value(COLLECTIVES_KEY, name, &bytes, &size) != OPAL_SUCCESS || !bytes || size != 1 ||
+        *bytes != chosen) {
+        opal_common_efa_say_of_peer(
+            "cannot run collectives with", opal_common_efa_name_of(name),
+            "the two ranks differ in what they leave to coll/efa. Fix: give all ranks the same "
+            "settings of coll and its components, and install all of ompi-efa on every node.");
+        opal_common_efa_stop_job();
+    }
+    free(bytes);
+    last_checked = opal_common_efa_name_of(name);
 }

@@ -20,7 +20,16 @@ static bool any_parameter_is_set(const mca_base_var_group_t *group)
     return false;
 }
 
-static bool han_is_wanted(void)
+/* NULL if there is no coll/han. */
+static int *find_priority(void)
+{
+    int *priority = NULL;
+    int index = mca_base_var_find("ompi", "coll", "han", "priority");
+    mca_base_var_get_value(index, &priority, NULL, NULL);
+    return priority;
+}
+
+static bool is_asked_for(void)
 {
     const mca_base_var_group_t *group;
     int index = mca_base_var_group_find("ompi", "coll", "han");
@@ -28,12 +37,16 @@ static bool han_is_wanted(void)
            (mca_base_var_group_get(index, &group) == OPAL_SUCCESS && any_parameter_is_set(group));
 }
 
+bool opal_common_efa_han_is_wanted(void)
+{
+    const int *priority = find_priority();
+    return priority && *priority > 0 && is_asked_for();
+}
+
 void opal_common_efa_avoid_han(void)
 {
-    int *priority = NULL;
-    int index = mca_base_var_find("ompi", "coll", "han", "priority");
-    mca_base_var_get_value(index, &priority, NULL, NULL);
-    if (priority && !han_is_wanted()) {
+    int *priority = find_priority();
+    if (priority && !is_asked_for()) {
         *priority = 0;
     }
 }

@@ -24,6 +24,8 @@ size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t s
  * or leaks in valid programs.
  */
 void opal_common_efa_avoid_han(void);
+/* Have the user's settings left han a priority above 0? */
+bool opal_common_efa_han_is_wanted(void);
 
 /*
  * descriptions.c: derived datatypes that Open MPI builds or copies wrongly.
