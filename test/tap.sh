@@ -33,14 +33,23 @@ fail() {
 # tap_test NAME COMMAND...: runs one test in a subshell that stops at the first error.
 # What it prints is shown if it fails, or if VERBOSE is set.
 tap_test() {
-    local name=$1 status
+    local name=$1
     shift
-    tap_count=$((tap_count + 1))
+    tap_run "$@"
+    tap_report "$name" $?
+}
+
+tap_run() {
     (
         set -e
         "$@"
     ) >"$scratch/log" 2>&1 </dev/null
-    status=$?
+}
+
+# tap_report NAME STATUS
+tap_report() {
+    local name=$1 status=$2
+    tap_count=$((tap_count + 1))
     if [[ -n ${VERBOSE:-} ]] || ((status != 0 && status != SKIPPED)); then
         sed 's/^/# /' "$scratch/log"
     fi
@@ -54,13 +63,38 @@ tap_test() {
     esac
 }
 
-# tap_main [NAME...]: runs the functions test_NAME, by default all of them.
+# tap_at_once JOBS NAME...: runs that many tests at a time, each with a $scratch of its own.
+tap_at_once() {
+    local top=$scratch jobs=$1 name scratch output
+    shift
+    for name; do
+        (($(jobs -rp | wc -l) < jobs)) || wait -n
+        scratch=$top/$name output=$top/$name/output
+        mkdir "$scratch"
+        (
+            tap_run "test_$name"
+            echo $? >"$scratch/status"
+        ) &
+    done
+    wait
+    for name; do
+        scratch=$top/$name
+        tap_report "$name" "$(<"$scratch/status")"
+    done
+}
+
+# tap_main [NAME...]: runs the functions test_NAME, by default all of them. A file whose tests
+# mostly wait may set $tap_jobs.
 tap_main() {
     local names=("$@") name
     (($#)) || mapfile -t names < <(compgen -A function test_ | sed 's/^test_//')
-    for name in "${names[@]}"; do
-        tap_test "$name" "test_$name"
-    done
+    if ((${tap_jobs:-1} > 1)); then
+        tap_at_once "$tap_jobs" "${names[@]}"
+    else
+        for name in "${names[@]}"; do
+            tap_test "$name" "test_$name"
+        done
+    fi
     tap_finish
 }
 
