@@ -31,10 +31,12 @@ CORE_SOURCE_FILES = \
     core/rdm/ep/api.c \
     core/rdm/ep/arrival.c core/rdm/ep/arrival.h \
     core/rdm/ep/close.c \
+    core/rdm/ep/datagrams.c \
     core/rdm/ep/dispatch.c \
     core/rdm/ep/ep.h \
     core/rdm/ep/flush.c \
     core/rdm/ep/helper.c \
+    core/rdm/ep/inspection.c \
     core/rdm/ep/losses.c \
     core/rdm/ep/open.c \
     core/rdm/ep/progress.c \

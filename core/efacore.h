@@ -48,6 +48,12 @@ typedef struct efac_callbacks {
     uint64_t (*name_of_source)(uint32_t context, int32_t rank);
     /* A receive has waited long for this peer. The owner should insert it and efac_check_on it. */
     void (*waited_long)(uint64_t name);
+    /* Runs inside efac_progress, once for each efac_request_sample. */
+    void (*sample)(void);
+    /* The program has polled for a keepalive interval with no activity. Must not call back in. */
+    void (*idle)(void);
+    /* A datagram has come from the endpoint of that name. Must not call back in. */
+    void (*datagram_arrived)(uint64_t name, const void *bytes, size_t size);
     /* Fills in each local rank's CPUs, if it is bound: a list such as "0-3,8", from malloc. */
     void (*local_bindings)(char **cpus, unsigned local_ranks);
 } efac_callbacks;
@@ -406,6 +412,82 @@ EFAC_EXPORT void efac_am_admit(efac_endpoint *endpoint, fi_addr_t address);
  */
 EFAC_EXPORT int efac_am_check_on(efac_endpoint *endpoint, fi_addr_t address,
                                  uint64_t *quiet_since_us);
+
+/* ---- Inspection ---- */
+
+/*
+ * The calls from here to the event queue need the endpoint's lock. A caller takes it as for active
+ * messages. One further thread, the *guest*, may take it with these while there is a helper.
+ */
+EFAC_EXPORT void efac_guest_enter(efac_endpoint *endpoint);
+EFAC_EXPORT void efac_guest_leave(efac_endpoint *endpoint);
+
+/* Changes with whatever the program sends, receives or completes, but not with keepalives. */
+EFAC_EXPORT uint64_t efac_activity(efac_endpoint *endpoint);
+/* Has the program's next poll run the `sample` callback. */
+EFAC_EXPORT void efac_request_sample(efac_endpoint *endpoint);
+
+/* What holds up the traffic to a peer. */
+typedef enum efac_hindrance {
+    EFAC_PEER_ENDED,
+    EFAC_PEER_UNREACHABLE,
+    EFAC_PATH_LOST, /* the peer is reached over other rails */
+    EFAC_THROTTLED,
+    EFAC_PEER_FULL, /* its ring or its receive queue */
+    EFAC_UNACKNOWLEDGED,
+    EFAC_HINDRANCES
+} efac_hindrance;
+
+/* Each function is optional, and must not call back in. */
+typedef struct efac_inspector {
+    void (*posted)(void *context, const efac_request *receive);
+    void (*unfinished_send)(void *context, uint64_t peer, const efac_request *send);
+    /* Returns false to skip the rest of that queue, which is visited from the oldest. */
+    bool (*unexpected)(void *context, efac_envelope envelope, size_t size);
+    void (*hindered)(void *context, uint64_t peer, efac_hindrance hindrance);
+} efac_inspector;
+
+EFAC_EXPORT void efac_inspect(efac_endpoint *endpoint, const efac_inspector *inspector,
+                              void *context);
+/* Is nothing queued, in flight or half done, so that only a peer or a call can change anything? */
+EFAC_EXPORT bool efac_is_settled(efac_endpoint *endpoint);
+
+/* Bytes so far, headers included. */
+typedef struct efac_traffic {
+    uint64_t inbox_bytes; /* read from shared memory */
+    unsigned rail_count;
+    struct {
+        const char *device;
+        const char *sysfs_path;
+        uint64_t bytes; /* sent, written or read by this endpoint */
+        bool is_lost;
+    } rails[EFAC_RAILS_MAX];
+} efac_traffic;
+
+EFAC_EXPORT void efac_query_traffic(efac_endpoint *endpoint, efac_traffic *traffic);
+
+/* ---- Datagrams ---- */
+
+/*
+ * Single packets over the device, for the guest. They belong to no connection, so neither their
+ * arrival nor their failure changes what the endpoint knows of a peer.
+ */
+#define EFAC_DATAGRAM_SIZE_MAX (8 * EFAC_KIB)
+
+/* `status` is 0, -FI_EAGAIN if either end had no room, or what a peer's failure would be. */
+typedef void efac_datagram_report(uint64_t name, int status);
+
+/* Queues a copy for the first working rail from `rail` on. Returns false if none leads there. */
+EFAC_EXPORT bool efac_send_datagram(efac_endpoint *endpoint, const efac_address *to, unsigned rail,
+                                    const void *bytes, size_t size);
+/*
+ * Posts what is queued, and reports what has ended. If `polls`, first polls the device, and leaves
+ * all but datagrams and send completions to the program. Returns whether any is still under way.
+ */
+EFAC_EXPORT bool efac_serve_datagrams(efac_endpoint *endpoint, bool polls,
+                                      efac_datagram_report *report);
+/* Grows while the program or the helper polls. Needs no lock. */
+EFAC_EXPORT unsigned efac_poll_count(const efac_endpoint *endpoint);
 
 /* ---- The event queue, read as libfabric's CQ is ---- */
 

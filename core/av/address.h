@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define EFAC_WIRE_VERSION 8
+#define EFAC_WIRE_VERSION 9
 #define EFAC_RAILS_MAX 8
 
 typedef struct efac_rail_address {

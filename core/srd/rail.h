@@ -54,6 +54,7 @@ typedef struct efac_srd_rdma {
 typedef struct efac_srd_rail {
     struct ibv_qp_ex *qp;
     efac_counters *counters;
+    uint64_t bytes; /* of all work requests posted */
     efac_srd_tx *free_tx;
     uint32_t free_tx_count;
     uint32_t control_reserve; /* slots that only control packets may take */

@@ -16,6 +16,7 @@ void efac_srd_post_read(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_des
                         const efac_srd_rdma *rdma)
 {
     rail->counters->rdma_reads++;
+    rail->bytes += rdma->local.length;
     if (rail->direct) {
         post_rdma_directly(rail, efac_srd_head(tx, to, EFAC_WQE_READ, 1, 0), rdma);
         return;
@@ -32,6 +33,7 @@ void efac_srd_post_write(efac_srd_rail *rail, efac_srd_tx *tx, const efac_srd_de
 {
     rail->counters->rdma_writes++;
     rail->counters->rdma_writedata += data != NULL;
+    rail->bytes += rdma->local.length;
     if (rail->direct) {
         uint16_t control = EFAC_WQE_WRITE | (data ? EFAC_WQE_HAS_IMMEDIATE : 0);
         post_rdma_directly(rail, efac_srd_head(tx, to, control, 1, data ? *data : 0), rdma);

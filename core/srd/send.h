@@ -119,6 +119,7 @@ EFAC_INLINE void efac_srd_post_send(efac_srd_rail *rail, efac_srd_tx *tx,
                                     const efac_srd_destination *to)
 {
     rail->counters->inline_packets += !tx->buffer;
+    rail->bytes += tx->size;
     if (rail->direct) {
         efac_srd_send_directly(rail, tx, to);
     } else {

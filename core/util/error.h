@@ -21,7 +21,7 @@ EFAC_EXPORT void efac_set_fatal_handler(efac_fatal_handler *handler);
 EFAC_COLD EFAC_PRINTF(1, 2) _Noreturn void efac_fatal(const char *format, ...);
 
 /* Failed allocations are fatal, because a packet that has arrived cannot be refused. */
-EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
+EFAC_EXPORT EFAC_COLD _Noreturn void efac_out_of_memory(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc(size_t size);
 EFAC_EXPORT __attribute__((returns_nonnull)) void *efac_alloc_zeroed(size_t size);
 __attribute__((returns_nonnull)) void *efac_alloc_pages(size_t size); /* freed by munmap */

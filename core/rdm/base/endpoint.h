@@ -20,6 +20,7 @@
 enum efac_announcement {
     EFAC_ANNOUNCE_EVENTS = 1 << 0,
     EFAC_ANNOUNCE_WAITS = 1 << 1,
+    EFAC_ANNOUNCE_SAMPLE = 1 << 2,
 };
 
 /* What a peer waits for, once a flush has left something in its queues. */

@@ -133,4 +133,7 @@ void efac_announce(efac_endpoint *endpoint, unsigned announcements)
     if (announcements & EFAC_ANNOUNCE_WAITS) {
         announce_waits(endpoint);
     }
+    if (announcements & EFAC_ANNOUNCE_SAMPLE) {
+        endpoint->config.callbacks.sample();
+    }
 }

@@ -54,6 +54,8 @@ typedef enum efac_packet_type {
     EFAC_PACKET_SACK = 50,      /* answers PATH_DOWN with the packets that did arrive */
     EFAC_PACKET_GIVEN_UP = 51,  /* answers a peer that we take for lost */
 
+    EFAC_PACKET_DATAGRAM = 64, /* for the owner, outside any connection; see ep/datagrams.c */
+
     EFAC_PACKET_INVALID = 255, /* not on the wire: the type of a packet too short to have one */
 } efac_packet_type;
 

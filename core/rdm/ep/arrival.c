@@ -138,6 +138,8 @@ void efac_arrive_without_handle(efac_endpoint *endpoint, unsigned rail, const ef
         if (!efac_handle_headerless(endpoint, packet)) {
             efac_drop_malformed(endpoint);
         }
+    } else if (type == EFAC_PACKET_DATAGRAM && packet->immediate == EFAC_IMMEDIATE_LONG) {
+        efac_datagram_arrived(endpoint, packet);
     } else if (type != EFAC_PACKET_INVALID && efac_accept_conn_header(endpoint, packet, &peer)) {
         size_t offset = efac_packet_header_offset(packet);
         efac_arrive_from(endpoint, rail, peer, packet->bytes + offset, packet->size - offset);

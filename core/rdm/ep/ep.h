@@ -35,6 +35,8 @@ void efac_progress_for_helper(efac_endpoint *endpoint);
 void efac_progress_after_nap(efac_endpoint *endpoint, uint64_t napped_us);
 /* Acts on the packets that the helper has left for the caller. */
 void efac_handle_parked(efac_endpoint *endpoint);
+/* Takes in send completions and datagrams, and leaves other packets for the caller. */
+void efac_poll_and_park(efac_endpoint *endpoint);
 /* Is a peer not quiet? If none is, frees all their work, so that any new work alerts the helper. */
 bool efac_has_busy_peer(efac_endpoint *endpoint);
 
@@ -42,6 +44,15 @@ bool efac_has_busy_peer(efac_endpoint *endpoint);
 
 /* Tells the helper that the caller is polling, and lets it rest if there is less to guard. */
 void efac_helper_answer(efac_endpoint *endpoint);
+
+/* ---- inspection.c and datagrams.c ---- */
+
+/* Runs the `idle` callback if it is due. Only for the program's own polling. */
+void efac_review_idleness(efac_endpoint *endpoint);
+/* Gives a DATAGRAM packet to the owner. */
+void efac_datagram_arrived(efac_endpoint *endpoint, const efac_packet *packet);
+/* Frees the datagrams of an endpoint whose rails have stopped. */
+void efac_datagrams_clear(efac_endpoint *endpoint);
 
 /* ---- active.c ---- */
 

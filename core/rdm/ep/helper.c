@@ -24,7 +24,8 @@
 #define LONGEST_TURN_US 1000 /* a fork waits for the turn to end */
 #define CALLER_LONGEST_NAP_US 200
 
-/* Held while a helper serves and during a fork, so that no child inherits a lock from a helper. */
+/* Held during a fork, and while a helper or guest has its turn, so that no child inherits a lock.
+ */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock_for_fork(void)
@@ -254,6 +255,25 @@ void efac_keep_copies_off_helper(efac_endpoint *endpoint)
     efac_lock(endpoint);
     endpoint->ep.helper.only_resends = !endpoint->ep.helper.never_sleeps;
     efac_unlock(endpoint);
+}
+
+/* ---- The guest ---- */
+
+void efac_guest_enter(efac_endpoint *endpoint)
+{
+    efac_lock_take_over(&endpoint->lock);
+    pthread_mutex_lock(&fork_lock);
+}
+
+void efac_guest_leave(efac_endpoint *endpoint)
+{
+    efac_ring_doorbell(endpoint);
+    bool wakes_helper = endpoint->lock.duties & EFAC_DUTY_WAKE_HELPER;
+    pthread_mutex_unlock(&fork_lock);
+    efac_lock_hand_back(&endpoint->lock);
+    if (wakes_helper) {
+        efac_lock_wake_helper(&endpoint->lock);
+    }
 }
 
 /* ---- Blocking calls ---- */

@@ -56,6 +56,8 @@ static void init_state(efac_endpoint *endpoint, const efac_config *config)
         efac_list_init(&endpoint->stalled[stall]);
     }
     efac_list_init(&endpoint->working);
+    efac_list_init(&endpoint->ep.datagrams.queued);
+    efac_list_init(&endpoint->ep.datagrams.posted);
 
     efac_av_open(&endpoint->av, config->av_type, config->av_strict, sizeof(efac_peer),
                  &endpoint->counters);
@@ -112,6 +114,7 @@ void efac_endpoint_destroy(efac_endpoint *endpoint)
     efac_tag_clear(endpoint);
     efac_rma_clear(endpoint);
     efac_av_close(&endpoint->av);
+    efac_datagrams_clear(endpoint);
     efac_rails_close(endpoint);
     if (endpoint->inbox) {
         efac_shm_segment_destroy(endpoint->inbox, endpoint->address.shm_segment);

@@ -10,6 +10,7 @@
 
 #define CALLS_PER_PERIOD 64
 #define PERIODS_PER_CLOCK_READING 4
+#define PERIODS_PER_IDLENESS_REVIEW 16
 #define PEERS_PER_PERIOD 16
 
 EFAC_COLD _Noreturn static void report_damage(void)
@@ -183,18 +184,41 @@ void efac_handle_parked(efac_endpoint *endpoint)
     parked->count = 0;
 }
 
-/* The work that need not be done in every call, and must not be done in the middle of a packet. */
-static void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
+static unsigned periods_of(const efac_endpoint *endpoint)
+{
+    return atomic_load_explicit(&endpoint->ep.periods, memory_order_relaxed);
+}
+
+unsigned efac_poll_count(const efac_endpoint *endpoint)
+{
+    return periods_of(endpoint);
+}
+
+static void review_device(efac_endpoint *endpoint, unsigned periods)
 {
     if (endpoint->link.polling == EFAC_POLL_NO_RAIL) {
         poll_each_rail(endpoint);
     }
     efac_rails_review(endpoint);
-    if (endpoint->rail && ++endpoint->ep.periods % PERIODS_PER_CLOCK_READING == 0) {
+    if (periods % PERIODS_PER_CLOCK_READING == 0) {
         efac_watchdog_sweep(endpoint);
     }
-    efac_evict_implicit_peers(endpoint);
-    efac_departures_review(endpoint);
+}
+
+/* The work that need not be done in every call, and must not be done in the middle of a packet. */
+EFAC_INLINE void do_periodic_work(efac_endpoint *endpoint, bool links_are_empty)
+{
+    unsigned periods = periods_of(endpoint) + 1;
+    atomic_store_explicit(&endpoint->ep.periods, periods, memory_order_relaxed);
+    if (endpoint->rail) {
+        review_device(endpoint, periods);
+    }
+    if (endpoint->av.implicit_count > 0) {
+        efac_evict_implicit_peers(endpoint);
+    }
+    if (endpoint->link.departures.count > 0) {
+        efac_departures_review(endpoint);
+    }
     review_busy_peers(endpoint, links_are_empty);
 }
 
@@ -210,6 +234,10 @@ static bool period_ends_while_throttling(efac_endpoint *endpoint)
 EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links_are_empty)
 {
     endpoint->calls_until_periodic_work = CALLS_PER_PERIOD;
+    if (endpoint->ep.wants_sample) {
+        endpoint->ep.wants_sample = false;
+        endpoint->unannounced |= EFAC_ANNOUNCE_SAMPLE;
+    }
     if (endpoint->ep.parked.count > 0) {
         efac_handle_parked(endpoint);
         links_are_empty = false;
@@ -218,6 +246,9 @@ EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links
         return;
     }
     do_periodic_work(endpoint, links_are_empty);
+    if (periods_of(endpoint) % PERIODS_PER_IDLENESS_REVIEW == 0) {
+        efac_review_idleness(endpoint);
+    }
     if (atomic_load_explicit(&endpoint->ep.helper.asking, memory_order_relaxed)) {
         efac_helper_answer(endpoint);
     }
@@ -249,16 +280,29 @@ static void park(efac_endpoint *endpoint, unsigned rail, const efac_srd_completi
     endpoint->calls_until_periodic_work = 1;
 }
 
-/* Takes in send completions, but leaves arrivals to the caller, since they fill its buffers. */
-static void poll_for_refusals(efac_endpoint *endpoint, unsigned index)
+static bool is_datagram(const efac_srd_completion *completion)
 {
+    if (completion->status != EFAC_SRD_OK || completion->immediate != EFAC_IMMEDIATE_LONG) {
+        return false;
+    }
+    efac_packet packet = efac_packet_received(completion);
+    return efac_packet_type_of(&packet) == EFAC_PACKET_DATAGRAM;
+}
+
+/* Other arrivals are parked, since they fill the caller's buffers. */
+static void poll_rail_and_park(efac_endpoint *endpoint, unsigned index)
+{
+    efac_srd_rail *rail = &endpoint->rail[index];
     efac_srd_completion completions[EFAC_POLL_BATCH];
     unsigned count;
     do {
-        count = efac_srd_poll(&endpoint->rail[index], completions, EFAC_POLL_BATCH);
+        count = efac_srd_poll(rail, completions, EFAC_POLL_BATCH);
         for (const efac_srd_completion *each = completions; each < completions + count; each++) {
             if (each->event == EFAC_SRD_SENT) {
                 efac_handle_completion(endpoint, index, each->context, each->status, true);
+            } else if (is_datagram(each)) {
+                handle_receive(endpoint, rail, index, each, true);
+                efac_srd_post_receives(rail);
             } else {
                 park(endpoint, index, each);
             }
@@ -266,21 +310,22 @@ static void poll_for_refusals(efac_endpoint *endpoint, unsigned index)
     } while (count == EFAC_POLL_BATCH);
 }
 
-static void resend_refused(efac_endpoint *endpoint)
+void efac_poll_and_park(efac_endpoint *endpoint)
 {
     for (unsigned index = 0; index < endpoint->rail_count; index++) {
         if (!endpoint->rail[index].retired) {
-            poll_for_refusals(endpoint, index);
+            poll_rail_and_park(endpoint, index);
         }
     }
-    efac_flush_copies(endpoint);
 }
 
 static void progress_for_helper(efac_endpoint *endpoint, bool after_nap)
 {
     if (endpoint->ep.helper.only_resends) {
-        resend_refused(endpoint);
+        efac_poll_and_park(endpoint);
+        efac_flush_copies(endpoint);
     } else {
+        efac_handle_parked(endpoint); /* by the guest */
         int count = efac_poll_links(endpoint);
         if (after_nap) {
             do_periodic_work(endpoint, count == 0);

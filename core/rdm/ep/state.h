@@ -34,7 +34,7 @@ typedef struct efac_helper {
     bool stops;
 } efac_helper;
 
-/* Packets that a helper which only resends has found in a CQ, and left for the caller. */
+/* Packets that the guest, or a helper which only resends, has found in a CQ and left. */
 typedef struct efac_parked {
     struct efac_parked_arrival {
         efac_srd_completion completion;
@@ -55,17 +55,32 @@ typedef struct efac_am_state {
     efac_outgoing packet;
 } efac_am_state;
 
+typedef struct efac_datagrams {
+    efac_list queued;
+    efac_list posted;
+    unsigned posted_count;
+} efac_datagrams;
+
+/* The search for a program that polls in vain. */
+typedef struct efac_idleness {
+    uint64_t review_at_us;
+    uint64_t activity; /* at the last review */
+} efac_idleness;
+
 typedef struct efac_ep_state {
     unsigned ring_count;
     efac_shm_reader queue; /* of the inbox */
     efac_shm_reader rings[EFAC_SHM_RINGS_MAX];
     unsigned polls_while_throttling;
-    unsigned periods;     /* how often the periodic work has run */
+    atomic_uint periods;  /* how often the periodic work has run */
     uint64_t sweep_at_us; /* when the watchdog is next due */
     efac_pool discards;   /* efac_discard */
     efac_helper helper;
     efac_parked parked;
     efac_am_state am;
+    bool wants_sample;
+    efac_idleness idleness;
+    efac_datagrams datagrams;
 } efac_ep_state;
 
 #endif

@@ -43,7 +43,7 @@ static bool forget_if_ended(efac_endpoint *endpoint, efac_peer *peer)
 void efac_departures_review(efac_endpoint *endpoint)
 {
     efac_departures *departures = &endpoint->link.departures;
-    if (departures->count == 0 || efac_now_us() < departures->review_at_us) {
+    if (efac_now_us() < departures->review_at_us) {
         return;
     }
     for (size_t i = departures->count; i-- > 0;) {
