@@ -78,7 +78,8 @@ static void counted_store(_Atomic uint64_t *flag, uint64_t value)
 #include "ompi/mca/coll/efa/coll_efa_node.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
-void ompi_coll_efa_pause(void)
+void ompi_coll_efa_pause(__attribute__((unused)) const ompi_coll_efa_node *node,
+                         __attribute__((unused)) int rank)
 {
     sched_yield();
 }

@@ -1,7 +1,8 @@
 bin_PROGRAMS += tools/ompi-efa
 tools_ompi_efa_SOURCES = tools/commands.h tools/emulation.h tools/env.c tools/main.c \
 	tools/ompi_info.c tools/ompi_info.h tools/process.c tools/process.h tools/stats.h \
-	tools/text.c tools/text.h \
+	tools/text.c tools/text.h tools/why.c \
+	opal/mca/common/efa/common_efa_text.c opal/mca/common/efa/why/local.c \
 	tools/doctor/checks.h tools/doctor/doctor.c tools/doctor/findings.c tools/doctor/findings.h \
 	tools/doctor/host.c tools/doctor/loopback.c tools/doctor/nics.c tools/doctor/open_mpi.c \
 	tools/doctor/selection.c tools/doctor/variables.c \

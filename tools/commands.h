@@ -10,5 +10,6 @@ enum {
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_selftest(int argc, char **argv);
+int command_why(int argc, char **argv);
 
 #endif

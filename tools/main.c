@@ -16,6 +16,7 @@ static const struct command {
     {"env", "print the sh exports with which Open MPI finds the components", command_env},
     {"doctor", "say whether a job on this host will use EFA, and how well", command_doctor},
     {"selftest", "check data between nodes, and measure beside mtl/ofi", command_selftest},
+    {"why", "say what a running job is waiting for", command_why},
 };
 
 #define COMMAND_COUNT (sizeof(commands) / sizeof(commands[0]))

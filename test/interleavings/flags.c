@@ -69,7 +69,8 @@ static void copy_word(void *to, const void *from, size_t size)
 #include "ompi/mca/coll/efa/coll_efa_node.c"
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-suspicious-include) */
 
-void ompi_coll_efa_pause(void)
+void ompi_coll_efa_pause(__attribute__((unused)) const ompi_coll_efa_node *node,
+                         __attribute__((unused)) int rank)
 {
     explored_spin();
 }

@@ -147,3 +147,10 @@ test/mpi/spare_info.pic.o: test/mpi/spare_info.c
 	$(AM_V_CC)$(COMPILE) -fno-sanitize=all -fPIC -c -o $@ $(srcdir)/test/mpi/spare_info.c
 test/mpi/spare_info.so: $(spare_info_OBJECTS)
 	$(AM_V_CCLD)$(CC) $(LDFLAGS) -fno-sanitize=all -shared -o $@ $(spare_info_OBJECTS) -ldl
+
+check_PROGRAMS += test/mpi/why-scenes
+test_mpi_why_scenes_SOURCES = test/mpi/why/scenes.c test/mpi/check.c test/mpi/counters.c
+test_mpi_why_scenes_CPPFLAGS = $(COMPONENT_CPPFLAGS)
+test_mpi_why_scenes_LDADD = $(OMPI_LIBS) -ldl
+TESTS += test/mpi/why.tap
+EXTRA_DIST += test/mpi/why.tap test/mpi/why/direct

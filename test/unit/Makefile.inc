@@ -14,6 +14,7 @@ test_unit_core_tests_SOURCES = \
     test/unit/cma.c \
     test/unit/connections.c \
     test/unit/containers.c \
+    test/unit/datagrams.c \
     test/unit/device_memory.c \
     test/unit/direct.c \
     test/unit/failover.c \
@@ -52,6 +53,12 @@ test_unit_core_tests_SOURCES = \
     test/unit/rma_parts.c \
     test/unit/suite.c test/unit/suite.h \
     test/unit/threads.c \
+    test/unit/why.c opal/mca/common/efa/common_efa_text.c \
+    opal/mca/common/efa/why/find_groups.c opal/mca/common/efa/why/find_messages.c \
+    opal/mca/common/efa/why/find_ranks.c opal/mca/common/efa/why/findings.c \
+    opal/mca/common/efa/why/job.c opal/mca/common/efa/why/report_json.c \
+    opal/mca/common/efa/why/report_text.c opal/mca/common/efa/why/snapshot.c \
+    opal/mca/common/efa/why/words.c \
     test/unit/writedata.c
 
 TESTS += test/unit/core.tap

@@ -3,18 +3,16 @@
 #include "tools/doctor/findings.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <wchar.h>
 
+#include "opal/mca/common/efa/common_efa_text.h"
 #include "tools/commands.h"
 #include "tools/text.h"
 
 #define FIX_MARK " Fix: "
-#define LAST_CODE_POINT 0x10ffff
 
 static const char *const verdict_names[] = {"ok", "note", "warning", "failure"};
 
@@ -25,26 +23,6 @@ static struct {
     unsigned count[VERDICT_FAILURE + 1];
 } findings;
 
-/* Paths and variables may hold any bytes, but JSON must be UTF-8. */
-static void print_json_string(const char *text)
-{
-    putchar('"');
-    while (*text != '\0') {
-        wchar_t character = 0;
-        size_t length = mbrtowc(&character, text, strnlen(text, 4), &(mbstate_t){0});
-        if (length > 4 || character > LAST_CODE_POINT) {
-            fputs("\\ufffd", stdout);
-            length = 1;
-        } else if (character < ' ' || character == '"' || character == '\\') {
-            printf("\\u%04x", (unsigned)character);
-        } else {
-            fwrite(text, 1, length, stdout);
-        }
-        text += length;
-    }
-    putchar('"');
-}
-
 void findings_begin(bool json)
 {
     findings.json = json;
@@ -54,9 +32,8 @@ void findings_begin(bool json)
         printf("%s on %s\n\n", PACKAGE_STRING, host);
         return;
     }
-    setlocale(LC_CTYPE, "C.UTF-8");
     fputs("{\"format\": 1, \"version\": \"" PACKAGE_VERSION "\", \"host\": ", stdout);
-    print_json_string(host);
+    opal_common_efa_put_json(stdout, host);
     fputs(", \"findings\": [", stdout);
 }
 
@@ -79,7 +56,7 @@ static bool open_fact(const char *name)
 void fact_text(const char *name, const char *value)
 {
     if (open_fact(name)) {
-        print_json_string(value);
+        opal_common_efa_put_json(stdout, value);
     }
 }
 
@@ -104,10 +81,10 @@ static void print_json(const char *check, enum verdict verdict, const char *text
     }
     printf("}, \"check\": \"%s\", \"status\": \"%s\", \"message\": ", check,
            verdict_names[verdict]);
-    print_json_string(text);
+    opal_common_efa_put_json(stdout, text);
     fputs(", \"fix\": ", stdout);
     if (fix != NULL) {
-        print_json_string(fix);
+        opal_common_efa_put_json(stdout, fix);
     } else {
         fputs("null", stdout);
     }

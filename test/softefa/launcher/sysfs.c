@@ -119,6 +119,7 @@ static bool add_rdma_device(const char *root, uint32_t number, const char *pci)
     return numbered_path(device, root, "class/infiniband/efa_", number) &&
            put(device, "node_type", "7: unspecified\n") &&
            put(device, "node_guid", "0000:0000:0000:0000\n") &&
+           put(device, "ports/1/hw_counters/retrans_pkts", "0\n") &&
            put(device, "ports/1/pkeys/0", "0xffff\n") && put_link(device, "device", pci);
 }
 

@@ -12,6 +12,7 @@
 #include "ompi/mca/coll/efa/coll_efa_node.h"
 #include "ompi/mca/coll/efa/coll_efa_plan.h"
 #include "opal/mca/common/efa/common_efa_compat.h"
+#include "opal/mca/common/efa/why/sources.h"
 
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/coll/base/coll_tags.h"
@@ -100,7 +101,7 @@ static inline void ompi_coll_efa_count(uint64_t *counter)
     if (EFAC_UNLIKELY(opal_using_threads())) {
         __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
     } else {
-        ++*counter;
+        __atomic_store_n(counter, *counter + 1, __ATOMIC_RELAXED);
     }
 }
 
@@ -123,6 +124,8 @@ static inline ompi_coll_efa_team *ompi_coll_efa_team_of(ompi_coll_efa_module_t *
             (module)->previous_##name(__VA_ARGS__, (module)->previous_##name##_module)))
 
 EFAC_COLD int ompi_coll_efa_take_error(ompi_coll_efa_team *team);
+/* Tells a snapshot whose flag the calling thread waits for. */
+void ompi_coll_efa_describe(why_builder *builder);
 
 /* Counts a call that we have carried, and returns its result. */
 static inline int ompi_coll_efa_end_call(ompi_coll_efa_team *team, uint64_t *counter)

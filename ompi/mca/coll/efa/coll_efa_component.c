@@ -174,6 +174,7 @@ static int init_component(IGNORED bool progress_threads, IGNORED bool mpi_thread
 {
     if (opal_common_efa_endpoint) {
         ompi_coll_efa_counters = efac_owner_counters(opal_common_efa_endpoint);
+        opal_common_efa_why.describe[WHY_FROM_COLLECTIVES] = ompi_coll_efa_describe;
         return OMPI_SUCCESS;
     }
     if (is_listed()) {

@@ -55,7 +55,7 @@ static uint64_t await_finished(const ompi_coll_efa_node *node, int rank, uint64_
     uint64_t finished;
     while ((finished = atomic_load_explicit(&node->flags[rank].finished, memory_order_acquire)) <
            step) {
-        ompi_coll_efa_pause();
+        ompi_coll_efa_pause(node, rank);
     }
     return finished;
 }
@@ -128,7 +128,7 @@ EFAC_INLINE ompi_coll_efa_header await_header(const ompi_coll_efa_node *node, in
     ompi_coll_efa_header header = {node->call_size, OMPI_COLL_EFA_MISMATCH, 0, 0};
     if (EFAC_LIKELY(node->status != OMPI_COLL_EFA_MISMATCH)) {
         while (atomic_load_explicit(&cell->step, memory_order_acquire) < node->step) {
-            ompi_coll_efa_pause();
+            ompi_coll_efa_pause(node, rank);
         }
         efac_copy(&header, &cell->header, sizeof header);
     }

@@ -81,8 +81,8 @@ typedef struct ompi_coll_efa_folder {
                   size_t size);
 } ompi_coll_efa_folder;
 
-/* Called between two looks at a flag. Defined by the user of this file. */
-void ompi_coll_efa_pause(void);
+/* Called between two looks at a local rank's flag. Defined by the user of this file. */
+void ompi_coll_efa_pause(const ompi_coll_efa_node *node, int rank);
 
 size_t ompi_coll_efa_node_bytes(int ranks, size_t board_size);
 /* `memory` starts as zeroes. */

@@ -31,11 +31,23 @@ static bool entries_are_cms(void)
     return all;
 }
 
+static const ompi_request_t *request_of(const efac_request *core)
+{
+    const ompi_request_t *request = ompi_mtl_efa_fast_request_of(core);
+    request = request ? request : ompi_mtl_efa_receive_of(core);
+    request = request ? request : ompi_mtl_efa_send_of(core);
+    request = request ? request : ompi_mtl_efa_own_send_of(core);
+    return request ? request : ompi_mtl_efa_held_send_of(core);
+}
+
 /* Our first call after the PML is chosen. The peers are looked up later, at their first send. */
 static int add_procs(IGNORED mca_mtl_base_module_t *mtl, IGNORED size_t count,
                      IGNORED ompi_proc_t **procs)
 {
+    opal_common_efa_why.request_of = request_of;
+    opal_common_efa_why.describe[WHY_FROM_PROBES] = ompi_mtl_efa_describe_probe;
     opal_common_efa_start();
+    mca_pml.pml_dump = why_dump_queues;
     if (entries_are_cms()) {
         entries_replaced = true;
         ompi_mtl_efa_cm = mca_pml;

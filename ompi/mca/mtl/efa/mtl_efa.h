@@ -6,6 +6,7 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 
 #include "opal/mca/common/efa/common_efa_threads.h"
+#include "opal/mca/common/efa/why/sources.h"
 #include "ompi/mca/mtl/mtl.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
@@ -25,6 +26,11 @@ typedef struct ompi_mtl_efa_request {
     atomic_int holders;
     ompi_request_free_fn_t cm_free;
 } ompi_mtl_efa_request;
+
+static inline const ompi_request_t *ompi_mtl_efa_cm_request_of(const efac_request *core)
+{
+    return EFAC_CONTAINER(core, ompi_mtl_efa_request, core)->super.ompi_req;
+}
 
 /*
  * c_pml_comm points to a table of these: each rank's address, complemented so that 0 means not
@@ -76,6 +82,15 @@ void ompi_mtl_efa_fast_path_install(void);
 /* Each frees its requests. */
 void ompi_mtl_efa_own_sends_close(void);
 void ompi_mtl_efa_fast_path_close(void);
+
+/* Each returns the MPI request of a core request that its file has made, and otherwise NULL. */
+const ompi_request_t *ompi_mtl_efa_fast_request_of(const efac_request *core);
+const ompi_request_t *ompi_mtl_efa_own_send_of(const efac_request *core);
+const ompi_request_t *ompi_mtl_efa_held_send_of(const efac_request *core);
+const ompi_request_t *ompi_mtl_efa_send_of(const efac_request *core);
+const ompi_request_t *ompi_mtl_efa_receive_of(const efac_request *core);
+/* Tells a snapshot what the calling thread probes for. */
+void ompi_mtl_efa_describe_probe(why_builder *builder);
 
 /* Fills in the contexts of the route table. Waits for every rank of the communicator. */
 int ompi_mtl_efa_gather_contexts(ompi_communicator_t *comm);

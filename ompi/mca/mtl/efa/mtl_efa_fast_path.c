@@ -79,6 +79,13 @@ static void complete_fast_request(efac_request *core)
     drop_fast_holder(request);
 }
 
+const ompi_request_t *ompi_mtl_efa_fast_request_of(const efac_request *core)
+{
+    return core->complete == complete_fast_request
+               ? &EFAC_CONTAINER(core, ompi_mtl_efa_fast_t, core)->super
+               : NULL;
+}
+
 static void construct_fast_request(ompi_mtl_efa_fast_t *request)
 {
     request->super.req_type = OMPI_REQUEST_PML;

@@ -45,6 +45,11 @@ static void complete_held_send(efac_request *core)
     drop_holder(send);
 }
 
+const ompi_request_t *ompi_mtl_efa_held_send_of(const efac_request *core)
+{
+    return core->complete == complete_held_send ? ompi_mtl_efa_cm_request_of(core) : NULL;
+}
+
 static void complete_held_bsend(efac_request *core)
 {
     ompi_mtl_efa_request *send = EFAC_CONTAINER(core, ompi_mtl_efa_request, core);

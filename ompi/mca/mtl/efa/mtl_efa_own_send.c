@@ -148,6 +148,13 @@ static void complete_own_send(efac_request *core)
     drop_own_holder(send);
 }
 
+const ompi_request_t *ompi_mtl_efa_own_send_of(const efac_request *core)
+{
+    return core->complete == complete_own_send
+               ? &EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core)->super
+               : NULL;
+}
+
 static int start_own_send(ompi_mtl_efa_send_t *send)
 {
     if (send->arguments.mode == MCA_PML_BASE_SEND_BUFFERED) {

@@ -5,24 +5,35 @@
 /* A prime, so that a loop over several sources does not always stop at the same one. */
 #define MISSES_BETWEEN_CLOCK_READINGS 251
 
-/* True inside MPI_Probe and MPI_Mprobe, which pml/cm makes from our nonblocking probes. */
-static _Thread_local bool waits;
+/* Set inside MPI_Probe and MPI_Mprobe, which pml/cm makes from our nonblocking probes. */
+static _Thread_local const efac_envelope *awaited;
+/* Set while a nonblocking probe that has missed makes progress. */
+static _Thread_local const efac_envelope *missed;
+
+void ompi_mtl_efa_describe_probe(why_builder *builder)
+{
+    if (awaited || missed) {
+        why_add_probe(builder, awaited ? *awaited : *missed);
+    }
+}
 
 static int waiting_probe(int source, int tag, ompi_communicator_t *comm,
                          ompi_status_public_t *status)
 {
-    waits = true;
+    efac_envelope pattern = ompi_mtl_efa_pattern(comm, source, tag);
+    awaited = &pattern;
     int result = ompi_mtl_efa_cm.pml_probe(source, tag, comm, status);
-    waits = false;
+    awaited = NULL;
     return result;
 }
 
 static int waiting_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                           ompi_status_public_t *status)
 {
-    waits = true;
+    efac_envelope pattern = ompi_mtl_efa_pattern(comm, source, tag);
+    awaited = &pattern;
     int result = ompi_mtl_efa_cm.pml_mprobe(source, tag, comm, message, status);
-    waits = false;
+    awaited = NULL;
     return result;
 }
 
@@ -37,7 +48,9 @@ static bool probe_with_progress(efac_envelope pattern, efac_probe_result *result
                                 efac_message **claimed, ompi_status_public_t *status)
 {
     if (!efac_probe(opal_common_efa_endpoint, pattern, result, claimed)) {
+        missed = &pattern;
         opal_progress();
+        missed = NULL;
         if (!efac_probe(opal_common_efa_endpoint, pattern, result, claimed)) {
             return false;
         }
@@ -58,8 +71,8 @@ static int keepalive_after_miss(const ompi_communicator_t *comm, int source)
     if (source == MPI_ANY_SOURCE || ++misses % MISSES_BETWEEN_CLOCK_READINGS != 0) {
         return OMPI_SUCCESS;
     }
-    return ompi_mtl_efa_result(
-        opal_common_efa_keepalive_source(opal_common_efa_context_of(comm), source, waits));
+    return ompi_mtl_efa_result(opal_common_efa_keepalive_source(opal_common_efa_context_of(comm),
+                                                                source, awaited != NULL));
 }
 
 int ompi_mtl_efa_iprobe(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm, int source,

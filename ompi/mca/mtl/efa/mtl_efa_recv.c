@@ -11,6 +11,11 @@ static void receive_complete(efac_request *core)
     request->completion_callback(request);
 }
 
+const ompi_request_t *ompi_mtl_efa_receive_of(const efac_request *core)
+{
+    return core->complete == receive_complete ? ompi_mtl_efa_cm_request_of(core) : NULL;
+}
+
 static efac_request *prepare_receive(mca_mtl_request_t *mtl_request, opal_convertor_t *convertor)
 {
     efac_request *core = &((ompi_mtl_efa_request *)mtl_request)->core;

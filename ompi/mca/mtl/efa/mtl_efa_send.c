@@ -40,6 +40,15 @@ static void send_complete(efac_request *core)
     request->completion_callback(request);
 }
 
+/* A blocking receive has the same request as a blocking send. */
+const ompi_request_t *ompi_mtl_efa_send_of(const efac_request *core)
+{
+    if (core->complete == ompi_mtl_efa_blocking_complete) {
+        return &EFAC_CONTAINER(core, ompi_mtl_efa_blocking, core)->waited_on;
+    }
+    return core->complete == send_complete ? ompi_mtl_efa_cm_request_of(core) : NULL;
+}
+
 int ompi_mtl_efa_isend(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm,
                        int destination, int tag, opal_convertor_t *convertor,
                        mca_pml_base_send_mode_t mode, bool blocking, mca_mtl_request_t *mtl_request)

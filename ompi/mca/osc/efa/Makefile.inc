@@ -16,6 +16,7 @@ mca_efa_osc_la_SOURCES = \
     ompi/mca/osc/efa/osc_efa_active.c \
     ompi/mca/osc/efa/osc_efa_calls.c \
     ompi/mca/osc/efa/osc_efa_component.c \
+    ompi/mca/osc/efa/osc_efa_describe.c \
     ompi/mca/osc/efa/osc_efa_keys.c \
     ompi/mca/osc/efa/osc_efa_layout.c \
     ompi/mca/osc/efa/osc_efa_layout.h \
@@ -31,6 +32,7 @@ mca_efa_osc_la_SOURCES = \
     ompi/mca/osc/efa/osc_efa_route.c \
     ompi/mca/osc/efa/osc_efa_serve.c \
     ompi/mca/osc/efa/osc_efa_sm.c \
+    ompi/mca/osc/efa/osc_efa_sm_locks.c \
     ompi/mca/osc/efa/osc_efa_state.h \
     ompi/mca/osc/efa/osc_efa_wait.c \
     ompi/mca/osc/efa/osc_efa_window.c \

@@ -8,6 +8,7 @@
 #define OMPI_OSC_EFA_H
 
 #include "ompi/mca/osc/efa/osc_efa_state.h"
+#include "opal/mca/common/efa/why/sources.h"
 
 /* Is it a put that btl_efa_put_notify applies to? */
 static inline bool ompi_osc_efa_is_notified(const ompi_osc_efa_operation *operation)
@@ -29,6 +30,8 @@ int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size, int displacem
                         ompi_communicator_t *comm, int flavor);
 int ompi_osc_efa_free(ompi_win_t *win);
 void ompi_osc_efa_finalize(void);
+/* Collective. Draws a new id for a window. */
+int ompi_osc_efa_agree_on_id(ompi_communicator_t *comm, uint64_t *id);
 ompi_osc_efa_window *ompi_osc_efa_window_with_id(uint64_t id);
 
 static inline void ompi_osc_efa_lock(void)
@@ -96,12 +99,19 @@ static inline bool ompi_osc_efa_holds_lock(const ompi_osc_efa_peer *peer)
     return !efac_list_empty(&peer->target.holding);
 }
 
+/* ---- osc_efa_describe.c and osc_efa_sm_locks.c, for ompi-efa why ---- */
+
+/* Tells a snapshot what this rank waits for, and who holds its locks that others want. */
+void ompi_osc_efa_describe(why_builder *builder);
+/* Collective. From now on, snapshots show the locks that this rank has on a window of osc/sm's. */
+void ompi_osc_efa_watch_sm_locks(ompi_win_t *win, ompi_communicator_t *comm);
+
 /* ---- osc_efa_wait.c ---- */
 
 typedef bool ompi_osc_efa_condition(const ompi_osc_efa_peer *peer, uint64_t argument);
 
-/* Releases the lock, makes progress once, and takes the lock again. */
-void ompi_osc_efa_pause(void);
+/* Releases the lock, makes progress once, and takes the lock again, in a wait for this peer. */
+void ompi_osc_efa_pause(const ompi_osc_efa_peer *peer);
 /* Waits until the condition holds. Fails if the peer is lost before. */
 int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *condition,
                        uint64_t argument);

@@ -71,6 +71,7 @@ static int select_module(ompi_win_t *win, void **base, size_t size, int displace
             find_sm()->osc_select(win, base, size, displacement_unit, comm, info, flavor, model);
         if (status == OMPI_SUCCESS) {
             ompi_osc_efa_mend_sm(win->w_osc_module);
+            ompi_osc_efa_watch_sm_locks(win, comm);
         }
         return status;
     }

@@ -94,7 +94,7 @@ int ompi_osc_efa_start_rdma(ompi_osc_efa_peer *peer, const ompi_osc_efa_operatio
     /* A copy, since a FORGET may free the region once the lock is released. */
     mca_btl_base_registration_handle_t handle = region->handle;
     while (!has_room_for_rdma(peer)) {
-        ompi_osc_efa_pause();
+        ompi_osc_efa_pause(peer);
     }
     rdma_op *made = new_rdma(peer, operation);
     efac_rma *rma = &made->core;
@@ -119,13 +119,13 @@ void ompi_osc_efa_await_rdmas(ompi_osc_efa_peer *peer)
     const efac_list *rdmas = &peer->origin.rdmas;
     uint64_t last = peer->origin.rdmas_started;
     while (!efac_list_empty(rdmas) && EFAC_CONTAINER(rdmas->next, rdma_op, link)->serial <= last) {
-        ompi_osc_efa_pause();
+        ompi_osc_efa_pause(peer);
     }
 }
 
 void ompi_osc_efa_await_unnoticed_rdmas(ompi_osc_efa_peer *peer)
 {
     while (peer->origin.unnoticed_rdmas > 0) {
-        ompi_osc_efa_pause();
+        ompi_osc_efa_pause(peer);
     }
 }

@@ -169,6 +169,7 @@ typedef struct ompi_osc_efa_state {
     uint64_t unanswered; /* the cost of requests */
     size_t rdma_count;
     efac_list spare_rdmas;
+    const ompi_osc_efa_peer *awaited; /* during a pause */
 } ompi_osc_efa_state;
 
 extern ompi_osc_efa_state ompi_osc_efa;

@@ -16,11 +16,13 @@
 #define DIRECT_OPERATIONS_PER_US 2
 #define DIRECT_OPERATIONS_MAX 65536
 
-void ompi_osc_efa_pause(void)
+void ompi_osc_efa_pause(const ompi_osc_efa_peer *peer)
 {
+    ompi_osc_efa.awaited = peer;
     ompi_osc_efa_unlock();
     opal_progress();
     ompi_osc_efa_lock();
+    ompi_osc_efa.awaited = NULL;
 }
 
 int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *condition,
@@ -29,7 +31,7 @@ int ompi_osc_efa_await(ompi_osc_efa_peer *peer, ompi_osc_efa_condition *conditio
     peer->waiters++;
     while (!peer->is_lost && !condition(peer, argument)) {
         ompi_osc_efa_mark_busy(peer);
-        ompi_osc_efa_pause();
+        ompi_osc_efa_pause(peer);
     }
     peer->waiters--;
     return peer->is_lost && !condition(peer, argument) ? OMPI_OSC_EFA_ERR_LOST : MPI_SUCCESS;
@@ -53,7 +55,7 @@ int ompi_osc_efa_await_answer(ompi_osc_efa_peer *peer, uint64_t mark)
     uint64_t start_us = 0;
     for (; !ompi_osc_efa_is_answered(peer, mark); pauses++) {
         start_us = pauses == 1 && peer->route.is_shm ? efac_now_us() : start_us;
-        ompi_osc_efa_pause();
+        ompi_osc_efa_pause(peer);
     }
     if (pauses > PROMPT_PAUSES && start_us) {
         note_slow_answer(peer, efac_now_us() - start_us);

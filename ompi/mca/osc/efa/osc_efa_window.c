@@ -46,6 +46,7 @@ static void start_component(void)
     opal_pointer_array_init(&ompi_osc_efa.peers_by_number, 0, OMPI_OSC_EFA_NUMBERS, TABLE_SIZE);
     opal_common_efa_any_window_errors_return = any_errors_return;
     opal_progress_register_lp(ompi_osc_efa_review);
+    opal_common_efa_why.describe[WHY_FROM_WINDOWS] = ompi_osc_efa_describe;
 }
 
 void ompi_osc_efa_finalize(void)
@@ -58,6 +59,7 @@ void ompi_osc_efa_finalize(void)
     if (opal_common_efa_endpoint) {
         ompi_osc_efa_lock();
         efac_am_listen(opal_common_efa_endpoint, NULL);
+        opal_common_efa_why.describe[WHY_FROM_WINDOWS] = NULL;
         ompi_osc_efa_unlock();
         ompi_osc_efa.btl->noticed = NULL;
     }
@@ -129,13 +131,16 @@ static ompi_osc_efa_window *new_window(ompi_win_t *win, ompi_communicator_t *com
 }
 
 /* An incarnation is random, so ids differ even between jobs and sibling communicators. */
-static int enrol(ompi_osc_efa_window *window)
+int ompi_osc_efa_agree_on_id(ompi_communicator_t *comm, uint64_t *id)
 {
     static _Atomic uint64_t windows_made;
-    ompi_communicator_t *comm = window->comm;
-    window->id = efac_own_address(opal_common_efa_endpoint)->incarnation + windows_made++;
-    int status = comm->c_coll->coll_bcast(&window->id, 1, MPI_UINT64_T, 0, comm,
-                                          comm->c_coll->coll_bcast_module);
+    *id = efac_own_address(opal_common_efa_endpoint)->incarnation + windows_made++;
+    return comm->c_coll->coll_bcast(id, 1, MPI_UINT64_T, 0, comm, comm->c_coll->coll_bcast_module);
+}
+
+static int enrol(ompi_osc_efa_window *window)
+{
+    int status = ompi_osc_efa_agree_on_id(window->comm, &window->id);
     ompi_osc_efa_lock();
     if (!ompi_osc_efa.btl) {
         start_component();

@@ -23,6 +23,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_helper.c \
     opal/mca/common/efa/common_efa_hooks.c \
     opal/mca/common/efa/common_efa_internal.h \
+    opal/mca/common/efa/common_efa_last_stats.c \
     opal/mca/common/efa/common_efa_list.h \
     opal/mca/common/efa/common_efa_log.c \
     opal/mca/common/efa/common_efa_mappings.c \
@@ -34,9 +35,48 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_selection.c \
     opal/mca/common/efa/common_efa_syscall.h \
+    opal/mca/common/efa/common_efa_text.c opal/mca/common/efa/common_efa_text.h \
     opal/mca/common/efa/common_efa_threads.h \
     opal/mca/common/efa/common_efa_userfaultfd.c \
     opal/mca/common/efa/common_efa_verbose.c \
+    opal/mca/common/efa/why/builder.c \
+    opal/mca/common/efa/why/builder.h \
+    opal/mca/common/efa/why/call.c \
+    opal/mca/common/efa/why/call.h \
+    opal/mca/common/efa/why/dump.c \
+    opal/mca/common/efa/why/find_groups.c \
+    opal/mca/common/efa/why/find_messages.c \
+    opal/mca/common/efa/why/find_ranks.c \
+    opal/mca/common/efa/why/findings.c \
+    opal/mca/common/efa/why/findings.h \
+    opal/mca/common/efa/why/job.c \
+    opal/mca/common/efa/why/job.h \
+    opal/mca/common/efa/why/local.c \
+    opal/mca/common/efa/why/local.h \
+    opal/mca/common/efa/why/mail.c \
+    opal/mca/common/efa/why/mail.h \
+    opal/mca/common/efa/why/neighbours.c \
+    opal/mca/common/efa/why/neighbours.h \
+    opal/mca/common/efa/why/observer.c \
+    opal/mca/common/efa/why/observer.h \
+    opal/mca/common/efa/why/report.h \
+    opal/mca/common/efa/why/report_json.c \
+    opal/mca/common/efa/why/report_text.c \
+    opal/mca/common/efa/why/snapshot.c \
+    opal/mca/common/efa/why/snapshot.h \
+    opal/mca/common/efa/why/sources.h \
+    opal/mca/common/efa/why/summary.c \
+    opal/mca/common/efa/why/summary.h \
+    opal/mca/common/efa/why/survey.c \
+    opal/mca/common/efa/why/survey.h \
+    opal/mca/common/efa/why/totals.c \
+    opal/mca/common/efa/why/tripwire.c \
+    opal/mca/common/efa/why/tripwire.h \
+    opal/mca/common/efa/why/waiting.c \
+    opal/mca/common/efa/why/why.c \
+    opal/mca/common/efa/why/why.h \
+    opal/mca/common/efa/why/words.c \
+    opal/mca/common/efa/why/words.h \
     opal/mca/common/efa/workarounds/coll_han.c \
     opal/mca/common/efa/workarounds/convertor.c \
     opal/mca/common/efa/workarounds/descriptions.c \

@@ -2,6 +2,7 @@
 /* Opens and closes the process's endpoint. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
+#include "opal/mca/common/efa/why/why.h"
 
 #include "opal/runtime/opal_progress.h"
 
@@ -10,6 +11,7 @@ efac_endpoint *opal_common_efa_endpoint;
 static opal_common_efa_settings settings;
 static opal_common_efa_one_sided btl;
 static bool started;
+static bool has_helper;
 
 static void read_events(efac_endpoint *endpoint)
 {
@@ -43,6 +45,7 @@ static void describe_job(efac_config *config, bool threaded)
                                          .notice = print_notice};
     config->callbacks.local_bindings = opal_common_efa_local_bindings;
     opal_common_efa_watch_peers(config);
+    why_prepare(config);
     config->name = opal_common_efa_name_of(OPAL_PROC_MY_NAME);
     config->threaded = threaded;
     config->threads_started = &opal_uses_threads; /* any later session may raise it */
@@ -98,8 +101,8 @@ void opal_common_efa_open(bool threaded)
     opal_progress_register(progress_endpoint);
     opal_common_efa_wrap_pmix_waits(true);
     opal_common_efa_keep_launcher_connection();
-    opal_common_efa_start_helper(config->disabled & EFAC_FEATURE_HELPER_THREAD,
-                                 btl.progress_thread);
+    has_helper = opal_common_efa_start_helper(config->disabled & EFAC_FEATURE_HELPER_THREAD,
+                                              btl.progress_thread);
 }
 
 static void mend_datatypes(void)
@@ -134,6 +137,12 @@ void opal_common_efa_start(void)
     if (settings.verbose) {
         opal_common_efa_say_what_is_used(&settings.endpoint, &info, watches && uses_rdma);
     }
+    if (settings.stats) {
+        opal_common_efa_guard_stats();
+    }
+    if (has_helper) {
+        why_start(&settings.endpoint, settings.stats);
+    }
 }
 
 /* Whichever component finalizes first closes: after windows, but before requests and datatypes. */
@@ -142,7 +151,9 @@ void opal_common_efa_close(void)
     if (!opal_common_efa_endpoint) {
         return;
     }
+    char *summary = why_stop();
     efac_stop_helper(opal_common_efa_endpoint);
+    opal_common_efa_freeze_stats();
     opal_common_efa_wrap_pmix_waits(false);
     opal_progress_unregister(progress_endpoint);
     opal_common_efa_unwatch_memory();
@@ -161,8 +172,11 @@ void opal_common_efa_close(void)
             settings.endpoint.close_timeout_ms / 1000);
     }
     if (settings.stats) {
+        opal_common_efa_unguard_stats();
         opal_common_efa_print_stats(&report.counters);
     }
+    fputs(summary ? summary : "", stderr);
+    free(summary);
 }
 
 void opal_common_efa_free_list_init(opal_free_list_t *list, opal_class_t *class, size_t extra,

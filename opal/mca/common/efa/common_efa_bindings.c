@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The CPUs that the launcher bound this node's ranks to. PMIx has them, so nothing is sent. */
+/* Where the launcher has put the ranks: their hosts and CPUs. PMIx has them, so nothing is sent. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
@@ -12,11 +12,26 @@
         (void)status;                                                                  \
     } while (0)
 
-void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks)
+char *opal_common_efa_local_peers(void)
 {
     opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
-    char *peers = NULL; /* comma-separated ranks */
+    char *peers = NULL;
     LOOK_UP(LOCAL_PEERS, &name, &peers, STRING);
+    return peers;
+}
+
+char *opal_common_efa_launcher_host(uint32_t rank)
+{
+    opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = rank};
+    char *host = NULL;
+    LOOK_UP(HOSTNAME, &name, &host, STRING);
+    return host;
+}
+
+void opal_common_efa_local_bindings(char **cpus, unsigned local_ranks)
+{
+    opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid};
+    char *peers = opal_common_efa_local_peers();
     char *rest = peers;
     for (const char *peer; (peer = strsep(&rest, ","));) {
         char *list = NULL; /* as in "0-3,8" */

@@ -26,6 +26,7 @@ static efac_list jobs = {&jobs, &jobs};
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static ompi_communicator_t **by_context;
 static size_t capacity;
+static uint64_t table_changes;
 
 static void set_needed(opal_jobid_t job, bool needed)
 {
@@ -91,6 +92,7 @@ static ompi_communicator_t *put_in_table(uint32_t context, ompi_communicator_t *
     }
     ompi_communicator_t *before = by_context[context];
     by_context[context] = comm;
+    table_changes++;
     pthread_mutex_unlock(&table_lock);
     return before;
 }
@@ -138,10 +140,30 @@ void opal_common_efa_forget_communicators(void)
     capacity = 0;
 }
 
+void opal_common_efa_lock_communicators(void)
+{
+    pthread_mutex_lock(&table_lock);
+}
+
+void opal_common_efa_unlock_communicators(void)
+{
+    pthread_mutex_unlock(&table_lock);
+}
+
+const ompi_communicator_t *opal_common_efa_communicator(uint32_t context)
+{
+    return context < capacity ? by_context[context] : NULL;
+}
+
+uint64_t opal_common_efa_communicator_changes(void)
+{
+    return table_changes;
+}
+
 uint64_t opal_common_efa_name_of_source(uint32_t context, int32_t rank)
 {
     pthread_mutex_lock(&table_lock);
-    const ompi_communicator_t *comm = context < capacity ? by_context[context] : NULL;
+    const ompi_communicator_t *comm = opal_common_efa_communicator(context);
     uint64_t name =
         comm ? opal_common_efa_name_of(opal_common_efa_member(comm->c_remote_group, rank))
              : EFAC_NO_NAME;

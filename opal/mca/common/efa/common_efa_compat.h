@@ -7,6 +7,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/errhandler/errhandler.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/btl/btl.h"
@@ -60,6 +61,13 @@ static inline bool opal_common_efa_has_ulfm(void)
 #else
     return false;
 #endif
+}
+
+/* Open MPI 4.1 uses its locks at every level but MPI_THREAD_SINGLE; 5 sets no flag for a session.
+ */
+static inline bool opal_common_efa_is_thread_multiple(void)
+{
+    return OMPI_MAJOR_VERSION == 4 ? ompi_mpi_thread_multiple : opal_using_threads();
 }
 
 static inline bool opal_common_efa_ends_job(const ompi_errhandler_t *handler)

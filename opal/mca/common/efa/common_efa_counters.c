@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 typedef struct counter {
     const char *name;
@@ -59,6 +60,6 @@ void opal_common_efa_print_stats(const efac_counters *values)
         used += (size_t)snprintf(line + used, sizeof line - used, " %s=%" PRIu64, counters[i].name,
                                  value_of(values, &counters[i]));
     }
-    snprintf(line + used, sizeof line - used, "\n");
-    fputs(line, stderr);
+    line[used++] = '\n';
+    IGNORED ssize_t written = write(STDERR_FILENO, line, used);
 }

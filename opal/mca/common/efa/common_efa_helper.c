@@ -29,7 +29,7 @@ static bool has_failed(opal_vpid_t rank)
     return status == OPAL_SUCCESS && failed;
 }
 
-void opal_common_efa_start_helper(bool disabled, bool never_sleeps)
+bool opal_common_efa_start_helper(bool disabled, bool never_sleeps)
 {
     has_seen_gpu_memory = false;
     int error = disabled ? 0 : -efac_start_helper(opal_common_efa_endpoint, never_sleeps);
@@ -46,6 +46,7 @@ void opal_common_efa_start_helper(bool disabled, bool never_sleeps)
         unreported_error = error;
         publish_failure();
     }
+    return !disabled && !error;
 }
 
 /* A rank stays silent if the first rank or the one before it has the same to say. */

@@ -76,6 +76,27 @@ static int fetch_value(const char *key, opal_process_name_t name, uint8_t **byte
     return status;
 }
 
+size_t opal_common_efa_fetch(const char *key, uint32_t rank, void *value, size_t capacity)
+{
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = rank};
+    bool fits = fetch_value(key, name, &bytes, &size) == OPAL_SUCCESS && bytes && size <= capacity;
+    if (fits) {
+        memcpy(value, bytes, size);
+    }
+    free(bytes);
+    return fits ? size : 0;
+}
+
+bool opal_common_efa_published_address(uint32_t rank, efac_whole_address *address)
+{
+    size_t size = opal_common_efa_fetch(openings > 1 ? own_job_key : MODEX_KEY, rank, address,
+                                        sizeof *address);
+    return size >= sizeof address->first && address->first.version == EFAC_WIRE_VERSION &&
+           size == efac_address_size(&address->first);
+}
+
 static fi_addr_t insert_peer(opal_process_name_t name)
 {
     uint8_t *bytes = NULL;
