@@ -73,6 +73,7 @@ CORE_SOURCE_FILES = \
     core/rdm/rma/start.c \
     core/rdm/rma/state.h \
     core/rdm/rma/target.c \
+    core/rdm/tag/bounce.c core/rdm/tag/bounce.h \
     core/rdm/tag/budget.c core/rdm/tag/budget.h \
     core/rdm/tag/chains.c core/rdm/tag/chains.h \
     core/rdm/tag/cursors.c core/rdm/tag/cursors.h \

@@ -182,11 +182,6 @@ EFAC_EXPORT void efac_stop_helper(efac_endpoint *endpoint);
  * and a large message is read whole through the device, even from a new buffer.
  */
 EFAC_EXPORT void efac_hold_nothing(efac_endpoint *endpoint);
-/*
- * From now on only callers may pack and unpack, so the helper just sends refused packets again, and
- * nothing is held. A helper that never sleeps goes on doing everything.
- */
-EFAC_EXPORT void efac_keep_copies_off_helper(efac_endpoint *endpoint);
 /* Runs a blocking call on the helper, while this thread makes progress and runs callbacks. */
 EFAC_EXPORT void efac_progress_during(efac_endpoint *endpoint, void (*call)(void *),
                                       void *argument);
@@ -243,6 +238,12 @@ typedef struct efac_envelope {
     int32_t tag;
 } efac_envelope;
 
+/* Where a request's data lies. */
+typedef enum efac_memory {
+    EFAC_MEMORY_HOST,
+    EFAC_MEMORY_GPU, /* only callers pack and unpack it, in large pieces; no EFAC_SEND_MAY_HOLD */
+} efac_memory;
+
 typedef struct efac_request efac_request;
 typedef struct efac_message efac_message;
 
@@ -255,7 +256,8 @@ struct efac_request {
     void (*complete)(efac_request *request);
 
     size_t received;
-    int status; /* 0, -FI_ETRUNC, -FI_ECANCELED, or the peer's failure */
+    int status;     /* 0, -FI_ETRUNC, -FI_ECANCELED, or the peer's failure */
+    uint8_t memory; /* efac_memory; the caller sets it with a `packer`, which needs a `size` */
 
     /* Private to the core. */
     uint8_t awaits_match; /* 0, or the age of a posted receive; see ep/watchdog.c */
@@ -264,6 +266,7 @@ struct efac_request {
         uint64_t index_order;     /* of a receive in the matcher's index */
         struct efac_tx_op *tx_op; /* of a send that has begun */
     };
+    struct efac_bounce *bounce; /* for GPU memory */
 };
 
 typedef struct efac_probe_result {

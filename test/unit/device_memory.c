@@ -4,9 +4,10 @@
 
 #include <sys/mman.h>
 
-#define LARGEST (300 * EFAC_KIB)
+#define LARGEST (1100 * EFAC_KIB) /* more than two pieces */
+#define ELEMENT 12                /* which pieces and packets cut */
 
-static const size_t sizes[] = {1, 12, 3000, 48000, LARGEST};
+static const size_t sizes[] = {1, 12, 3000, 48000, 300 * EFAC_KIB, LARGEST};
 
 enum variant {
     SEND_ON_DEVICE = 1 << 0,
@@ -28,11 +29,13 @@ static efac_request *placed(operation *prepared, void *device)
 static void move_one(const window *route, size_t size, unsigned variant, void *device)
 {
     operation *send = prepare_send(
-        route->origin, MESSAGE(.size = size, .element = variant & SEND_ON_DEVICE ? 1 : 0,
-                               .flags = variant & SYNCHRONOUS ? EFAC_SEND_SYNC : 0));
+        route->origin,
+        MESSAGE(.size = size, .element = variant & SEND_ON_DEVICE ? ELEMENT : 0,
+                .memory = EFAC_MEMORY_GPU, .flags = variant & SYNCHRONOUS ? EFAC_SEND_SYNC : 0));
     operation *receive =
         prepare_receive(route->origin, MESSAGE(.size = variant & TRUNCATED ? size / 2 : size,
-                                               .element = variant & RECEIVE_ON_DEVICE ? 1 : 0));
+                                               .element = variant & RECEIVE_ON_DEVICE ? ELEMENT : 0,
+                                               .memory = EFAC_MEMORY_GPU));
     fi_addr_t address = address_of(route->origin, route->target);
     assert_int_equal(efac_send(route->origin->endpoint, address, placed(send, device)), 0);
     if (variant & UNEXPECTED) {

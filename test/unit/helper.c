@@ -67,30 +67,33 @@ TEST(caller_and_helper_take_turns)
     assert_true(copies_off_caller > 0);
 }
 
-/* As for GPU memory. The packets that the helper finds meanwhile are kept for the caller. */
-TEST(a_helper_that_may_not_copy_still_resends)
+/* The helper takes in a whole message, and sends as much as the caller has packed. */
+TEST(only_callers_copy_gpu_memory)
 {
+    static const size_t sizes[] = {LARGEST, 3 * EFAC_MIB, 3000, 8};
     node *a;
     node *b;
     open_pair_with_helper(&a, &b);
-    efac_keep_copies_off_helper(a->endpoint);
-    message packed = {.size = 40000, .element = 8};
-    operation *inbound = post_receive(a, b, packed);
-    operation *inbound_send = post_send(b, a, packed);
+    set_disorder(3, 5);
+    operation *from_a[EFAC_COUNT_OF(sizes)], *at_a[EFAC_COUNT_OF(sizes)];
+    operation *from_b[EFAC_COUNT_OF(sizes)], *at_b[EFAC_COUNT_OF(sizes)];
+    for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+        message on_gpu = {.size = sizes[i], .element = 8, .memory = EFAC_MEMORY_GPU};
+        at_a[i] = post_receive(a, b, on_gpu);
+        from_a[i] = post_send(a, b, on_gpu);
+    }
     a->asleep = true;
-    settle();
-    set_disorder(0, 100);
-    operation *send = post_send(a, b, MESSAGE(.size = 8));
-    assert_true(send->done);
-    operation *receive = post_receive(b, a, MESSAGE(.size = 8));
-    operation *large_send = post_send(a, b, MESSAGE(.size = LARGEST, .element = 8));
-    operation *large = post_receive(b, a, MESSAGE(.size = LARGEST));
-    RUN_UNTIL(device_counts(a).rnr_errors > 2); /* the third is of a packet sent again */
-    set_disorder(0, 0);
-    RUN_UNTIL(receive->done);
+    for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+        at_b[i] = post_receive(b, a, MESSAGE(.size = sizes[i]));
+        from_b[i] = post_send(b, a, MESSAGE(.size = sizes[i], .flags = EFAC_SEND_SYNC));
+        RUN_UNTIL(from_b[i]->done && (i == 1 || at_b[i]->done));
+    }
+    assert_false(at_b[1]->done);
     a->asleep = false;
-    expect_delivery(inbound_send, inbound);
-    expect_delivery(large_send, large);
+    for (size_t i = 0; i < EFAC_COUNT_OF(sizes); i++) {
+        expect_delivery(from_a[i], at_b[i]);
+        expect_delivery(from_b[i], at_a[i]);
+    }
     assert_int_equal(copies_off_caller, 0);
 }
 
@@ -126,5 +129,5 @@ TEST(blocking_calls_do_not_wait_for_each_other)
 }
 
 SUITE("helper", ON_EVERY_PATH(caller_and_helper_take_turns),
-      ON_BOTH_DEVICES(a_helper_that_may_not_copy_still_resends),
+      ON_EVERY_PATH(only_callers_copy_gpu_memory),
       ON_SHM(blocking_calls_do_not_wait_for_each_other))

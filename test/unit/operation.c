@@ -47,7 +47,8 @@ operation *prepare_receive(const node *from, message shape)
                                    .buffer = shape.element ? NULL : made->bytes,
                                    .size = shape.size,
                                    .packer = shape.element ? made : NULL,
-                                   .complete = complete};
+                                   .complete = complete,
+                                   .memory = (uint8_t)shape.memory};
     return made;
 }
 

@@ -60,7 +60,8 @@ struct efac_endpoint {
     efac_id_table ops;       /* efac_op */
     size_t unfinished_sends; /* one-sided operations too */
     size_t resets_pending;
-    bool lacks_helper; /* sends move only in calls, so none should need a later one */
+    bool lacks_helper;   /* sends move only in calls, so none should need a later one */
+    bool caller_is_away; /* the helper or the guest has the lock */
     efac_losses losses;
     bool lost_data; /* a packet was lost that cannot be traced to its send */
     efac_event_queue events;

@@ -34,6 +34,18 @@ EFAC_NOINLINE static int queue_and_flush(efac_endpoint *endpoint, fi_addr_t dest
     return peer ? 0 : -FI_EINVAL;
 }
 
+EFAC_NOINLINE static int send_from_gpu(efac_endpoint *endpoint, fi_addr_t destination,
+                                       efac_request *request)
+{
+    assert(!(request->envelope.flags & EFAC_SEND_MAY_HOLD));
+    efac_bounce_open_send(endpoint, request);
+    int status = queue_and_flush(endpoint, destination, request);
+    if (status != 0) {
+        efac_bounce_free(request->bounce);
+    }
+    return status;
+}
+
 /* A send that joins others that are held needs no call and no stack frame. */
 int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *request)
 {
@@ -43,7 +55,8 @@ int efac_send(efac_endpoint *endpoint, fi_addr_t destination, efac_request *requ
         efac_lock_exit(&endpoint->lock);
         return 0;
     }
-    return queue_and_flush(endpoint, destination, request);
+    return EFAC_UNLIKELY(efac_is_on_gpu(request)) ? send_from_gpu(endpoint, destination, request)
+                                                  : queue_and_flush(endpoint, destination, request);
 }
 
 static void deliver_unexpected(efac_endpoint *endpoint, efac_message *message,

@@ -9,6 +9,7 @@
  */
 #include "core/rdm/base/fault.h"
 #include "core/rdm/ep/ep.h"
+#include "core/rdm/tag/bounce.h"
 #include "core/rdm/link/link.h"
 #include "core/rdm/tag/budget.h"
 #include "core/srd/receive.h"
@@ -69,7 +70,7 @@ static void run_protocol_while(closing *state, bool (*unfinished)(const closing 
     while (unfinished(state) && keep_waiting(state)) {
         state->sign_of_life = efac_progress_locked(endpoint) > 0;
         efac_ring_doorbell(endpoint);
-        efac_take_completed(endpoint);
+        efac_bounce_settle(efac_take_completed(endpoint));
     }
 }
 
@@ -227,6 +228,7 @@ void efac_close(efac_endpoint *endpoint, efac_close_mode mode, efac_close_report
         finish_sends(&state);
     }
     drain(&state);
+    efac_bounce_settle(efac_take_completed(endpoint));
     efac_count_final_losses(endpoint);
     if (report) {
         *report = (efac_close_report){endpoint->counters, endpoint->losses};

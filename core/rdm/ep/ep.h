@@ -33,7 +33,7 @@ int efac_progress_locked(efac_endpoint *endpoint);
 /* One round of the helper's progress. The first after a nap also does all that waits for a time. */
 void efac_progress_for_helper(efac_endpoint *endpoint);
 void efac_progress_after_nap(efac_endpoint *endpoint, uint64_t napped_us);
-/* Acts on the packets that the helper has left for the caller. */
+/* Acts on the packets that the guest has left for the caller. */
 void efac_handle_parked(efac_endpoint *endpoint);
 /* Takes in send completions and datagrams, and leaves other packets for the caller. */
 void efac_poll_and_park(efac_endpoint *endpoint);
@@ -68,8 +68,6 @@ void efac_dispatch(efac_endpoint *endpoint, efac_peer *peer, const efac_header *
 void efac_flush_peer(efac_endpoint *endpoint, efac_peer *peer);
 /* Flushes the peers that are due, and stalled ones for as long as they get somewhere. */
 void efac_flush_waiting(efac_endpoint *endpoint);
-/* Sends all peers only their queued copies of packets, and so reads no buffer of the program's. */
-void efac_flush_copies(efac_endpoint *endpoint);
 
 /* ---- watchdog.c ---- */
 

@@ -123,17 +123,3 @@ void efac_flush_waiting(efac_endpoint *endpoint)
     }
     endpoint->has_waiting = has_stalled_peers(endpoint);
 }
-
-void efac_flush_copies(efac_endpoint *endpoint)
-{
-    efac_schedule_stalled(endpoint);
-    while (!efac_list_empty(&endpoint->due)) {
-        efac_peer *peer = peer_waiting_at(endpoint->due.next);
-        efac_flush_packets(endpoint, peer);
-        if (efac_is_multirail(peer)) {
-            efac_multirail_advance(endpoint, peer);
-        }
-        file_flushed(endpoint, peer);
-    }
-    endpoint->has_waiting = has_stalled_peers(endpoint);
-}

@@ -43,6 +43,20 @@ static void add_fork_handlers(void)
     pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
 }
 
+static void begin_turn(efac_endpoint *endpoint)
+{
+    efac_lock_take_over(&endpoint->lock);
+    pthread_mutex_lock(&fork_lock);
+    endpoint->caller_is_away = true;
+}
+
+static void end_turn(efac_endpoint *endpoint)
+{
+    endpoint->caller_is_away = false;
+    pthread_mutex_unlock(&fork_lock);
+    efac_lock_hand_back(&endpoint->lock);
+}
+
 /* ---- Alertness ---- */
 
 static bool has_work_in_flight(const efac_endpoint *endpoint)
@@ -75,9 +89,7 @@ static efac_alertness alertness_needed(efac_endpoint *endpoint)
     }
     bool serves_others = endpoint->rma.regions.count > 0 || helper->blocked_callers > 0;
     bool guards = alerting_events(endpoint) != helper->alerting_events ||
-                  has_work_in_flight(endpoint) ||
-                  (helper->only_resends ? endpoint->has_waiting
-                                        : serves_others || efac_has_busy_peer(endpoint));
+                  has_work_in_flight(endpoint) || serves_others || efac_has_busy_peer(endpoint);
     return guards ? EFAC_HELPER_DOZING : EFAC_HELPER_ASLEEP;
 }
 
@@ -117,8 +129,7 @@ static uint64_t traffic(const efac_endpoint *endpoint)
 /* Makes progress until nothing moves or a caller wants in. Returns whether anything moved. */
 static bool serve(efac_endpoint *endpoint, uint64_t napped_us)
 {
-    efac_lock_take_over(&endpoint->lock);
-    pthread_mutex_lock(&fork_lock);
+    begin_turn(endpoint);
     uint64_t first = traffic(endpoint);
     uint64_t before = first;
     uint64_t end_us = efac_now_us() + LONGEST_TURN_US;
@@ -132,8 +143,7 @@ static bool serve(efac_endpoint *endpoint, uint64_t napped_us)
     endpoint->counters.helper_turns++;
     forget_recent_traffic(endpoint); /* the program has stopped, and no send is held any more */
     lower_alertness(endpoint);
-    pthread_mutex_unlock(&fork_lock);
-    efac_lock_hand_back(&endpoint->lock);
+    end_turn(endpoint);
     return moved;
 }
 
@@ -249,28 +259,18 @@ void efac_hold_nothing(efac_endpoint *endpoint)
     efac_unlock(endpoint);
 }
 
-void efac_keep_copies_off_helper(efac_endpoint *endpoint)
-{
-    efac_hold_nothing(endpoint);
-    efac_lock(endpoint);
-    endpoint->ep.helper.only_resends = !endpoint->ep.helper.never_sleeps;
-    efac_unlock(endpoint);
-}
-
 /* ---- The guest ---- */
 
 void efac_guest_enter(efac_endpoint *endpoint)
 {
-    efac_lock_take_over(&endpoint->lock);
-    pthread_mutex_lock(&fork_lock);
+    begin_turn(endpoint);
 }
 
 void efac_guest_leave(efac_endpoint *endpoint)
 {
     efac_ring_doorbell(endpoint);
     bool wakes_helper = endpoint->lock.duties & EFAC_DUTY_WAKE_HELPER;
-    pthread_mutex_unlock(&fork_lock);
-    efac_lock_hand_back(&endpoint->lock);
+    end_turn(endpoint);
     if (wakes_helper) {
         efac_lock_wake_helper(&endpoint->lock);
     }

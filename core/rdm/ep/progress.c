@@ -6,6 +6,7 @@
 #include "core/rdm/link/link.h"
 #include "core/rdm/rma/rma.h"
 #include "core/rdm/tag/budget.h"
+#include "core/rdm/tag/tx_op.h"
 #include "core/srd/receive.h"
 
 #define CALLS_PER_PERIOD 64
@@ -242,6 +243,9 @@ EFAC_NOINLINE static void end_callers_period(efac_endpoint *endpoint, bool links
         efac_handle_parked(endpoint);
         links_are_empty = false;
     }
+    if (!efac_list_empty(&endpoint->tag.awaiting_caller)) {
+        efac_tx_resume_for_caller(endpoint);
+    }
     if (efac_budget_is_throttling(endpoint) && !period_ends_while_throttling(endpoint)) {
         return;
     }
@@ -321,18 +325,13 @@ void efac_poll_and_park(efac_endpoint *endpoint)
 
 static void progress_for_helper(efac_endpoint *endpoint, bool after_nap)
 {
-    if (endpoint->ep.helper.only_resends) {
-        efac_poll_and_park(endpoint);
-        efac_flush_copies(endpoint);
-    } else {
-        efac_handle_parked(endpoint); /* by the guest */
-        int count = efac_poll_links(endpoint);
-        if (after_nap) {
-            do_periodic_work(endpoint, count == 0);
-            efac_schedule_stalled(endpoint);
-        }
-        efac_flush_waiting(endpoint);
+    efac_handle_parked(endpoint); /* by the guest */
+    int count = efac_poll_links(endpoint);
+    if (after_nap) {
+        do_periodic_work(endpoint, count == 0);
+        efac_schedule_stalled(endpoint);
     }
+    efac_flush_waiting(endpoint);
     efac_ring_doorbell(endpoint);
 }
 

@@ -22,7 +22,6 @@ typedef struct efac_errand {
 typedef struct efac_helper {
     atomic_bool asking; /* set at each tick; the caller's periodic work clears it */
     bool never_sleeps;
-    bool only_resends;   /* it may not touch the program's buffers */
     int blocked_callers; /* in efac_progress_during, with the helper taken */
     /* Counts at the last review of the alertness, which stays up while they grow. */
     uint64_t urgent_sends;
@@ -34,7 +33,7 @@ typedef struct efac_helper {
     bool stops;
 } efac_helper;
 
-/* Packets that the guest, or a helper which only resends, has found in a CQ and left. */
+/* Packets that the guest has found in a CQ and left. */
 typedef struct efac_parked {
     struct efac_parked_arrival {
         efac_srd_completion completion;

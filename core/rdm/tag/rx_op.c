@@ -64,6 +64,9 @@ void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status)
 {
     efac_request *request = rx_op->request;
+    if (EFAC_UNLIKELY(rx_op->bounce)) {
+        efac_bounce_end_receive(request, rx_op->bounce);
+    }
     if (request && status == 0) {
         efac_complete_receive(endpoint, request, rx_op->size);
     } else if (request) {
@@ -108,6 +111,17 @@ static void unpack_piece(const efac_endpoint *endpoint, efac_rx_op *rx_op, efac_
     }
 }
 
+void efac_unpack_whole(const efac_endpoint *endpoint, efac_request *request, const void *from,
+                       size_t size)
+{
+    efac_prefetch(from, size);
+    if (EFAC_UNLIKELY(request->memory == EFAC_MEMORY_GPU)) {
+        efac_bounce_write_whole(endpoint, request, from, size);
+    } else {
+        endpoint->config.callbacks.unpack(request->packer, from, size, true);
+    }
+}
+
 /* Copies data into the receive's buffer, as much as fits. */
 static void write_piece(const efac_endpoint *endpoint, efac_rx_op *rx_op, size_t offset,
                         efac_body data)
@@ -118,10 +132,12 @@ static void write_piece(const efac_endpoint *endpoint, efac_rx_op *rx_op, size_t
         return;
     }
     data.size = efac_min(data.size, end - offset);
-    if (EFAC_UNLIKELY(request->packer)) {
-        unpack_piece(endpoint, rx_op, data, offset + data.size == end);
-    } else {
+    if (EFAC_LIKELY(!request->packer)) {
         efac_copy((uint8_t *)request->buffer + offset, data.bytes, data.size);
+    } else if (request->memory == EFAC_MEMORY_GPU) {
+        efac_bounce_write(endpoint, request, &rx_op->bounce, data.bytes, data.size);
+    } else {
+        unpack_piece(endpoint, rx_op, data, offset + data.size == end);
     }
 }
 

@@ -19,6 +19,7 @@
 
 #include "core/rdm/base/endpoint.h"
 #include "core/rdm/base/queue.h"
+#include "core/rdm/tag/bounce.h"
 #include "core/rdm/tag/match.h"
 #include "core/shm/cma.h"
 
@@ -48,6 +49,7 @@ typedef struct efac_rx_op {
     uint32_t head_arrived; /* the part of `arrived` that belongs to an RTS's head */
     uint32_t staged_end;   /* nothing has landed in `staging` from here on */
     uint8_t *staging;      /* holds an eager message or a head that began as unexpected */
+    efac_bounce *bounce;   /* for GPU memory */
     efac_rts rts;
     efac_transfer transfer; /* its link also serves the window */
     union {
@@ -75,6 +77,8 @@ bool efac_rx_land(efac_endpoint *endpoint, efac_rx_op *rx_op, uint64_t offset, e
 void efac_rx_leave_phase(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
 /* Completes the receive, if there is one, and frees the operation. */
 void efac_rx_finish(efac_endpoint *endpoint, efac_rx_op *rx_op, int status);
+void efac_unpack_whole(const efac_endpoint *endpoint, efac_request *request, const void *from,
+                       size_t size);
 /* Ends the messages that still need something from a peer that has failed. */
 void efac_fail_receives(efac_endpoint *endpoint, efac_peer *peer);
 
@@ -144,7 +148,7 @@ static inline size_t efac_rx_tail_size(const efac_rx_op *rx_op)
 }
 
 /* Copies a whole message into a receive's buffer, as much as fits. */
-EFAC_INLINE void efac_write_whole(const efac_endpoint *endpoint, const efac_request *request,
+EFAC_INLINE void efac_write_whole(const efac_endpoint *endpoint, efac_request *request,
                                   const void *from, size_t size)
 {
     if (EFAC_UNLIKELY(request->size == 0)) {
@@ -152,8 +156,7 @@ EFAC_INLINE void efac_write_whole(const efac_endpoint *endpoint, const efac_requ
     }
     size = efac_min(size, request->size);
     if (EFAC_UNLIKELY(request->packer)) {
-        efac_prefetch(from, size);
-        endpoint->config.callbacks.unpack(request->packer, from, size, true);
+        efac_unpack_whole(endpoint, request, from, size);
     } else {
         efac_copy(request->buffer, from, size);
     }

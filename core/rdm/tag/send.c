@@ -15,12 +15,22 @@ static void dequeue_sent(efac_endpoint *endpoint, efac_peer *peer)
     efac_list_pop(&peer->work->sends);
 }
 
+static void pack_whole(const efac_endpoint *endpoint, const efac_request *request, void *to)
+{
+    efac_claim_lines(to, request->size);
+    if (EFAC_UNLIKELY(request->memory == EFAC_MEMORY_GPU)) {
+        efac_bounce_read(request, to, request->size);
+        efac_bounce_free(request->bounce);
+    } else {
+        endpoint->config.callbacks.pack(request->packer, to, request->size);
+    }
+}
+
 EFAC_INLINE void copy_whole(const efac_endpoint *endpoint, efac_link link,
                             const efac_request *request, void *to)
 {
     if (request->packer) {
-        efac_claim_lines(to, request->size);
-        endpoint->config.callbacks.pack(request->packer, to, request->size);
+        pack_whole(endpoint, request, to);
     } else {
         efac_write_payload(link, to, request->buffer, request->size);
     }
@@ -119,6 +129,9 @@ static bool send_in_packets(efac_endpoint *endpoint, efac_peer *peer, efac_reque
 static bool send_large(efac_endpoint *endpoint, efac_peer *peer, efac_request *request)
 {
     size_t head = efac_head_size(endpoint, peer, request->size);
+    if (efac_is_on_gpu(request) && head > request->bounce->packed) {
+        head = 0; /* the helper must be able to send it, or later messages would wait */
+    }
     if (head == request->size) {
         return send_in_packets(endpoint, peer, request);
     }
@@ -168,7 +181,7 @@ void efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code)
         if (request->tx_op) {
             efac_tx_finish(endpoint, peer, request->tx_op, code);
         } else {
-            efac_complete_send(endpoint, request, code);
+            efac_end_send(endpoint, request, code);
         }
     }
     peer->work->held_bytes = 0;

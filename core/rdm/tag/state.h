@@ -114,6 +114,7 @@ typedef struct efac_tag_state {
     efac_pool tx_ops;
     efac_streams streams;
     uint64_t sends_expecting_cts; /* so far; the helper stays watchful while this grows */
+    efac_list awaiting_caller; /* transfers from GPU memory whose next piece only a caller copies */
     efac_windows windows;
     efac_heads heads;
     bool cma_job_taken[EFAC_SHM_JOBS];

@@ -12,12 +12,12 @@ static bool is_large(const efac_endpoint *endpoint, const efac_request *request)
     return request->size >= endpoint->config.rendezvous_size;
 }
 
-static efac_tx_op *new_tx_op(efac_endpoint *endpoint, const efac_peer *peer, efac_request *request,
+static efac_tx_op *new_tx_op(efac_endpoint *endpoint, efac_peer *peer, efac_request *request,
                              size_t unasked)
 {
     efac_tx_op *tx_op = efac_pool_get(&endpoint->tag.tx_ops);
-    *tx_op =
-        (efac_tx_op){.request = request, .unasked = unasked, .size = unasked, .granted = unasked};
+    *tx_op = (efac_tx_op){
+        .peer = peer, .request = request, .unasked = unasked, .size = unasked, .granted = unasked};
     efac_list_init(&tx_op->transfer.link);
     request->tx_op = tx_op;
     if (is_large(endpoint, request)) {
@@ -47,9 +47,7 @@ static void pack_exactly(const efac_endpoint *endpoint, efac_tx_op *tx_op, uint8
     while (done < size) {
         tx_op->carried = (uint8_t)pack(packer, tx_op->carry, sizeof tx_op->carry);
         if (tx_op->carried == 0) {
-            efac_fatal(
-                "a datatype ended before its stated size. Fix: look for a stray write in the "
-                "application, or a datatype that was freed twice.");
+            efac_report_short_datatype();
         }
         done += take_carried(tx_op, to + done, size - done);
     }
@@ -70,8 +68,10 @@ EFAC_NOINLINE static void pack_and_overwrite(const efac_endpoint *endpoint, efac
 static void read_next(const efac_endpoint *endpoint, const efac_peer *peer, efac_tx_op *tx_op,
                       uint8_t *to, size_t size)
 {
-    if (tx_op->request->packer && size >= STAGE_SIZE && peer->link == EFAC_LINK_SHM &&
-        endpoint->config.fast_overwrite) {
+    if (efac_is_on_gpu(tx_op->request)) {
+        efac_bounce_read(tx_op->request, to, size);
+    } else if (tx_op->request->packer && size >= STAGE_SIZE && peer->link == EFAC_LINK_SHM &&
+               endpoint->config.fast_overwrite) {
         pack_and_overwrite(endpoint, tx_op, to, size);
     } else if (tx_op->request->packer) {
         efac_claim_lines(to, size);
@@ -109,7 +109,7 @@ void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op,
     efac_list_remove(&tx_op->transfer.link);
     /* After a failure the peer may still try to read the buffer, which the user gets back. */
     release_registration(endpoint, tx_op, status != 0);
-    efac_complete_send(endpoint, tx_op->request, status);
+    efac_end_send(endpoint, tx_op->request, status);
     efac_pool_put(&endpoint->tag.tx_ops, tx_op);
 }
 
@@ -285,9 +285,29 @@ static bool send_granted(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *t
     return true;
 }
 
+static bool needs_caller(const efac_endpoint *endpoint, const efac_tx_op *tx_op)
+{
+    return efac_is_on_gpu(tx_op->request) && endpoint->caller_is_away &&
+           tx_op->request->bounce->packed < tx_op->granted;
+}
+
+void efac_tx_resume_for_caller(efac_endpoint *endpoint)
+{
+    while (!efac_list_empty(&endpoint->tag.awaiting_caller)) {
+        efac_tx_op *tx_op = EFAC_CONTAINER(efac_list_pop(&endpoint->tag.awaiting_caller),
+                                           efac_tx_op, transfer.link);
+        efac_queue_transfer(endpoint, tx_op->peer, &tx_op->transfer, tx_op->transfer.methods);
+    }
+}
+
 static void advance_stream(efac_endpoint *endpoint, efac_peer *peer, efac_transfer *transfer)
 {
     efac_tx_op *tx_op = EFAC_CONTAINER(transfer, efac_tx_op, transfer);
+    if (EFAC_UNLIKELY(needs_caller(endpoint, tx_op))) { /* and makes way for the peer's others */
+        efac_list_move_to_end(&endpoint->tag.awaiting_caller, &transfer->link);
+        endpoint->calls_until_periodic_work = 1;
+        return;
+    }
     if (!send_granted(endpoint, peer, tx_op)) {
         return;
     }

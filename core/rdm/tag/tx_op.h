@@ -14,6 +14,7 @@
 #define EFAC_RDM_TAG_TX_OP_H
 
 #include "core/rdm/link/link.h"
+#include "core/rdm/tag/bounce.h"
 
 /* A nonblocking send may be held to share a packet only behind this many packets in flight. */
 #define EFAC_HOLD_BEHIND 8
@@ -25,6 +26,7 @@ typedef struct efac_tx_op {
     efac_op op;
     uint32_t id;
     uint32_t stream; /* the immediate of its first headerless packet, or 0 */
+    efac_peer *peer;
     efac_request *request;
     size_t sent;
     size_t unasked; /* how much goes in packets without a CTS: a head, or an eager message */
@@ -47,6 +49,8 @@ bool efac_tx_start_rendezvous(efac_endpoint *endpoint, efac_peer *peer, efac_req
 bool efac_tx_send_unasked(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op);
 /* Completes the send, which has left the peer's `sends`, and frees the operation. */
 void efac_tx_finish(efac_endpoint *endpoint, efac_peer *peer, efac_tx_op *tx_op, int status);
+/* Queues the transfers again that the helper could not go on with. */
+void efac_tx_resume_for_caller(efac_endpoint *endpoint);
 /* Returns the send behind an RTS that has had no reply, or NULL. */
 const efac_request *efac_tx_awaiting_rendezvous(const efac_endpoint *endpoint,
                                                 const efac_peer *peer, uint32_t id);
@@ -61,6 +65,15 @@ void efac_flush_sends(efac_endpoint *endpoint, efac_peer *peer);
 /* Both complete the sends with `code`, and count them as lost. */
 void efac_fail_queued_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
 void efac_fail_unanswered_sends(efac_endpoint *endpoint, efac_peer *peer, int code);
+
+/* Completes a send that may be from GPU memory. */
+EFAC_INLINE void efac_end_send(efac_endpoint *endpoint, efac_request *request, int status)
+{
+    if (EFAC_UNLIKELY(efac_is_on_gpu(request))) {
+        efac_bounce_free(request->bounce);
+    }
+    efac_complete_send(endpoint, request, status);
+}
 
 /* Not over several rails, where a purge describes each send on its own. */
 static inline bool efac_can_coalesce(const efac_peer *peer, const efac_request *request)

@@ -20,6 +20,7 @@ void efac_tag_init(efac_endpoint *endpoint)
 {
     efac_matcher_init(&endpoint->tag.matcher);
     efac_budget_init(endpoint);
+    efac_list_init(&endpoint->tag.awaiting_caller);
     endpoint->blocks.heap.trim_at =
         efac_max(endpoint->config.unexpected_budget / HEAP_TRIM_DIVISOR, HEAP_TRIM_MIN);
     efac_pool_init(&endpoint->tag.rx_ops, sizeof(efac_rx_op));
