@@ -23,12 +23,7 @@ enum {
 static char host[LOWER_BOUND + BYTES];
 static char device[LOWER_BOUND + BYTES];
 
-static bool noted;
-
-void opal_common_efa_note_gpu_memory(void)
-{
-    noted = true;
-}
+bool opal_common_efa_has_gpu = true;
 
 #if OMPI_MAJOR_VERSION == 4
 #define RECEIVE_FLAGS(buffer) ((buffer) == device ? CONVERTOR_CUDA : 0)
@@ -87,9 +82,8 @@ static void check_decision(fill_call *fill, MPI_Datatype type, char *buffer)
     for (int start = 0; start < 2; start++) {
         efac_request request;
         void *first;
-        noted = false;
         opal_common_efa_describe(&convertor, &request);
-        CHECK(noted == (buffer == device));
+        CHECK_EQUAL(request.memory, buffer == device ? EFAC_MEMORY_GPU : EFAC_MEMORY_HOST);
         CHECK_EQUAL(request.size, BYTES);
         CHECK(request.packer == (buffer == device ? &convertor : NULL));
         opal_convertor_get_current_pointer(&convertor, &first);

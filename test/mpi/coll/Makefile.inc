@@ -1,6 +1,6 @@
 check_PROGRAMS += test/mpi/coll-tests test/mpi/coll-plans
 test_mpi_coll_tests_SOURCES = \
-	test/mpi/coll/cases.h test/mpi/coll/conduct.c test/mpi/coll/device.c test/mpi/coll/main.c \
+	test/mpi/coll/cases.h test/mpi/coll/conduct.c test/mpi/coll/main.c \
 	test/mpi/coll/model.c test/mpi/coll/results.c test/mpi/coll/threads.c \
 	test/mpi/check.c test/mpi/counters.c test/mpi/random_types.c
 test_mpi_coll_tests_CPPFLAGS = $(COMPONENT_CPPFLAGS)

@@ -22,7 +22,6 @@ void case_warm(char **arguments);
 void case_many(char **arguments);
 void case_churn(char **arguments);
 void case_lengths(char **arguments);
-void case_device(char **arguments);
 void case_loss(char **arguments);
 
 static inline int number_in(const char *text)

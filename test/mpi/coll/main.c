@@ -14,7 +14,7 @@ static const struct {
     {"model", case_model}, {"threads", case_threads}, {"kernels", case_kernels},
     {"bits", case_bits},   {"each", case_each},       {"progress", case_progress},
     {"warm", case_warm},   {"many", case_many},       {"churn", case_churn},
-    {"loss", case_loss},   {"lengths", case_lengths}, {"device", case_device},
+    {"loss", case_loss},   {"lengths", case_lengths},
 };
 
 int main(int argc, char **argv)

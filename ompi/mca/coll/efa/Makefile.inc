@@ -22,6 +22,7 @@ mca_efa_coll_la_SOURCES = \
     ompi/mca/coll/efa/coll_efa_component.c \
     ompi/mca/coll/efa/coll_efa_exchange.c \
     ompi/mca/coll/efa/coll_efa_exchange.h \
+    ompi/mca/coll/efa/coll_efa_libnbc.c \
     ompi/mca/coll/efa/coll_efa_node.c \
     ompi/mca/coll/efa/coll_efa_node.h \
     ompi/mca/coll/efa/coll_efa_pipeline.c \
@@ -29,4 +30,7 @@ mca_efa_coll_la_SOURCES = \
     ompi/mca/coll/efa/coll_efa_plan.c \
     ompi/mca/coll/efa/coll_efa_plan.h \
     ompi/mca/coll/efa/coll_efa_reduce.c \
+    ompi/mca/coll/efa/coll_efa_staged.c \
+    ompi/mca/coll/efa/coll_efa_staged.h \
+    ompi/mca/coll/efa/coll_efa_staged_request.c \
     ompi/mca/coll/efa/coll_efa_team.c

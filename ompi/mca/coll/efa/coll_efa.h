@@ -21,6 +21,9 @@
 #define OMPI_COLL_EFA_OPERATIONS(X) \
     X(barrier) X(bcast) X(reduce) X(allreduce) X(allgather) X(alltoall)
 
+/* coll/libnbc carries these; see coll_efa_libnbc.c. */
+#define OMPI_COLL_EFA_MENDED(X) X(ireduce) X(reduce_init)
+
 #define OMPI_COLL_EFA_BOARD_PER_RANK (64 * EFAC_KIB)
 
 /* Collectives are called in one order and their messages keep theirs, so one tag serves all. */
@@ -41,24 +44,46 @@ typedef struct ompi_coll_efa_team {
     int *place_of; /* by rank */
     int *starts;   /* the first place of each node, and then the end */
     bool is_in_rank_order;
-    bool has_accelerators; /* so that some rank's buffer may be device memory */
-    size_t gather_depth;   /* on the fullest node */
-    size_t piece_size;     /* fits every node's boards */
+    size_t gather_depth; /* on the fullest node */
+    size_t piece_size;   /* fits every node's boards */
 
     void *memory;  /* the node's */
     size_t charge; /* against the process's budget */
 } ompi_coll_efa_team;
+
+/* What the communicator would have had without a module. The statements use `module` and `comm`. */
+#define OMPI_COLL_EFA_PREVIOUS_FIELDS(name)             \
+    mca_coll_base_module_##name##_fn_t previous_##name; \
+    mca_coll_base_module_t *previous_##name##_module;
+
+#define OMPI_COLL_EFA_KEEP_PREVIOUS(name)                                  \
+    module->previous_##name = comm->c_coll->coll_##name;                   \
+    module->previous_##name##_module = comm->c_coll->coll_##name##_module; \
+    OBJ_RETAIN(module->previous_##name##_module);
+
+#define OMPI_COLL_EFA_RELEASE_PREVIOUS(name)           \
+    if (module->previous_##name##_module) {            \
+        OBJ_RELEASE(module->previous_##name##_module); \
+    }
+
+#define OMPI_COLL_EFA_INSTALL(name, function, owner) \
+    comm->c_coll->coll_##name = function;            \
+    opal_common_efa_set_coll_module(&comm->c_coll->coll_##name##_module, owner);
+
+#define OMPI_COLL_EFA_RESTORE_PREVIOUS(name)                                                   \
+    if (comm->c_coll->coll_##name##_module == &module->super) {                                \
+        OMPI_COLL_EFA_INSTALL(name, module->previous_##name, module->previous_##name##_module) \
+    }
 
 typedef struct ompi_coll_efa_module_t {
     mca_coll_base_module_t super;
     ompi_coll_efa_team *team; /* NULL before the first use, or if there can be none */
     bool has_tried;
     int set_up_error;
-    /* What the communicator would have had without us. */
-#define OMPI_COLL_EFA_PREVIOUS_FIELDS(name)             \
-    mca_coll_base_module_##name##_fn_t previous_##name; \
-    mca_coll_base_module_t *previous_##name##_module;
+    unsigned chosen;                /* the part of ompi_coll_efa_chosen for this communicator */
+    mca_coll_base_module_t *stager; /* beside a GPU */
     OMPI_COLL_EFA_OPERATIONS(OMPI_COLL_EFA_PREVIOUS_FIELDS)
+    OMPI_COLL_EFA_MENDED(OMPI_COLL_EFA_PREVIOUS_FIELDS)
 } ompi_coll_efa_module_t;
 
 /* The collectives that this rank's settings leave to us, a bit for each. */
@@ -134,23 +159,32 @@ static inline int ompi_coll_efa_end_call(ompi_coll_efa_team *team, uint64_t *cou
     return EFAC_LIKELY(team->node.status == 0) ? MPI_SUCCESS : ompi_coll_efa_take_error(team);
 }
 
-/* A barrier. Returns whether any rank passed true, or false after a failure. */
-bool ompi_coll_efa_any(ompi_coll_efa_team *team, bool own);
-
 int ompi_coll_efa_barrier(ompi_communicator_t *comm, mca_coll_base_module_t *base);
-int ompi_coll_efa_bcast(void *buffer, int count, ompi_datatype_t *type, int root,
+int ompi_coll_efa_bcast(void *buffer, opal_common_efa_count count, ompi_datatype_t *type, int root,
                         ompi_communicator_t *comm, mca_coll_base_module_t *base);
-int ompi_coll_efa_reduce(const void *input, void *output, int count, ompi_datatype_t *type,
-                         struct ompi_op_t *op, int root, ompi_communicator_t *comm,
-                         mca_coll_base_module_t *base);
-int ompi_coll_efa_allreduce(const void *input, void *output, int count, ompi_datatype_t *type,
-                            struct ompi_op_t *op, ompi_communicator_t *comm,
+int ompi_coll_efa_reduce(const void *input, void *output, opal_common_efa_count count,
+                         ompi_datatype_t *type, struct ompi_op_t *op, int root,
+                         ompi_communicator_t *comm, mca_coll_base_module_t *base);
+int ompi_coll_efa_allreduce(const void *input, void *output, opal_common_efa_count count,
+                            ompi_datatype_t *type, struct ompi_op_t *op, ompi_communicator_t *comm,
                             mca_coll_base_module_t *base);
-int ompi_coll_efa_allgather(const void *input, int input_count, ompi_datatype_t *input_type,
-                            void *output, int output_count, ompi_datatype_t *output_type,
+int ompi_coll_efa_allgather(const void *input, opal_common_efa_count input_count,
+                            ompi_datatype_t *input_type, void *output,
+                            opal_common_efa_count output_count, ompi_datatype_t *output_type,
                             ompi_communicator_t *comm, mca_coll_base_module_t *base);
-int ompi_coll_efa_alltoall(const void *input, int input_count, ompi_datatype_t *input_type,
-                           void *output, int output_count, ompi_datatype_t *output_type,
+int ompi_coll_efa_alltoall(const void *input, opal_common_efa_count input_count,
+                           ompi_datatype_t *input_type, void *output,
+                           opal_common_efa_count output_count, ompi_datatype_t *output_type,
                            ompi_communicator_t *comm, mca_coll_base_module_t *base);
+
+void ompi_coll_efa_find_libnbc(void);
+int ompi_coll_efa_ireduce(const void *input, void *output, opal_common_efa_count count,
+                          ompi_datatype_t *type, struct ompi_op_t *op, int root,
+                          ompi_communicator_t *comm, ompi_request_t **request,
+                          mca_coll_base_module_t *base);
+int ompi_coll_efa_reduce_init(const void *input, void *output, opal_common_efa_count count,
+                              ompi_datatype_t *type, struct ompi_op_t *op, int root,
+                              ompi_communicator_t *comm, struct ompi_info_t *info,
+                              ompi_request_t **request, mca_coll_base_module_t *base);
 
 #endif

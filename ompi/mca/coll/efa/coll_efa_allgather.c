@@ -136,29 +136,31 @@ static bool is_small(const ompi_coll_efa_team *team, size_t block_size)
            block_size * (size_t)team->ranks <= SPREAD_MAX;
 }
 
-static ompi_coll_efa_typed own_block(void *output, int count, ompi_datatype_t *type, int rank)
+static opal_common_efa_typed own_block(void *output, opal_common_efa_count count,
+                                       ompi_datatype_t *type, int rank)
 {
     ptrdiff_t extent = type->super.ub - type->super.lb;
-    uintptr_t base = (uintptr_t)output + (uintptr_t)(extent * count * rank);
-    return (ompi_coll_efa_typed){(void *)base, (size_t)count, type};
+    uintptr_t base = (uintptr_t)output + (uintptr_t)(extent * (ptrdiff_t)count * rank);
+    return (opal_common_efa_typed){(void *)base, (size_t)count, type};
 }
 
-int ompi_coll_efa_allgather(const void *input, int input_count, ompi_datatype_t *input_type,
-                            void *output, int output_count, ompi_datatype_t *output_type,
+int ompi_coll_efa_allgather(const void *input, opal_common_efa_count input_count,
+                            ompi_datatype_t *input_type, void *output,
+                            opal_common_efa_count output_count, ompi_datatype_t *output_type,
                             ompi_communicator_t *comm, mca_coll_base_module_t *base)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
-    ompi_coll_efa_typed to = {output, (size_t)output_count * (size_t)ompi_comm_size(comm),
-                              output_type};
-    ompi_coll_efa_typed from =
+    opal_common_efa_typed to = {output, (size_t)output_count * (size_t)ompi_comm_size(comm),
+                                output_type};
+    opal_common_efa_typed from =
         input == MPI_IN_PLACE ? own_block(output, output_count, output_type, ompi_comm_rank(comm))
-                              : (ompi_coll_efa_typed){input, (size_t)input_count, input_type};
+                              : (opal_common_efa_typed){input, (size_t)input_count, input_type};
     size_t block_size = (size_t)output_count * output_type->super.size;
     if (block_size == 0) { /* ranks whose count is 0 do not come here */
         return MPI_SUCCESS;
     }
     ompi_coll_efa_team *team = ompi_coll_efa_team_of(module, comm);
-    if (!is_ours(team, block_size) || ompi_coll_efa_any_on_gpu(team, from, to)) {
+    if (!is_ours(team, block_size)) {
         return OMPI_COLL_EFA_PASS_ON(module, allgather, input, input_count, input_type, output,
                                      output_count, output_type, comm);
     }
@@ -168,7 +170,7 @@ int ompi_coll_efa_allgather(const void *input, int input_count, ompi_datatype_t 
     team->node.call_size = (uint32_t)block_size;
     (is_small(team, block_size) ? gather_small : gather_large)(team, packed_input.bytes,
                                                                packed_output.bytes, block_size);
-    ompi_coll_efa_close_output(&packed_output, to, ompi_coll_efa_size_of(to), team);
+    ompi_coll_efa_close_output(&packed_output, to, opal_common_efa_size_of(to), team);
     ompi_coll_efa_close(&packed_input);
     return ompi_coll_efa_end_call(team, &ompi_coll_efa_counters->coll_allgathers);
 }

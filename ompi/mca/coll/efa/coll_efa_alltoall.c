@@ -97,23 +97,24 @@ static bool is_ours(const ompi_coll_efa_team *team, size_t block_size)
            team->nodes / lanes_with(team, team->fewest) <= trips * REQUESTS_PER_TRIP;
 }
 
-int ompi_coll_efa_alltoall(const void *input, int input_count, ompi_datatype_t *input_type,
-                           void *output, int output_count, ompi_datatype_t *output_type,
+int ompi_coll_efa_alltoall(const void *input, opal_common_efa_count input_count,
+                           ompi_datatype_t *input_type, void *output,
+                           opal_common_efa_count output_count, ompi_datatype_t *output_type,
                            ompi_communicator_t *comm, mca_coll_base_module_t *base)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
     size_t ranks = (size_t)ompi_comm_size(comm);
-    ompi_coll_efa_typed to = {output, (size_t)output_count * ranks, output_type};
-    ompi_coll_efa_typed from =
+    opal_common_efa_typed to = {output, (size_t)output_count * ranks, output_type};
+    opal_common_efa_typed from =
         input == MPI_IN_PLACE
             ? to
-            : (ompi_coll_efa_typed){input, (size_t)input_count * ranks, input_type};
+            : (opal_common_efa_typed){input, (size_t)input_count * ranks, input_type};
     size_t block_size = (size_t)output_count * output_type->super.size;
     if (block_size == 0) {
         return MPI_SUCCESS;
     }
     ompi_coll_efa_team *team = ompi_coll_efa_team_of(module, comm);
-    if (!is_ours(team, block_size) || ompi_coll_efa_any_on_gpu(team, from, to)) {
+    if (!is_ours(team, block_size)) {
         return OMPI_COLL_EFA_PASS_ON(module, alltoall, input, input_count, input_type, output,
                                      output_count, output_type, comm);
     }

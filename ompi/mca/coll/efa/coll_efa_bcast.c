@@ -62,23 +62,17 @@ static size_t broadcast_large(ompi_coll_efa_team *team, uint8_t *data, size_t si
     return size;
 }
 
-/* Asking about device buffers would cost the trip that is saved. */
-static bool is_ours(const ompi_coll_efa_team *team, size_t size)
-{
-    return team && !team->has_accelerators && ompi_coll_efa_boards_pay(team, size);
-}
-
-int ompi_coll_efa_bcast(void *buffer, int count, ompi_datatype_t *type, int root,
+int ompi_coll_efa_bcast(void *buffer, opal_common_efa_count count, ompi_datatype_t *type, int root,
                         ompi_communicator_t *comm, mca_coll_base_module_t *base)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
-    ompi_coll_efa_typed data = {buffer, (size_t)count, type};
-    size_t size = ompi_coll_efa_size_of(data);
+    opal_common_efa_typed data = {buffer, (size_t)count, type};
+    size_t size = opal_common_efa_size_of(data);
     if (size == 0) { /* ranks whose count is 0 do not come here */
         return MPI_SUCCESS;
     }
     ompi_coll_efa_team *team = ompi_coll_efa_team_of(module, comm);
-    if (!is_ours(team, size)) {
+    if (!team || !ompi_coll_efa_boards_pay(team, size)) {
         return OMPI_COLL_EFA_PASS_ON(module, bcast, buffer, count, type, root, comm);
     }
     bool is_root = ompi_comm_rank(comm) == root;

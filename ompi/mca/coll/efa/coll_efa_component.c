@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "ompi/mca/coll/efa/coll_efa_exchange.h"
+#include "ompi/mca/coll/efa/coll_efa_staged.h"
 #include "opal/mca/common/efa/common_efa_list.h"
 
 #include "ompi/mca/coll/base/base.h"
@@ -10,6 +11,8 @@
 
 /* Above coll/tuned's 30 and han's 35; below those that wrap another, sync's 50 and cuda's 78. */
 #define PRIORITY 40
+/* For a module that only stages GPU buffers: above coll/inter's 40 and self's 75. */
+#define STAGING_PRIORITY 76
 
 OMPI_DECLSPEC extern mca_coll_base_component_t mca_coll_efa_real_component;
 
@@ -94,11 +97,11 @@ static void destruct_module(ompi_coll_efa_module_t *module)
     if (module->team) {
         ompi_coll_efa_free_team(module->team);
     }
-#define RELEASE(name)                                  \
-    if (module->previous_##name##_module) {            \
-        OBJ_RELEASE(module->previous_##name##_module); \
+    if (module->stager) {
+        OBJ_RELEASE(module->stager);
     }
-    OMPI_COLL_EFA_OPERATIONS(RELEASE)
+    OMPI_COLL_EFA_OPERATIONS(OMPI_COLL_EFA_RELEASE_PREVIOUS)
+    OMPI_COLL_EFA_MENDED(OMPI_COLL_EFA_RELEASE_PREVIOUS)
 }
 
 static OBJ_CLASS_INSTANCE(ompi_coll_efa_module_t, mca_coll_base_module_t, construct_module,
@@ -112,24 +115,54 @@ _Noreturn static void stop_for_lack_of(const char *name)
         name);
 }
 
+static void install_own(ompi_coll_efa_module_t *module, ompi_communicator_t *comm)
+{
+#define TAKE(name)                                                        \
+    if (!comm->c_coll->coll_##name) {                                     \
+        stop_for_lack_of(#name);                                          \
+    }                                                                     \
+    OMPI_COLL_EFA_KEEP_PREVIOUS(name)                                     \
+    if (module->chosen & 1U << BIT_OF_##name) {                           \
+        OMPI_COLL_EFA_INSTALL(name, ompi_coll_efa_##name, &module->super) \
+    }
+    OMPI_COLL_EFA_OPERATIONS(TAKE)
+#define MEND(name)                                                        \
+    if (comm->c_coll->coll_##name) {                                      \
+        OMPI_COLL_EFA_KEEP_PREVIOUS(name)                                 \
+        OMPI_COLL_EFA_INSTALL(name, ompi_coll_efa_##name, &module->super) \
+    }
+    OMPI_COLL_EFA_MENDED(MEND)
+}
+
 /* Components of lower priority have been enabled before. */
 static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
-#define RETAIN(name)                                                       \
-    if (!comm->c_coll->coll_##name) {                                      \
-        stop_for_lack_of(#name);                                           \
-    }                                                                      \
-    module->previous_##name = comm->c_coll->coll_##name;                   \
-    module->previous_##name##_module = comm->c_coll->coll_##name##_module; \
-    OBJ_RETAIN(module->previous_##name##_module);
-    OMPI_COLL_EFA_OPERATIONS(RETAIN)
+    if (module->chosen) {
+        install_own(module, comm);
+    }
+    if (opal_common_efa_has_gpu) {
+        module->stager = ompi_coll_efa_stage_reductions(comm);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int disable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
+    if (module->stager) {
+        ompi_coll_efa_unstage_reductions(module->stager, comm);
+    }
+    OMPI_COLL_EFA_OPERATIONS(OMPI_COLL_EFA_RESTORE_PREVIOUS)
+    OMPI_COLL_EFA_MENDED(OMPI_COLL_EFA_RESTORE_PREVIOUS)
     return OMPI_SUCCESS;
 }
 
 static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 {
-    if (!ompi_coll_efa_chosen || OMPI_COMM_IS_INTER(comm) || ompi_comm_size(comm) == 1) {
+    bool is_plain = OMPI_COMM_IS_INTRA(comm) && ompi_comm_size(comm) > 1;
+    unsigned chosen = is_plain ? ompi_coll_efa_chosen : 0;
+    if (!chosen && !opal_common_efa_has_gpu) {
         return NULL;
     }
     ompi_coll_efa_module_t *module = OBJ_NEW(ompi_coll_efa_module_t);
@@ -137,12 +170,10 @@ static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
         opal_common_efa_abort("cannot allocate memory for a communicator. Fix: free some, or run "
                               "fewer ranks per node.");
     }
+    module->chosen = chosen;
     module->super.coll_module_enable = enable_module;
-#define OFFER(name)             \
-    module->super.coll_##name = \
-        ompi_coll_efa_chosen & 1U << BIT_OF_##name ? ompi_coll_efa_##name : NULL;
-    OMPI_COLL_EFA_OPERATIONS(OFFER)
-    *priority = PRIORITY;
+    module->super.coll_module_disable = OPAL_COMMON_EFA_COLL_UNINSTALLS ? disable_module : NULL;
+    *priority = chosen ? PRIORITY : STAGING_PRIORITY;
     return &module->super;
 }
 
@@ -166,6 +197,7 @@ static int open_component(void)
 
 static int close_component(void)
 {
+    ompi_coll_efa_staged_close();
     ompi_coll_efa_free_workspaces();
     return OMPI_SUCCESS;
 }
@@ -175,6 +207,10 @@ static int init_component(IGNORED bool progress_threads, IGNORED bool mpi_thread
     if (opal_common_efa_endpoint) {
         ompi_coll_efa_counters = efac_owner_counters(opal_common_efa_endpoint);
         opal_common_efa_why.describe[WHY_FROM_COLLECTIVES] = ompi_coll_efa_describe;
+        ompi_coll_efa_find_libnbc();
+        if (opal_common_efa_has_gpu) {
+            ompi_coll_efa_staged_open();
+        }
         return OMPI_SUCCESS;
     }
     if (is_listed()) {

@@ -38,18 +38,13 @@ static void fold_packed(ompi_coll_efa_folder *folder, const void *earlier, void 
 }
 
 /* Unpacks to memory that is aligned, and padded, as an array of C structures would be. */
-static ompi_coll_efa_typed lay_out(const reduction *call, ompi_coll_efa_buffer *room,
-                                   const void *packed, size_t size)
+static opal_common_efa_typed lay_out(const reduction *call, ompi_coll_efa_buffer *room,
+                                     const void *packed, size_t size)
 {
-    const opal_datatype_t *type = &call->type->super;
-    /* opal_datatype_span is wrong for a negative extent. */
-    ptrdiff_t to_last = (type->ub - type->lb) * (ptrdiff_t)(call->count - 1);
-    ptrdiff_t gap = type->true_lb + (to_last < 0 ? to_last : 0);
-    size_t span = (size_t)(type->true_ub - type->true_lb + labs(to_last));
-    uint8_t *memory = ompi_coll_efa_open_scratch(room, span + 2 * alignof(max_align_t));
-    uintptr_t base = efac_align_up((uintptr_t)memory - (uintptr_t)gap, alignof(max_align_t));
-    ompi_coll_efa_typed data = {(void *)base, call->count, call->type};
-    ompi_coll_efa_unpack(data, packed, size);
+    opal_common_efa_typed data = {NULL, call->count, call->type};
+    data = opal_common_efa_place(data,
+                                 ompi_coll_efa_open_scratch(room, opal_common_efa_room_for(data)));
+    opal_common_efa_unpack_all(data, packed, size);
     return data;
 }
 
@@ -58,18 +53,17 @@ static void fold_unpacked(ompi_coll_efa_folder *folder, const void *earlier, voi
 {
     reduction *call = EFAC_CONTAINER(folder, reduction, folder);
     ompi_coll_efa_buffer rooms[2];
-    ompi_coll_efa_typed left = lay_out(call, &rooms[0], earlier, size);
-    ompi_coll_efa_typed right = lay_out(call, &rooms[1], total, size);
+    opal_common_efa_typed left = lay_out(call, &rooms[0], earlier, size);
+    opal_common_efa_typed right = lay_out(call, &rooms[1], total, size);
     ompi_op_reduce(call->op, (void *)left.base, (void *)right.base, call->count, call->type);
-    ompi_coll_efa_pack(right, total);
+    opal_common_efa_pack_all(right, total);
     ompi_coll_efa_close(&rooms[0]);
     ompi_coll_efa_close(&rooms[1]);
 }
 
-static void fold_flags(IGNORED ompi_coll_efa_folder *folder, const void *earlier, void *total,
-                       IGNORED size_t size)
+static void fold_nothing(IGNORED ompi_coll_efa_folder *folder, IGNORED const void *earlier,
+                         IGNORED void *total, IGNORED size_t size)
 {
-    *(uint8_t *)total |= *(const uint8_t *)earlier;
 }
 
 /* ---- Small: one rank folds for the node ---- */
@@ -98,15 +92,6 @@ static void reduce_small(ompi_coll_efa_team *team, reduction *call, const void *
     if (to_all) {
         ompi_coll_efa_spread(node, delegate, output, size);
     }
-}
-
-bool ompi_coll_efa_any(ompi_coll_efa_team *team, bool own)
-{
-    uint8_t flag = own;
-    reduction call = {{fold_flags}, .count = 1, .root = ALL_RANKS};
-    team->node.call_size = sizeof flag;
-    reduce_small(team, &call, &flag, &flag, sizeof flag);
-    return flag && team->node.status == 0;
 }
 
 /* ---- Large: every rank folds a share ---- */
@@ -227,9 +212,9 @@ static bool divides_a_line(size_t size)
     return size <= EFAC_CACHE_LINE && (size & (size - 1)) == 0;
 }
 
-static reduction describe_reduction(ompi_coll_efa_typed data, ompi_op_t *op, int root)
+static reduction describe_reduction(opal_common_efa_typed data, ompi_op_t *op, int root)
 {
-    bool has_no_gaps = ompi_coll_efa_has_no_gaps(data.type);
+    bool has_no_gaps = opal_common_efa_has_no_gaps(data.type);
     return (reduction){.folder = {has_no_gaps ? fold_packed : fold_unpacked},
                        .op = op,
                        .type = data.type,
@@ -259,10 +244,10 @@ static bool is_ours(const ompi_coll_efa_team *team, const reduction *call, size_
 }
 
 /* `output.base` counts only if this rank gets the result. */
-static void run_reduction(ompi_coll_efa_team *team, reduction *call, ompi_coll_efa_typed input,
-                          ompi_coll_efa_typed output)
+static void run_reduction(ompi_coll_efa_team *team, reduction *call, opal_common_efa_typed input,
+                          opal_common_efa_typed output)
 {
-    size_t size = ompi_coll_efa_size_of(input);
+    size_t size = opal_common_efa_size_of(input);
     bool gets_result = call->root == ALL_RANKS || call->root == ompi_comm_rank(team->comm);
     ompi_coll_efa_buffer from, to;
     ompi_coll_efa_open_input(&from, input);
@@ -280,40 +265,40 @@ static void run_reduction(ompi_coll_efa_team *team, reduction *call, ompi_coll_e
     ompi_coll_efa_close(&from);
 }
 
-int ompi_coll_efa_allreduce(const void *input, void *output, int count, ompi_datatype_t *type,
-                            ompi_op_t *op, ompi_communicator_t *comm, mca_coll_base_module_t *base)
+int ompi_coll_efa_allreduce(const void *input, void *output, opal_common_efa_count count,
+                            ompi_datatype_t *type, ompi_op_t *op, ompi_communicator_t *comm,
+                            mca_coll_base_module_t *base)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
-    ompi_coll_efa_typed to = {output, (size_t)count, type};
-    ompi_coll_efa_typed from = {input == MPI_IN_PLACE ? output : input, (size_t)count, type};
-    size_t size = ompi_coll_efa_size_of(to);
+    opal_common_efa_typed to = {output, (size_t)count, type};
+    opal_common_efa_typed from = {input == MPI_IN_PLACE ? output : input, (size_t)count, type};
+    size_t size = opal_common_efa_size_of(to);
     if (size == 0) {
         return MPI_SUCCESS;
     }
     ompi_coll_efa_team *team = ompi_coll_efa_team_of(module, comm);
     reduction call = describe_reduction(from, op, ALL_RANKS);
-    if (!is_ours(team, &call, size) || ompi_coll_efa_any_on_gpu(team, from, to)) {
+    if (!is_ours(team, &call, size)) {
         return OMPI_COLL_EFA_PASS_ON(module, allreduce, input, output, count, type, op, comm);
     }
     run_reduction(team, &call, from, to);
     return ompi_coll_efa_end_call(team, &ompi_coll_efa_counters->coll_allreduces);
 }
 
-int ompi_coll_efa_reduce(const void *input, void *output, int count, ompi_datatype_t *type,
-                         ompi_op_t *op, int root, ompi_communicator_t *comm,
+int ompi_coll_efa_reduce(const void *input, void *output, opal_common_efa_count count,
+                         ompi_datatype_t *type, ompi_op_t *op, int root, ompi_communicator_t *comm,
                          mca_coll_base_module_t *base)
 {
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
-    ompi_coll_efa_typed to = {output, (size_t)count, type};
-    ompi_coll_efa_typed from = {input == MPI_IN_PLACE ? output : input, (size_t)count, type};
-    size_t size = ompi_coll_efa_size_of(to);
+    opal_common_efa_typed to = {output, (size_t)count, type};
+    opal_common_efa_typed from = {input == MPI_IN_PLACE ? output : input, (size_t)count, type};
+    size_t size = opal_common_efa_size_of(to);
     if (size == 0) {
         return MPI_SUCCESS;
     }
     ompi_coll_efa_team *team = ompi_coll_efa_team_of(module, comm);
     reduction call = describe_reduction(from, op, root);
-    /* Asking about device buffers would cost the trip that is saved. */
-    if (!is_ours(team, &call, size) || team->has_accelerators) {
+    if (!is_ours(team, &call, size)) {
         return OMPI_COLL_EFA_PASS_ON(module, reduce, input, output, count, type, op, root, comm);
     }
     run_reduction(team, &call, from, to);
@@ -327,6 +312,9 @@ int ompi_coll_efa_barrier(ompi_communicator_t *comm, mca_coll_base_module_t *bas
     if (!team) {
         return OMPI_COLL_EFA_PASS_ON(module, barrier, comm);
     }
-    ompi_coll_efa_any(team, false);
+    uint8_t token = 0;
+    reduction call = {{fold_nothing}, .count = 1, .root = ALL_RANKS};
+    team->node.call_size = sizeof token;
+    reduce_small(team, &call, &token, &token, sizeof token);
     return ompi_coll_efa_end_call(team, &ompi_coll_efa_counters->coll_barriers);
 }

@@ -22,8 +22,7 @@ typedef struct member {
     uint64_t node; /* equal in ranks that can share memory */
     int32_t rank;
     uint8_t shares_memory;
-    uint8_t has_accelerator;
-    uint16_t unused;
+    uint8_t unused[3];
 } member;
 
 static _Atomic size_t charged;
@@ -69,7 +68,6 @@ static void fill_tables(ompi_coll_efa_team *team, const member *by_place)
         team->rank_at[place] = each->rank;
         team->place_of[each->rank] = place;
         team->is_in_rank_order &= each->rank == place;
-        team->has_accelerators |= each->has_accelerator;
     }
     team->starts[team->nodes] = team->ranks;
 }
@@ -90,8 +88,7 @@ static void measure_nodes(ompi_coll_efa_team *team)
 static int find_layout(ompi_coll_efa_module_t *module, ompi_coll_efa_team *team)
 {
     const efac_address *address = efac_own_address(opal_common_efa_endpoint);
-    member own = {address->node, ompi_comm_rank(team->comm), address->shm_segment >= 0,
-                  opal_common_efa_has_accelerator(), 0};
+    member own = {address->node, ompi_comm_rank(team->comm), address->shm_segment >= 0, {0}};
     member *members = efac_alloc_zeroed((size_t)team->ranks * sizeof own);
     int status =
         module->previous_allgather(&own, sizeof own, MPI_BYTE, members, sizeof own, MPI_BYTE,

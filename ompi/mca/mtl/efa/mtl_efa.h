@@ -191,6 +191,9 @@ EFAC_INLINE fi_addr_t ompi_mtl_efa_describe_send(efac_request *core, ompi_commun
     core->envelope = ompi_mtl_efa_envelope(comm, route, tag, flags);
     core->awaits_match = false;
     opal_common_efa_describe(convertor, core);
+    if (EFAC_UNLIKELY(core->memory == EFAC_MEMORY_GPU)) {
+        core->envelope.flags &= ~(uint32_t)EFAC_SEND_MAY_HOLD;
+    }
     return route.address;
 }
 

@@ -6,7 +6,7 @@
  */
 #include "ompi/mca/mtl/efa/mtl_efa.h"
 
-#include "ompi/datatype/ompi_datatype.h"
+#include "opal/mca/common/efa/common_efa_gpu.h"
 
 typedef struct ompi_mtl_efa_fast_t {
     ompi_request_t super;
@@ -136,11 +136,6 @@ EFAC_INLINE bool is_contiguous(const ompi_datatype_t *datatype, size_t count)
            (flags & OPAL_DATATYPE_FLAG_NO_GAPS || count == 1);
 }
 
-EFAC_INLINE void *first_byte(const void *buffer, const ompi_datatype_t *datatype)
-{
-    return (void *)((uintptr_t)buffer + datatype->super.true_lb);
-}
-
 /* The address is FI_ADDR_NOTAVAIL if the send must go to cm, as the first to each rank does. */
 EFAC_INLINE ompi_mtl_efa_route route_if_ours(const ompi_communicator_t *comm, int destination,
                                              const ompi_datatype_t *datatype, size_t count,
@@ -178,7 +173,7 @@ static int fast_isend(const void *buffer, size_t count, ompi_datatype_t *datatyp
         return slow_path.pml_isend(buffer, count, datatype, destination, tag, mode, comm, handle);
     }
     efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, EFAC_SEND_MAY_HOLD);
-    void *data = first_byte(buffer, datatype);
+    void *data = opal_common_efa_first_byte(buffer, datatype);
     size_t size = count * datatype->super.size;
     if (efac_try_send(opal_common_efa_endpoint, route.address, envelope, data, size)) {
         *handle = &ompi_request_empty;
@@ -195,7 +190,7 @@ static int fast_send(const void *buffer, size_t count, ompi_datatype_t *datatype
         return slow_path.pml_send(buffer, count, datatype, destination, tag, mode, comm);
     }
     efac_envelope envelope = ompi_mtl_efa_envelope(comm, route, tag, 0);
-    void *data = first_byte(buffer, datatype);
+    void *data = opal_common_efa_first_byte(buffer, datatype);
     size_t size = count * datatype->super.size;
     if (efac_try_send(opal_common_efa_endpoint, route.address, envelope, data, size)) {
         return OMPI_SUCCESS;
@@ -212,8 +207,8 @@ static int fast_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int
         return slow_path.pml_irecv(buffer, count, datatype, source, tag, comm, handle);
     }
     ompi_mtl_efa_fast_t *request =
-        new_request(comm, ompi_mtl_efa_pattern(comm, source, tag), first_byte(buffer, datatype),
-                    count * datatype->super.size);
+        new_request(comm, ompi_mtl_efa_pattern(comm, source, tag),
+                    opal_common_efa_first_byte(buffer, datatype), count * datatype->super.size);
     if (EFAC_UNLIKELY(!request)) {
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
@@ -231,7 +226,7 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
     ompi_mtl_efa_blocking request;
     ompi_mtl_efa_blocking_init(&request);
     request.core.envelope = ompi_mtl_efa_pattern(comm, source, tag);
-    request.core.buffer = first_byte(buffer, datatype);
+    request.core.buffer = opal_common_efa_first_byte(buffer, datatype);
     request.core.size = count * datatype->super.size;
     request.core.packer = NULL;
     efac_receive(opal_common_efa_endpoint, &request.core);
@@ -242,17 +237,55 @@ static int fast_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int 
     return ompi_mtl_efa_result(request.core.status);
 }
 
-/* With a GPU everything goes through cm, since only its convertor recognizes GPU memory. */
+/* ---- Beside a GPU, whose buffers go to cm. Only its convertor copies them. ---- */
+
+EFAC_INLINE bool is_on_gpu(const void *buffer, size_t count, const ompi_datatype_t *datatype)
+{
+    return is_contiguous(datatype, count) &&
+           opal_common_efa_find_on_gpu(buffer, count, &datatype->super);
+}
+
+static int checked_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
+                         int destination, int tag, mca_pml_base_send_mode_t mode,
+                         ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    return (is_on_gpu(buffer, count, datatype) ? slow_path.pml_isend : fast_isend)(
+        buffer, count, datatype, destination, tag, mode, comm, handle);
+}
+
+static int checked_send(const void *buffer, size_t count, ompi_datatype_t *datatype,
+                        int destination, int tag, mca_pml_base_send_mode_t mode,
+                        ompi_communicator_t *comm)
+{
+    return (is_on_gpu(buffer, count, datatype) ? slow_path.pml_send : fast_send)(
+        buffer, count, datatype, destination, tag, mode, comm);
+}
+
+static int checked_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                         ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    return (is_on_gpu(buffer, count, datatype) ? slow_path.pml_irecv : fast_irecv)(
+        buffer, count, datatype, source, tag, comm, handle);
+}
+
+static int checked_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                        ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    return (is_on_gpu(buffer, count, datatype) ? slow_path.pml_recv : fast_recv)(
+        buffer, count, datatype, source, tag, comm, status);
+}
+
 void ompi_mtl_efa_fast_path_install(void)
 {
     opal_common_efa_free_list_init(&requests, OBJ_CLASS(ompi_mtl_efa_fast_t), 0,
                                    OMPI_MTL_EFA_REQUESTS_PER_GROWTH);
-    if (ompi_mtl_efa_wants_fast_path && !opal_common_efa_has_accelerator()) {
+    if (ompi_mtl_efa_wants_fast_path) {
+        bool checks = opal_common_efa_has_gpu;
         slow_path = mca_pml;
-        mca_pml.pml_send = fast_send;
-        mca_pml.pml_isend = fast_isend;
-        mca_pml.pml_recv = fast_recv;
-        mca_pml.pml_irecv = fast_irecv;
+        mca_pml.pml_send = checks ? checked_send : fast_send;
+        mca_pml.pml_isend = checks ? checked_isend : fast_isend;
+        mca_pml.pml_recv = checks ? checked_recv : fast_recv;
+        mca_pml.pml_irecv = checks ? checked_irecv : fast_irecv;
     }
 }
 

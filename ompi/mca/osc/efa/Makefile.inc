@@ -17,6 +17,7 @@ mca_efa_osc_la_SOURCES = \
     ompi/mca/osc/efa/osc_efa_calls.c \
     ompi/mca/osc/efa/osc_efa_component.c \
     ompi/mca/osc/efa/osc_efa_describe.c \
+    ompi/mca/osc/efa/osc_efa_gpu.c \
     ompi/mca/osc/efa/osc_efa_keys.c \
     ompi/mca/osc/efa/osc_efa_layout.c \
     ompi/mca/osc/efa/osc_efa_layout.h \

@@ -26,8 +26,9 @@ static inline void ompi_osc_efa_drop_layouts(const ompi_osc_efa_operation *opera
 /* ---- osc_efa_window.c ---- */
 
 /* Makes a window on all ranks of `comm`. Called without the lock, as are the next two. */
-int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size, int displacement_unit,
-                        ompi_communicator_t *comm, int flavor);
+int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size,
+                        opal_common_efa_unit displacement_unit, ompi_communicator_t *comm,
+                        int flavor);
 int ompi_osc_efa_free(ompi_win_t *win);
 void ompi_osc_efa_finalize(void);
 /* Collective. Draws a new id for a window. */
@@ -193,6 +194,11 @@ static inline bool ompi_osc_efa_is_padded(const ompi_datatype_t *element)
 
 /* Wraps the faulty calls of a module that osc/sm has made. */
 void ompi_osc_efa_mend_sm(ompi_osc_base_module_t *module);
+
+/* ---- osc_efa_gpu.c ---- */
+
+/* Wraps the operations of our module or osc/sm's. Called without the lock. */
+void ompi_osc_efa_stage_gpu_buffers(ompi_osc_base_module_t *module);
 
 /* ---- osc_efa_regions.c: our memory; osc_efa_keys.c: our peers' ---- */
 

@@ -6,7 +6,7 @@
 /* A buffer as MPI names it. For the target, `address` is the displacement. */
 typedef struct typed {
     intptr_t address;
-    int count;
+    opal_common_efa_count count;
     ompi_datatype_t *type;
 } typed;
 
@@ -132,9 +132,9 @@ EFAC_INLINE int perform_with(ompi_request_t **request, ompi_win_t *win, int rank
     return status;
 }
 
-static int rput(const void *origin, int count, ompi_datatype_t *type, int rank,
-                ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
-                ompi_win_t *win, ompi_request_t **request)
+static int rput(const void *origin, opal_common_efa_count count, ompi_datatype_t *type, int rank,
+                ptrdiff_t displacement, opal_common_efa_count target_count,
+                ompi_datatype_t *target_type, ompi_win_t *win, ompi_request_t **request)
 {
     return perform_with(request, win, rank,
                         (ompi_osc_efa_operation){.op = OMPI_OP_REPLACE, .element_size = 1},
@@ -142,9 +142,9 @@ static int rput(const void *origin, int count, ompi_datatype_t *type, int rank,
                         (typed){displacement, target_count, target_type});
 }
 
-static int rget(void *origin, int count, ompi_datatype_t *type, int rank, ptrdiff_t displacement,
-                int target_count, ompi_datatype_t *target_type, ompi_win_t *win,
-                ompi_request_t **request)
+static int rget(void *origin, opal_common_efa_count count, ompi_datatype_t *type, int rank,
+                ptrdiff_t displacement, opal_common_efa_count target_count,
+                ompi_datatype_t *target_type, ompi_win_t *win, ompi_request_t **request)
 {
     return perform_with(
         request, win, rank,
@@ -166,9 +166,10 @@ static int accumulate_typed(ompi_request_t **request, ompi_win_t *win, int rank,
                : perform_with(request, win, rank, operation, operand, result, target);
 }
 
-static int raccumulate(const void *origin, int count, ompi_datatype_t *type, int rank,
-                       ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
-                       ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
+static int raccumulate(const void *origin, opal_common_efa_count count, ompi_datatype_t *type,
+                       int rank, ptrdiff_t displacement, opal_common_efa_count target_count,
+                       ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win,
+                       ompi_request_t **request)
 {
     if (op == MPI_NO_OP) {
         return MPI_ERR_OP;
@@ -177,9 +178,10 @@ static int raccumulate(const void *origin, int count, ompi_datatype_t *type, int
                             NO_BUFFER, (typed){displacement, target_count, target_type});
 }
 
-static int rget_accumulate(const void *origin, int count, ompi_datatype_t *type, void *result,
-                           int result_count, ompi_datatype_t *result_type, int rank,
-                           ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
+static int rget_accumulate(const void *origin, opal_common_efa_count count, ompi_datatype_t *type,
+                           void *result, opal_common_efa_count result_count,
+                           ompi_datatype_t *result_type, int rank, ptrdiff_t displacement,
+                           opal_common_efa_count target_count, ompi_datatype_t *target_type,
                            ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
 {
     typed operand = op == MPI_NO_OP ? NO_BUFFER : (typed){(intptr_t)origin, count, type};
@@ -188,30 +190,32 @@ static int rget_accumulate(const void *origin, int count, ompi_datatype_t *type,
                             (typed){displacement, target_count, target_type});
 }
 
-static int put(const void *origin, int count, ompi_datatype_t *type, int rank,
-               ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
-               ompi_win_t *win)
+static int put(const void *origin, opal_common_efa_count count, ompi_datatype_t *type, int rank,
+               ptrdiff_t displacement, opal_common_efa_count target_count,
+               ompi_datatype_t *target_type, ompi_win_t *win)
 {
     return rput(origin, count, type, rank, displacement, target_count, target_type, win, NULL);
 }
 
-static int get(void *origin, int count, ompi_datatype_t *type, int rank, ptrdiff_t displacement,
-               int target_count, ompi_datatype_t *target_type, ompi_win_t *win)
+static int get(void *origin, opal_common_efa_count count, ompi_datatype_t *type, int rank,
+               ptrdiff_t displacement, opal_common_efa_count target_count,
+               ompi_datatype_t *target_type, ompi_win_t *win)
 {
     return rget(origin, count, type, rank, displacement, target_count, target_type, win, NULL);
 }
 
-static int accumulate(const void *origin, int count, ompi_datatype_t *type, int rank,
-                      ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
-                      ompi_op_t *op, ompi_win_t *win)
+static int accumulate(const void *origin, opal_common_efa_count count, ompi_datatype_t *type,
+                      int rank, ptrdiff_t displacement, opal_common_efa_count target_count,
+                      ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win)
 {
     return raccumulate(origin, count, type, rank, displacement, target_count, target_type, op, win,
                        NULL);
 }
 
-static int get_accumulate(const void *origin, int count, ompi_datatype_t *type, void *result,
-                          int result_count, ompi_datatype_t *result_type, int rank,
-                          ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type,
+static int get_accumulate(const void *origin, opal_common_efa_count count, ompi_datatype_t *type,
+                          void *result, opal_common_efa_count result_count,
+                          ompi_datatype_t *result_type, int rank, ptrdiff_t displacement,
+                          opal_common_efa_count target_count, ompi_datatype_t *target_type,
                           ompi_op_t *op, ompi_win_t *win)
 {
     return rget_accumulate(origin, count, type, result, result_count, result_type, rank,

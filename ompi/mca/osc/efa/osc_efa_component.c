@@ -40,15 +40,16 @@ static const ompi_osc_base_component_t *find_sm(void)
     return NULL;
 }
 
-static bool is_for_sm(ompi_win_t *win, void **base, size_t size, int displacement_unit,
-                      ompi_communicator_t *comm, opal_info_t *info, int flavor)
+static bool is_for_sm(ompi_win_t *win, void **base, size_t size,
+                      opal_common_efa_unit displacement_unit, ompi_communicator_t *comm,
+                      opal_info_t *info, int flavor)
 {
     const ompi_osc_base_component_t *sm = find_sm();
     return sm && sm->osc_query(win, base, size, displacement_unit, comm, info, flavor) >= 0;
 }
 
 /* We take osc/sm's windows only to pass them on: Open MPI 4 would give some to osc/rdma. */
-static int query(ompi_win_t *win, void **base, size_t size, int displacement_unit,
+static int query(ompi_win_t *win, void **base, size_t size, opal_common_efa_unit displacement_unit,
                  ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     bool is_running = opal_common_efa_endpoint && opal_common_efa_btl_windows();
@@ -63,8 +64,9 @@ static int query(ompi_win_t *win, void **base, size_t size, int displacement_uni
                : -1;
 }
 
-static int select_module(ompi_win_t *win, void **base, size_t size, int displacement_unit,
-                         ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
+static int make_module(ompi_win_t *win, void **base, size_t size,
+                       opal_common_efa_unit displacement_unit, ompi_communicator_t *comm,
+                       opal_info_t *info, int flavor, int *model)
 {
     if (is_for_sm(win, base, size, displacement_unit, comm, info, flavor)) {
         int status =
@@ -77,6 +79,17 @@ static int select_module(ompi_win_t *win, void **base, size_t size, int displace
     }
     *model = MPI_WIN_UNIFIED;
     return ompi_osc_efa_create(win, base, size, displacement_unit, comm, flavor);
+}
+
+static int select_module(ompi_win_t *win, void **base, size_t size,
+                         opal_common_efa_unit displacement_unit, ompi_communicator_t *comm,
+                         opal_info_t *info, int flavor, int *model)
+{
+    int status = make_module(win, base, size, displacement_unit, comm, info, flavor, model);
+    if (status == OMPI_SUCCESS && opal_common_efa_has_gpu) {
+        ompi_osc_efa_stage_gpu_buffers(win->w_osc_module);
+    }
+    return status;
 }
 
 ompi_osc_base_component_t mca_osc_efa_real_component = {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* This rank's memory: opening it to RDMA, attaching and detaching it, and giving out its keys. */
 #include "ompi/mca/osc/efa/osc_efa.h"
+#include "opal/mca/common/efa/common_efa_gpu.h"
 
 #include <search.h>
 
@@ -117,6 +118,9 @@ int ompi_osc_efa_attach(ompi_win_t *win, void *base, size_t size)
     }
     if (size == 0) {
         return ompi_osc_efa_leave(attach_empty(ompi_osc_efa_enter(win), base));
+    }
+    if (opal_common_efa_refuse_gpu_memory(base, size, "part of a window")) {
+        return MPI_ERR_RMA_ATTACH;
     }
     ompi_osc_efa_region *region = efac_alloc_zeroed(sizeof *region);
     ompi_osc_efa_expose(region, base, size);

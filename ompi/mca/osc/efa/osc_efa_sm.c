@@ -57,10 +57,12 @@ static ompi_osc_efa_buffer with_layout(const void *base, const ompi_datatype_t *
  * Gives osc/sm an operation of our own on one byte, which it calls under its accumulate lock with
  * the target's address. Fetches if there is a `result_type`. Our lock guards the kernels' buffers.
  */
-static int get_accumulate_pairs(const void *origin, int count, ompi_datatype_t *type, void *result,
-                                int result_count, ompi_datatype_t *result_type, int rank,
-                                ptrdiff_t displacement, int target_count,
-                                ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win)
+static int get_accumulate_pairs(const void *origin, opal_common_efa_count count,
+                                ompi_datatype_t *type, void *result,
+                                opal_common_efa_count result_count, ompi_datatype_t *result_type,
+                                int rank, ptrdiff_t displacement,
+                                opal_common_efa_count target_count, ompi_datatype_t *target_type,
+                                ompi_op_t *op, ompi_win_t *win)
 {
     static ompi_op_t ours = {.o_func.c_fn = reduce_in_place};
     ompi_osc_efa_operation operation = {.size = (size_t)count * type->super.size,
@@ -82,9 +84,11 @@ static int get_accumulate_pairs(const void *origin, int count, ompi_datatype_t *
     return ompi_osc_efa_leave(status);
 }
 
-static int sm_get_accumulate_mended(const void *origin, int count, ompi_datatype_t *type,
-                                    void *result, int result_count, ompi_datatype_t *result_type,
-                                    int rank, ptrdiff_t displacement, int target_count,
+static int sm_get_accumulate_mended(const void *origin, opal_common_efa_count count,
+                                    ompi_datatype_t *type, void *result,
+                                    opal_common_efa_count result_count,
+                                    ompi_datatype_t *result_type, int rank, ptrdiff_t displacement,
+                                    opal_common_efa_count target_count,
                                     ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win)
 {
     return (is_garbled(op, type, target_type) ? get_accumulate_pairs : sm_get_accumulate)(
@@ -92,9 +96,10 @@ static int sm_get_accumulate_mended(const void *origin, int count, ompi_datatype
         target_type, op, win);
 }
 
-static int sm_accumulate_mended(const void *origin, int count, ompi_datatype_t *type, int rank,
-                                ptrdiff_t displacement, int target_count,
-                                ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win)
+static int sm_accumulate_mended(const void *origin, opal_common_efa_count count,
+                                ompi_datatype_t *type, int rank, ptrdiff_t displacement,
+                                opal_common_efa_count target_count, ompi_datatype_t *target_type,
+                                ompi_op_t *op, ompi_win_t *win)
 {
     return is_garbled(op, type, target_type)
                ? get_accumulate_pairs(origin, count, type, NULL, 0, NULL, rank, displacement,
@@ -104,9 +109,11 @@ static int sm_accumulate_mended(const void *origin, int count, ompi_datatype_t *
 }
 
 /* osc/sm completes every operation in its call. */
-static int sm_rget_accumulate_mended(const void *origin, int count, ompi_datatype_t *type,
-                                     void *result, int result_count, ompi_datatype_t *result_type,
-                                     int rank, ptrdiff_t displacement, int target_count,
+static int sm_rget_accumulate_mended(const void *origin, opal_common_efa_count count,
+                                     ompi_datatype_t *type, void *result,
+                                     opal_common_efa_count result_count,
+                                     ompi_datatype_t *result_type, int rank, ptrdiff_t displacement,
+                                     opal_common_efa_count target_count,
                                      ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win,
                                      ompi_request_t **request)
 {
@@ -115,10 +122,10 @@ static int sm_rget_accumulate_mended(const void *origin, int count, ompi_datatyp
                                     displacement, target_count, target_type, op, win);
 }
 
-static int sm_raccumulate_mended(const void *origin, int count, ompi_datatype_t *type, int rank,
-                                 ptrdiff_t displacement, int target_count,
-                                 ompi_datatype_t *target_type, ompi_op_t *op, ompi_win_t *win,
-                                 ompi_request_t **request)
+static int sm_raccumulate_mended(const void *origin, opal_common_efa_count count,
+                                 ompi_datatype_t *type, int rank, ptrdiff_t displacement,
+                                 opal_common_efa_count target_count, ompi_datatype_t *target_type,
+                                 ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
 {
     *request = &ompi_request_empty;
     return sm_accumulate_mended(origin, count, type, rank, displacement, target_count, target_type,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Making and freeing windows. Neither exchanges anything whose size grows with the ranks. */
 #include "ompi/mca/osc/efa/osc_efa.h"
+#include "opal/mca/common/efa/common_efa_gpu.h"
 
 #include "ompi/mca/coll/coll.h"
 #include "ompi/runtime/mpiruntime.h"
@@ -166,18 +167,29 @@ static bool allocate(ompi_win_t *win, void **base, size_t size)
     return true;
 }
 
+/* Returns an error class. */
+static int find_memory(const ompi_osc_efa_window *window, void **base, size_t size)
+{
+    if (window->is_allocated) {
+        return allocate(window->win, base, size) ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    }
+    return !window->is_dynamic && opal_common_efa_refuse_gpu_memory(*base, size, "part of a window")
+               ? MPI_ERR_BUFFER
+               : MPI_SUCCESS;
+}
+
 /* Also a barrier: afterwards every rank's window is ready for messages. */
-static int agree(ompi_osc_efa_window *window, bool has_memory)
+static int agree(ompi_osc_efa_window *window, int error)
 {
     ompi_communicator_t *comm = window->comm;
     int64_t unit = window->displacement_unit;
-    int64_t least[] = {has_memory, (int64_t)window->own.span.size, unit, -unit};
+    int64_t least[] = {-error, (int64_t)window->own.span.size, unit, -unit};
     int status =
         comm->c_coll->coll_allreduce(MPI_IN_PLACE, least, EFAC_COUNT_OF(least), MPI_INT64_T,
                                      MPI_MIN, comm, comm->c_coll->coll_allreduce_module);
     window->smallest_size = (uint64_t)least[1];
     window->common_unit = least[2] == -least[3] ? (uint32_t)unit : 0;
-    return ompi_osc_efa_worse(status, least[0] ? MPI_SUCCESS : MPI_ERR_NO_MEM);
+    return ompi_osc_efa_worse(status, (int)-least[0]);
 }
 
 static void destroy(ompi_osc_efa_window *window)
@@ -204,16 +216,19 @@ static void destroy(ompi_osc_efa_window *window)
 }
 
 /* Even an empty window has a region: the helper thread stays awake while there is one. */
-int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size, int displacement_unit,
-                        ompi_communicator_t *comm, int flavor)
+int ompi_osc_efa_create(ompi_win_t *win, void **base, size_t size,
+                        opal_common_efa_unit displacement_unit, ompi_communicator_t *comm,
+                        int flavor)
 {
     ompi_osc_efa_window *window = new_window(win, comm, flavor);
     window->displacement_unit = (uint32_t)displacement_unit;
     int status = enrol(window);
     if (status == MPI_SUCCESS) {
-        bool has_memory = !window->is_allocated || allocate(win, base, size);
-        ompi_osc_efa_expose(&window->own, window->is_dynamic ? NULL : *base, has_memory ? size : 0);
-        status = agree(window, has_memory);
+        int error = (int64_t)window->displacement_unit == displacement_unit
+                        ? find_memory(window, base, size)
+                        : MPI_ERR_DISP;
+        ompi_osc_efa_expose(&window->own, window->is_dynamic ? NULL : *base, error ? 0 : size);
+        status = agree(window, error);
     }
     if (status != MPI_SUCCESS) {
         destroy(window);

@@ -20,6 +20,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_description.h \
     opal/mca/common/efa/common_efa_elf.c \
     opal/mca/common/efa/common_efa_failure.c \
+    opal/mca/common/efa/common_efa_gpu.c opal/mca/common/efa/common_efa_gpu.h \
     opal/mca/common/efa/common_efa_helper.c \
     opal/mca/common/efa/common_efa_hooks.c \
     opal/mca/common/efa/common_efa_internal.h \
@@ -37,6 +38,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_syscall.h \
     opal/mca/common/efa/common_efa_text.c opal/mca/common/efa/common_efa_text.h \
     opal/mca/common/efa/common_efa_threads.h \
+    opal/mca/common/efa/common_efa_typed.c opal/mca/common/efa/common_efa_typed.h \
     opal/mca/common/efa/common_efa_userfaultfd.c \
     opal/mca/common/efa/common_efa_verbose.c \
     opal/mca/common/efa/why/builder.c \
@@ -80,6 +82,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/workarounds/coll_han.c \
     opal/mca/common/efa/workarounds/convertor.c \
     opal/mca/common/efa/workarounds/descriptions.c \
+    opal/mca/common/efa/workarounds/gpu_buffers.c \
     opal/mca/common/efa/workarounds/patcher.c \
     opal/mca/common/efa/workarounds/pmix_socket.c \
     opal/mca/common/efa/workarounds/pmix_waits.c \

@@ -88,6 +88,7 @@ void opal_common_efa_open(bool threaded)
     efac_error error;
     efac_set_fatal_handler(abort_with_text);
     settings = checked;
+    opal_common_efa_look_for_gpu();
     describe_job(config, threaded);
     if (efac_open(config, &opal_common_efa_endpoint, &error) != 0) {
         opal_common_efa_abort_node(error.text);
@@ -107,7 +108,8 @@ void opal_common_efa_open(bool threaded)
 
 static void mend_datatypes(void)
 {
-    if (!opal_common_efa_mend_descriptions() || !opal_common_efa_mend_positions()) {
+    if (!opal_common_efa_mend_descriptions() || !opal_common_efa_mend_positions() ||
+        !opal_common_efa_mend_gpu_buffers()) {
         opal_common_efa_abort("cannot correct Open MPI's handling of derived datatypes, so some "
                               "would carry wrong data. Fix: let the process call mprotect on its "
                               "own libraries, and use an Open MPI whose libopen-pal is shared.");
@@ -161,6 +163,7 @@ void opal_common_efa_close(void)
     efac_close(opal_common_efa_endpoint, EFAC_CLOSE_DELIVER, &report);
     opal_common_efa_endpoint = NULL;
     started = false;
+    opal_common_efa_has_gpu = false;
     opal_common_efa_forget_all();
     opal_common_efa_forget_communicators();
     if (report.losses.count > 0) {

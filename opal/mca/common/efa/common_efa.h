@@ -80,8 +80,6 @@ void opal_common_efa_open(bool threaded);
 /* Finishes opening, once the PML is chosen. Both components call this from add_procs. */
 void opal_common_efa_start(void);
 void opal_common_efa_close(void);
-/* Call before giving the endpoint a buffer in GPU memory, which the helper thread must not copy. */
-void opal_common_efa_note_gpu_memory(void);
 
 /* Returns the peer's address, inserting it in the AV on first use. Stops the job if it cannot. */
 fi_addr_t opal_common_efa_address_of(opal_process_name_t name);

@@ -7,6 +7,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/errhandler/errhandler.h"
+#include "ompi/mca/coll/coll.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 #include "opal/datatype/opal_convertor.h"
@@ -42,14 +43,59 @@ typedef const char *opal_common_efa_info_text;
 #define OPAL_DATATYPE_OPTIMIZED_RESTRICTED 0
 #endif
 
-/* Can a buffer be GPU memory? Only a convertor can tell whether a given one is. */
-bool opal_common_efa_has_accelerator(void);
+#if OMPI_MAJOR_VERSION == 4
+#define OPAL_COMMON_EFA_CONVERTOR_GPU (OPAL_CUDA_SUPPORT ? CONVERTOR_CUDA : 0)
+#define OPAL_COMMON_EFA_DEFAULT_ERRORS MPI_COMM_WORLD
+#else
+#define OPAL_COMMON_EFA_CONVERTOR_GPU CONVERTOR_ACCELERATOR
+/* The communicator whose handler gets the errors of calls that have none. */
+#define OPAL_COMMON_EFA_DEFAULT_ERRORS (ompi_mpi_compat_mpi3 ? MPI_COMM_WORLD : MPI_COMM_SELF)
+#endif
+
+/* The counts in osc's and coll's entries, and a window's displacement unit. */
+#if OMPI_MAJOR_VERSION < 6
+typedef int opal_common_efa_count;
+typedef const int *opal_common_efa_counts;
+typedef int opal_common_efa_unit;
+#define opal_common_efa_count_at(counts, index) ((size_t)(counts)[index])
+#else
+typedef size_t opal_common_efa_count;
+typedef ompi_count_array_t opal_common_efa_counts;
+typedef ptrdiff_t opal_common_efa_unit;
+#define opal_common_efa_count_at(counts, index) ompi_count_array_get(counts, (size_t)(index))
+#endif
+
+/* Can a buffer be GPU memory? Set by the next function, as the endpoint opens. */
+extern bool opal_common_efa_has_gpu;
+void opal_common_efa_look_for_gpu(void);
+
+typedef enum opal_common_efa_memory {
+    OPAL_COMMON_EFA_HOST_MEMORY,
+    OPAL_COMMON_EFA_GPU_MEMORY,
+    OPAL_COMMON_EFA_MANAGED_MEMORY, /* a GPU's, which the CPU can reach too */
+} opal_common_efa_memory;
+
+/* Asks the GPU's driver. */
+opal_common_efa_memory opal_common_efa_memory_at(const void *address);
 
 /* Initializes the BTLs, which Open MPI 5 may not do under pml/cm; windows need them. */
 void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 
 /* Raises `alignment` to what the info key mpi_minimum_memory_alignment of MPI 4 asks for. */
 void opal_common_efa_read_alignment(opal_info_t *info, size_t *alignment);
+
+/* From 6 a coll module takes its entries out again. Before, each holds a reference to it. */
+#define OPAL_COMMON_EFA_COLL_UNINSTALLS (OMPI_MAJOR_VERSION > 5)
+
+static inline void opal_common_efa_set_coll_module(mca_coll_base_module_t **entry,
+                                                   mca_coll_base_module_t *module)
+{
+    if (!OPAL_COMMON_EFA_COLL_UNINSTALLS) {
+        OBJ_RETAIN(module);
+        OBJ_RELEASE(*entry);
+    }
+    *entry = module;
+}
 
 /* Does the launcher's runtime start before the hook components open? */
 #define OPAL_COMMON_EFA_HOOKS_MAY_ABORT (OMPI_MAJOR_VERSION > 4)
@@ -155,20 +201,12 @@ static inline void opal_common_efa_call_receiver(mca_btl_base_module_t *btl, mca
 
 static inline bool opal_common_efa_is_on_gpu(const opal_convertor_t *convertor)
 {
-#if OMPI_MAJOR_VERSION == 4
-    return OPAL_CUDA_SUPPORT && convertor->flags & CONVERTOR_CUDA;
-#else
-    return opal_convertor_on_device(convertor);
-#endif
+    return convertor->flags & OPAL_COMMON_EFA_CONVERTOR_GPU;
 }
 
 static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
 {
-    if (EFAC_UNLIKELY(opal_common_efa_is_on_gpu(convertor))) {
-        opal_common_efa_note_gpu_memory();
-        return true;
-    }
-    return opal_convertor_need_buffers(convertor);
+    return opal_common_efa_is_on_gpu(convertor) || opal_convertor_need_buffers(convertor);
 }
 
 /* Copies into the convertor's buffer, which may be device memory. */
@@ -190,7 +228,7 @@ static inline void opal_common_efa_copy_in(opal_convertor_t *convertor, void *to
 static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_request *request)
 {
     bool prepared = OMPI_MAJOR_VERSION > 4 || convertor->flags & (CONVERTOR_SEND | CONVERTOR_RECV);
-    if (OPAL_CUDA_SUPPORT && !prepared) {
+    if (OPAL_CUDA_SUPPORT && !prepared && opal_common_efa_has_gpu) {
         /* Only preparing finds out whether the buffer is device memory. */
         uintptr_t buffer = (uintptr_t)convertor->pBaseBuf - convertor->pDesc->true_lb;
         opal_convertor_prepare_for_send(convertor, convertor->pDesc, convertor->count,
@@ -203,6 +241,7 @@ static inline void opal_common_efa_describe(opal_convertor_t *convertor, efac_re
     request->packer = prepared && request->size > 0 && opal_common_efa_needs_packing(convertor)
                           ? convertor
                           : NULL;
+    request->memory = opal_common_efa_is_on_gpu(convertor) ? EFAC_MEMORY_GPU : EFAC_MEMORY_HOST;
 }
 
 #endif

@@ -59,10 +59,9 @@ OMPI_DECLSPEC extern ompi_hook_base_component_t COMPONENT;
 OPAL_DECLSPEC extern mca_btl_base_component_t COMPONENT;
 #endif
 
-#define REBUILD                                                                              \
-    "Fix: rebuild ompi-efa for this Open MPI (./configure --with-ompi=DIR, with "            \
-    "--with-ompi-source=DIR if it has no devel headers; make install), or run the one that " \
-    "it was built for."
+#define REBUILD                                                                                    \
+    "Fix: rebuild ompi-efa for this Open MPI (./configure --with-ompi=DIR; make install), or run " \
+    "the one that it was built for."
 
 static char refusal[PATH_MAX + 512];
 /* The framework in which the user named efa. */

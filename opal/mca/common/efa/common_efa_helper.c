@@ -7,7 +7,6 @@
 #define MODEX_KEY "ompi-efa.no-helper"
 
 static int unreported_error;
-static atomic_bool has_seen_gpu_memory;
 
 static void publish_failure(void)
 {
@@ -31,7 +30,6 @@ static bool has_failed(opal_vpid_t rank)
 
 bool opal_common_efa_start_helper(bool disabled, bool never_sleeps)
 {
-    has_seen_gpu_memory = false;
     int error = disabled ? 0 : -efac_start_helper(opal_common_efa_endpoint, never_sleeps);
     if (never_sleeps && (disabled || error)) {
         opal_common_efa_abort("cannot start the progress thread: %s. Fix: %s, or set "
@@ -63,14 +61,5 @@ void opal_common_efa_report_missing_helper(void)
                             "so their messages move only during MPI calls. Fix: raise ulimit -u, "
                             "or the container's limit on processes.",
                             strerror(unreported_error));
-    }
-}
-
-/* A GPU's context belongs to a thread, and the program may be capturing that GPU's streams. */
-void opal_common_efa_note_gpu_memory(void)
-{
-    if (!has_seen_gpu_memory) {
-        efac_keep_copies_off_helper(opal_common_efa_endpoint);
-        has_seen_gpu_memory = true;
     }
 }

@@ -229,7 +229,11 @@ static void select_for_windows_and_collectives(void)
         include_components(&variables[OSC], "sm", oscs); /* for shared windows */
     }
     exclude_components(&variables[OSC], "ucx,portals4", NULL);
-    exclude_components(&variables[COLL], "hcoll,portals4", NULL);
+    /* coll/efa stages GPU buffers, in place of the component that 6 renames to accelerator. */
+    const char *colls = variables[COLL].choice.list;
+    bool stages = !opal_common_efa_list_holds(colls, "efa", strlen("efa"));
+    exclude_components(&variables[COLL],
+                       stages ? "hcoll,portals4,cuda,accelerator" : "hcoll,portals4", NULL);
     /* With any other list, osc/rdma mixes in btl/vader for the ranks of a node, and crashes. */
     if (!variables[OSC_RDMA_BTLS].choice.list) {
         write_variable(&variables[OSC_RDMA_BTLS], "efa");

@@ -39,6 +39,14 @@ bool opal_common_efa_han_is_wanted(void);
 bool opal_common_efa_mend_descriptions(void);
 
 /*
+ * gpu_buffers.c. Seen on 5.0.7: the CPU touches GPU memory that a datatype reaches from another
+ * address, such as MPI_BOTTOM, or that holds packed bytes, is attached for buffered sends, or gets
+ * a large message from host memory under pml/ob1. Returns false if Open MPI's calls cannot be
+ * redirected.
+ */
+bool opal_common_efa_mend_gpu_buffers(void);
+
+/*
  * patcher.c. All: the patcher overwrites several instructions of a libc function, which crashes a
  * thread that is inside it. Returns false if Open MPI's memory hooks are off.
  */
@@ -86,6 +94,10 @@ void opal_common_efa_mend_reductions(void);
  * - Seen on 4.1.4 and 5.0.7: osc/sm garbles accumulates of derived types made of padded pairs.
  *   Under MPI_MODE_NOCHECK it counts the last exposure epoch's origins again, and its MPI_Win_test
  *   makes no progress.
+ * coll_efa_libnbc.c
+ * - Seen on 5.0.7: MPI_Ireduce overruns its scratch memory if the datatype has a lower bound.
+ * coll_efa_staged.c
+ * - All: coll/cuda wraps only some blocking reductions, and misplaces data that has a lower bound.
  * btl_efa_rdma.c
  * - All: osc/rdma only asserts that a put or get succeeded, and seeks atomic flags in btl_flags.
  * - Seen on 4.1.4: osc/rdma asks for a compare-and-swap of mapped memory with no registration.
