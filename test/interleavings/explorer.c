@@ -3,6 +3,8 @@
 
 #include <assert.h>
 #include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -35,6 +37,8 @@ struct access {
         STORE,
         PLAIN_READ,
         COMPARE_EXCHANGE,
+        FETCH_ADD,
+        MEMBARRIER,
         SPIN,
         END
     } kind;
@@ -116,6 +120,16 @@ uint64_t explored_compare_exchange(const void *address, uint64_t expected, uint6
     return replay_access(address, (struct access){COMPARE_EXCHANGE, 0, order, desired, expected});
 }
 
+uint64_t explored_fetch_add(const void *address, uint64_t addend, memory_order order)
+{
+    return replay_access(address, (struct access){FETCH_ADD, 0, order, addend, 0});
+}
+
+void explored_membarrier(void)
+{
+    replay_access(&world, (struct access){.kind = MEMBARRIER});
+}
+
 void explored_spin(void)
 {
     stop_before((struct access){.kind = SPIN});
@@ -169,28 +183,41 @@ static uint64_t perform(struct thread *thread, unsigned version)
     struct location *location = &world.locations[access->location];
     uint8_t *oldest = &thread->view.oldest[access->location];
     struct version found = location->versions[version];
-    bool exchanges = access->kind == COMPARE_EXCHANGE;
+    bool fails = access->kind == COMPARE_EXCHANGE && found.value != access->expected;
+    bool exchanges = access->kind == FETCH_ADD || (access->kind == COMPARE_EXCHANGE && !fails);
     if ((access->kind == STORE || access->kind == PLAIN_READ) && *oldest != version) {
         note_fault("a data race");
     }
     *oldest = version;
-    if (access->kind == LOAD || (exchanges && found.value == access->expected)) {
-        if (includes(access->order, memory_order_acquire)) {
-            merge(&thread->view, &found.released);
-        }
+    if ((access->kind == LOAD || exchanges) && includes(access->order, memory_order_acquire)) {
+        merge(&thread->view, &found.released);
     }
-    if (access->kind == LOAD || (exchanges && found.value != access->expected)) {
+    if (access->kind == LOAD || fails) {
         return found.value;
     }
     assert(location->latest + 1 < VERSIONS_MAX);
     *oldest = ++location->latest;
     struct version *made = &location->versions[location->latest];
-    made->value = access->kind == PLAIN_READ ? found.value : access->value;
+    bool keeps_value = access->kind == PLAIN_READ || access->kind == FETCH_ADD;
+    made->value = (keeps_value ? found.value : 0) + access->value;
     made->released = exchanges ? found.released : (struct view){0};
     if (includes(access->order, memory_order_release)) {
         merge(&made->released, &thread->view);
     }
     return found.value;
+}
+
+/* All come to see what any has seen. Where the others stood is part of the state from now on. */
+static uint64_t fence_all_threads(struct thread *caller)
+{
+    for (const struct thread *each = world.threads; each < world.threads + THREADS_MAX; each++) {
+        merge(&caller->view, &each->view);
+        caller->digest = mix(caller->digest, each->steps);
+    }
+    for (struct thread *each = world.threads; each < world.threads + THREADS_MAX; each++) {
+        each->view = caller->view;
+    }
+    return 0;
 }
 
 /* Orders in which every access met the same version lead to the same state. */
@@ -249,11 +276,13 @@ static void take_every_step(void);
 static void take_step(unsigned index, unsigned version)
 {
     struct thread *thread = &world.threads[index];
-    const struct thread before = *thread;
+    struct thread before[THREADS_MAX];
+    memcpy(before, world.threads, sizeof before);
     struct location *location = &world.locations[thread->next.location];
     unsigned latest = location->latest;
     assert(thread->steps < STEPS_MAX);
-    world.results[index][thread->steps++] = perform(thread, version);
+    world.results[index][thread->steps++] =
+        thread->next.kind == MEMBARRIER ? fence_all_threads(thread) : perform(thread, version);
     thread->last_location = thread->next.location;
     thread->digest = mix(thread->digest, version);
     if (is_new_state()) {
@@ -261,7 +290,7 @@ static void take_step(unsigned index, unsigned version)
         take_every_step();
     }
     location->latest = latest;
-    *thread = before;
+    memcpy(world.threads, before, sizeof before);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -298,4 +327,25 @@ struct exploration explore(explored_thread *run, unsigned threads)
     }
     take_every_step();
     return world.outcome;
+}
+
+int explored_report(struct exploration result)
+{
+    printf("%zu states, %zu executions: %s\n", result.states, result.executions,
+           result.fault ? result.fault : "no fault");
+    return result.fault ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+bool explored_is_relaxed(const char *function)
+{
+    static const char *relaxed;
+    if (!relaxed) {
+        relaxed = getenv("RELAX") ? getenv("RELAX") : "";
+    }
+    return strcmp(function, relaxed) == 0;
+}
+
+memory_order explored_order(const char *function, memory_order order)
+{
+    return explored_is_relaxed(function) ? memory_order_relaxed : order;
 }

@@ -14,16 +14,10 @@
 #define BOARD_SIZE EFAC_KIB
 #define WORD sizeof(uint64_t)
 
-static const char *weakened = ""; /* the function whose atomics are relaxed */
 static uint8_t *area;
 static size_t memory_size;
 static int rank_count;
 static int running;
-
-static memory_order order_in(const char *function, memory_order order)
-{
-    return strcmp(function, weakened) == 0 ? memory_order_relaxed : order;
-}
 
 static bool is_shared(const void *address)
 {
@@ -62,9 +56,9 @@ static void copy_word(void *to, const void *from, size_t size)
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-suspicious-include) */
 #undef atomic_load_explicit
 #undef atomic_store_explicit
-#define atomic_load_explicit(address, order) explored_load(address, order_in(__func__, order))
+#define atomic_load_explicit(address, order) explored_load(address, explored_order(__func__, order))
 #define atomic_store_explicit(address, value, order) \
-    explored_store(address, value, order_in(__func__, order))
+    explored_store(address, value, explored_order(__func__, order))
 #define efac_copy copy_word
 #include "ompi/mca/coll/efa/coll_efa_node.c"
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-suspicious-include) */
@@ -165,7 +159,6 @@ int main(int argc, char **argv)
     }
     group_size = argv[2][0] - '0';
     script = argv + 3;
-    weakened = getenv("RELAX") ? getenv("RELAX") : "";
     memory_size = ompi_coll_efa_node_bytes(rank_count, BOARD_SIZE);
     area = aligned_alloc(alignof(ompi_coll_efa_flags), memory_size);
     if (!area) {
@@ -174,8 +167,6 @@ int main(int argc, char **argv)
     }
     memset(area, 0, memory_size);
     struct exploration result = explore(run_rank, (unsigned)rank_count);
-    printf("%zu states, %zu executions: %s\n", result.states, result.executions,
-           result.fault ? result.fault : "no fault");
     free(area);
-    return result.fault ? EXIT_FAILURE : EXIT_SUCCESS;
+    return explored_report(result);
 }
