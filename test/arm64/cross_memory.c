@@ -1,31 +1,42 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Preloaded under qemu-user, which has no process_vm_readv or process_vm_writev. The unit tests
- * keep every endpoint in one process, so copies within it are enough.
+ * Preloaded under qemu-user, which has no process_vm_readv or process_vm_writev. It keeps a 64-bit
+ * guest's addresses as they are, so /proc reaches another emulated process.
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Through a file, so that a bad address is EFAULT, as in the real calls, and not a crash. */
-static ssize_t copy(pid_t pid, const struct iovec *to, const struct iovec *from)
+/* Through a file, since /proc would ignore the protection of pages. */
+static ssize_t copy_within(int file, const struct iovec *to, const struct iovec *from)
 {
-    if (pid != getpid()) {
-        errno = ESRCH;
+    ssize_t size = pwrite(file, from->iov_base, from->iov_len, 0);
+    return size > 0 ? pread(file, to->iov_base, to->iov_len, 0) : size;
+}
+
+static ssize_t copy(pid_t pid, const struct iovec *local, const struct iovec *remote, bool writes)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", pid);
+    bool is_own = pid == getpid();
+    int file = is_own ? memfd_create("cross-memory", MFD_CLOEXEC) : open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0) {
+        errno = errno == ENOENT ? ESRCH : errno;
         return -1;
     }
-    int file = memfd_create("cross-memory", MFD_CLOEXEC);
-    ssize_t size = pwrite(file, from->iov_base, from->iov_len, 0);
-    if (size > 0) {
-        size = pread(file, to->iov_base, to->iov_len, 0);
-    }
-    int cause = errno;
+    off_t address = (off_t)remote->iov_base;
+    ssize_t size = is_own   ? copy_within(file, writes ? remote : local, writes ? local : remote)
+                   : writes ? pwrite(file, local->iov_base, local->iov_len, address)
+                            : pread(file, local->iov_base, local->iov_len, address);
     close(file);
-    errno = cause;
+    errno = size < 0 ? EFAULT : errno;
     return size;
 }
 
@@ -34,14 +45,14 @@ ssize_t process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liov
                          const struct iovec *rvec, unsigned long riovcnt, unsigned long flags)
 {
     (void)liovcnt, (void)riovcnt, (void)flags;
-    return copy(pid, lvec, rvec);
+    return copy(pid, lvec, rvec, false);
 }
 
 ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
                           const struct iovec *rvec, unsigned long riovcnt, unsigned long flags)
 {
     (void)liovcnt, (void)riovcnt, (void)flags;
-    return copy(pid, rvec, lvec);
+    return copy(pid, lvec, rvec, true);
 }
 
 /* The software device makes these calls by number. */
@@ -54,11 +65,8 @@ long syscall(long sysno, ...)
         words[i] = va_arg(arguments, void *);
     }
     va_end(arguments);
-    if (sysno == SYS_process_vm_readv) {
-        return copy((pid_t)(long)words[0], words[1], words[3]);
-    }
-    if (sysno == SYS_process_vm_writev) {
-        return copy((pid_t)(long)words[0], words[3], words[1]);
+    if (sysno == SYS_process_vm_readv || sysno == SYS_process_vm_writev) {
+        return copy((pid_t)(long)words[0], words[1], words[3], sysno == SYS_process_vm_writev);
     }
     if (sysno == SYS_madvise) {
         /* qemu says yes to any advice. Refused, the device finds out by msync what is mapped. */
