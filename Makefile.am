@@ -14,7 +14,8 @@ check_LTLIBRARIES =
 check_SCRIPTS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh config/ompi-source config/missing-headers docs scripts \
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh docs scripts \
+	config/missing-headers config/modulefile.in config/ompi-release config/ompi-source \
 	.ci/run .clang-format .clang-tidy .flake8 .gitignore .mypy.ini .shellcheckrc test/mpi/.clang-tidy
 
 # A test named *.tap reports several results, each with its reason if skipped.
@@ -40,6 +41,7 @@ include test/interleavings/Makefile.inc
 include test/cluster/Makefile.inc
 include test/mpi/Makefile.inc
 include test/mpi/coll/Makefile.inc
+include test/mpi/gpu/Makefile.inc
 include test/mpi/helper/Makefile.inc
 include test/mpi/rma_model/Makefile.inc
 include test/mpi/windows/Makefile.inc

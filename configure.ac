@@ -29,6 +29,7 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
+EFA_FIND_OMPI
 EFA_CHECK_LIBRARIES
 EFA_CHECK_RDMA_CORE
 EFA_CHECK_OMPI
@@ -56,9 +57,8 @@ AS_IF([test "$enable_system_components" = yes], [mcadir=$OMPI_COMPONENT_DIR],
 AC_SUBST([mcadir])
 
 dnl make distcheck builds against the same libraries.
-AS_IF([test -d "$with_ompi_source"], [with_ompi_source=`cd "$with_ompi_source" && pwd`])
 AC_SUBST([AM_DISTCHECK_CONFIGURE_FLAGS], ["--with-ompi=${with_ompi:-yes} \
---with-ompi-source=${with_ompi_source:-no} --with-rdma-core=${with_rdma_core:-yes}"])
+--with-ompi-source=$with_ompi_source --with-rdma-core=${with_rdma_core:-yes}"])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AC_CONFIG_FILES([Makefile build-env.sh:test/build-env.sh.in])
 AC_OUTPUT

@@ -13,22 +13,30 @@ AC_DEFUN([EFA_PROBE_EFADV],
         [efa_verbs_lacks="$efa_verbs_lacks${efa_verbs_lacks:+, }$2"],
         [#include <infiniband/efadv.h>])])
 
+dnl EFA_USE_RDMA_CORE(prefix)
+AC_DEFUN([EFA_USE_RDMA_CORE],
+    [efa_verbs_libdir=$1/lib
+     AS_IF([test -e "$1/lib64/libefa.so"], [efa_verbs_libdir=$1/lib64])
+     efa_verbs_where=$1
+     VERBS_CFLAGS="-isystem $1/include"
+     VERBS_LIBS="-L$efa_verbs_libdir -Wl,-rpath,$efa_verbs_libdir $VERBS_LIBS"])
+
 AC_DEFUN([EFA_CHECK_RDMA_CORE], [
     AC_ARG_WITH([rdma-core],
         [AS_HELP_STRING([--with-rdma-core=DIR], [use the rdma-core installed under DIR])])
     VERBS_CFLAGS=
     VERBS_LIBS="-lefa -libverbs"
     efa_verbs_where=system
-    AS_CASE([$with_rdma_core], [''|yes], [],
+    dnl A process holds one rdma-core, and an Open MPI in a conda environment loads that one's.
+    AS_CASE([$with_rdma_core], [''|yes],
+        [AS_IF([test "$efa_ompi_prefix" != /usr && test -f "$efa_ompi_prefix/include/infiniband/efadv.h"],
+            [EFA_USE_RDMA_CORE([$efa_ompi_prefix])
+             efa_verbs_libdir=])],
         [no], [AC_MSG_ERROR([rdma-core is required. Fix: drop --without-rdma-core.])],
         [AS_IF([test ! -f "$with_rdma_core/include/infiniband/efadv.h"],
             [AC_MSG_ERROR([$with_rdma_core/include/infiniband/efadv.h does not exist.
 Fix: give --with-rdma-core the prefix that rdma-core was installed under.])])
-         efa_verbs_libdir=$with_rdma_core/lib
-         AS_IF([test -e "$with_rdma_core/lib64/libefa.so"], [efa_verbs_libdir=$with_rdma_core/lib64])
-         efa_verbs_where=$with_rdma_core
-         VERBS_CFLAGS="-isystem $with_rdma_core/include"
-         VERBS_LIBS="-L$efa_verbs_libdir -Wl,-rpath,$efa_verbs_libdir $VERBS_LIBS"])
+         EFA_USE_RDMA_CORE([$with_rdma_core])])
 
     efa_save_CPPFLAGS=$CPPFLAGS efa_save_LIBS=$LIBS
     CPPFLAGS="$VERBS_CFLAGS $CPPFLAGS" LIBS="$VERBS_LIBS $LIBS"

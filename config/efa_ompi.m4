@@ -14,9 +14,10 @@ AC_DEFUN([EFA_FIND_OMPI], [
                      [openmpi-devel], [pass --with-ompi=DIR])])
     EFA_OMPI_INFO([OMPI_VERSION], [], [ompi:version:full])
     EFA_OMPI_INFO([OMPI_COMPONENT_DIR], [--path pkglibdir], [path:pkglibdir])
+    EFA_OMPI_INFO([efa_ompi_prefix], [--path prefix], [path:prefix])
     OMPI_MAJOR=${OMPI_VERSION%%.*}
-    AS_CASE([$OMPI_VERSION], [4.1.*|5.0.*], [],
-        [AC_MSG_ERROR([$OMPI_INFO reports Open MPI '$OMPI_VERSION', but 4.1 or 5.0 is needed.
+    AS_CASE([$OMPI_VERSION], [4.1.*|5.0.*|6.0.*], [],
+        [AC_MSG_ERROR([$OMPI_INFO reports Open MPI '$OMPI_VERSION', but 4.1, 5.0 or 6.0 is needed.
 Fix: pass --with-ompi=DIR.])])
     AC_SUBST([OMPI_VERSION])
     AC_SUBST([OMPI_MAJOR])
@@ -30,22 +31,23 @@ AC_DEFUN([EFA_OMPI_INCLUDE], [
     done
 ])
 
-dnl The headers come from a source tree, PMIx's too. The PMIx to link is the one that Open MPI loads.
+dnl The headers come from Open MPI's source, PMIx's too. The PMIx to link is the one that Open MPI loads.
 AC_DEFUN([EFA_USE_OMPI_SOURCE], [
     AC_MSG_NOTICE([taking the devel headers of Open MPI $OMPI_VERSION from $with_ompi_source])
     efa_dirs=`CC=$CC "$srcdir/config/ompi-source" "$OMPI_INFO" "$with_ompi_source" "$PWD/ompi-source"` ||
         AC_MSG_ERROR([--with-ompi-source=$with_ompi_source cannot be used; see above.])
-    EFA_OMPI_INCLUDE([$efa_dirs])
+    EFA_OMPI_INCLUDE([$efa_dirs $efa_ompi_incdirs])
     EFA_OMPI_INFO([efa_ompi_libdir], [--path libdir], [path:libdir])
     PMIX_LIBS=`ldd "$efa_ompi_libdir/libopen-pal.so" | sed -n 's|.* => \(.*\)/\(libpmix\.so[[^ ]]*\) .*|-L\1 -l:\2|p'`
     efa_ompi_headers=$with_ompi_source
 ])
 
 AC_DEFUN([EFA_USE_OMPI_HEADERS], [
+    EFA_OMPI_INCLUDE([$efa_ompi_incdirs])
     AS_IF([test "$OMPI_MAJOR" != 4],
         [PKG_CHECK_MODULES([PMIX], [pmix], [],
             [EFA_MISSING([PMIx], [libpmix-dev], [pmix-devel],
-                         [pass --with-ompi-source=DIR if Open MPI has no devel headers])])
+                         [pass --with-ompi-source to take its headers from Open MPI's release])])
          for efa_flag in $PMIX_CFLAGS; do
              OMPI_CFLAGS="$OMPI_CFLAGS `echo "$efa_flag" | sed 's/^-I/-isystem /'`"
          done])
@@ -53,28 +55,45 @@ AC_DEFUN([EFA_USE_OMPI_HEADERS], [
     efa_ompi_headers=installed
 ])
 
-AC_DEFUN([EFA_CHECK_OMPI], [
-    EFA_FIND_OMPI
+dnl Sets with_ompi_source to a tree, a tarball or "no".
+AC_DEFUN([EFA_FIND_OMPI_SOURCE], [
     AC_ARG_WITH([ompi-source],
-        [AS_HELP_STRING([--with-ompi-source=DIR],
-                        [for an Open MPI without devel headers: a source tree of its version])])
-    efa_ompi_incdirs=`"$MPICC" --showme:incdirs`
+        [AS_HELP_STRING([--with-ompi-source@<:@=PATH@:>@],
+                        [take Open MPI's devel headers from this tarball or source tree of its
+                         version (by default, if it has none: fetch its release)])])
+    AC_ARG_VAR([OMPI_MIRROR], [where to fetch Open MPI's releases from])
+    AS_IF([test -z "$with_ompi_source"], [
+        with_ompi_source=yes
+        for efa_dir in $efa_ompi_incdirs; do
+            AS_IF([test -f "$efa_dir/ompi/mca/mtl/mtl.h"], [with_ompi_source=no])
+        done])
     AS_CASE([$with_ompi_source],
-        [''|no], [EFA_OMPI_INCLUDE([$efa_ompi_incdirs]) EFA_USE_OMPI_HEADERS],
-        [yes], [AC_MSG_ERROR([--with-ompi-source needs a directory. Fix: pass --with-ompi-source=DIR.])],
-        [EFA_USE_OMPI_SOURCE EFA_OMPI_INCLUDE([$efa_ompi_incdirs])])
+        [yes], [with_ompi_source=`OMPI_MIRROR=$OMPI_MIRROR "$srcdir/config/ompi-release" "$OMPI_VERSION" "$PWD/ompi-source"` ||
+                    AC_MSG_ERROR([the headers of Open MPI $OMPI_VERSION are missing; see above.])],
+        [no], [],
+        dnl No shell expands the tilde in --with-ompi-source=~/FILE.
+        [with_ompi_source=`realpath -ms -- "$(printf %s "$with_ompi_source" | sed "s|^~/|$HOME/|")"`])
+])
+
+AC_DEFUN([EFA_CHECK_OMPI], [
+    efa_ompi_incdirs=`"$MPICC" --showme:incdirs`
+    EFA_FIND_OMPI_SOURCE
+    AS_IF([test "$with_ompi_source" = no], [EFA_USE_OMPI_HEADERS], [EFA_USE_OMPI_SOURCE])
     dnl Open MPI's inline free lists use a 16-byte compare-and-swap.
     AS_CASE([$host_cpu], [x86_64], [OMPI_CFLAGS="$OMPI_CFLAGS -mcx16"])
     OMPI_LIBS=`"$MPICC" --showme:link`
-    AS_IF([test "$OMPI_MAJOR" = 4], [OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"],
-        [OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-pal $PMIX_LIBS"])
+    AS_CASE([$OMPI_MAJOR],
+        [4], [OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-rte -lopen-pal"],
+        [5], [OMPI_INTERNAL_LIBS="$OMPI_LIBS -lopen-pal $PMIX_LIBS"],
+        dnl From 6, libmpi holds only the bindings, and a program may have libmpi_abi instead.
+        [OMPI_INTERNAL_LIBS="`echo " $OMPI_LIBS " | sed 's/ -lmpi / /'` -lopen_mpi -lopen-pal $PMIX_LIBS"])
 
     efa_save_CPPFLAGS=$CPPFLAGS
     CPPFLAGS="$OMPI_CFLAGS $HWLOC_CFLAGS $CPPFLAGS"
     AC_CHECK_HEADER([ompi/mca/mtl/mtl.h], [],
         [AC_MSG_ERROR([Open MPI's devel header ompi/mca/mtl/mtl.h was not found, or does not compile.
-Fix: unpack the source of Open MPI $OMPI_VERSION and pass --with-ompi-source=DIR. For Debian's own
-Open MPI, install libopenmpi-dev.])], [#include <ompi_config.h>])
+Fix: pass --with-ompi-source to take it from Open MPI's release. For Debian's own Open MPI, install
+libopenmpi-dev.])], [#include <ompi_config.h>])
     CPPFLAGS=$efa_save_CPPFLAGS
     AC_SUBST([OMPI_CFLAGS])
     AC_SUBST([OMPI_LIBS])

@@ -5,10 +5,9 @@ SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD_DIR=$(realpath -m "${BUILD_DIR:-$SOURCE_DIR/build}")
 : "${JOBS:=$(nproc)}"
 
-# shellcheck disable=SC2034 # for the scripts
-BUILD_PACKAGES=(autoconf automake gcc libc6-dev libtool make pkg-config
-    libfabric-dev libhwloc-dev libibverbs-dev ibverbs-providers
-    libopenmpi-dev openmpi-bin)
+TOOL_PACKAGES=(autoconf automake gcc libc6-dev libtool make pkg-config
+    libfabric-dev libhwloc-dev libibverbs-dev ibverbs-providers)
+BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" libopenmpi-dev openmpi-bin)
 
 die() {
     echo "${0##*/}: $*" >&2
@@ -56,6 +55,22 @@ install_missing() {
     quietly apt "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes \
         --no-install-recommends -o DPkg::Lock::Timeout=300 \
         -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${missing[@]}"
+}
+
+# Is an Open MPI that is not Debian's named by these options of configure, or first on PATH?
+has_own_open_mpi() {
+    local stamp=$BUILD_DIR/configure.options found
+    (($#)) || [[ ! -f $stamp ]] || set -- "$(<"$stamp")"
+    found=$(command -v ompi_info || true)
+    [[ $* == *--with-ompi=* || ( -n $found && $found != /usr/bin/* && $found != /bin/* ) ]]
+}
+
+# choose_open_mpi [CONFIGURE_OPTION...]: for such an Open MPI, BUILD_PACKAGES gets what it takes to
+# fetch and configure its release, in place of Debian's.
+choose_open_mpi() {
+    # shellcheck disable=SC2034 # for the scripts
+    ! has_own_open_mpi "$@" ||
+        BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" bzip2 ca-certificates curl g++ perl python3)
 }
 
 # configure_build [OPTION...]: without options, a build keeps those that it was given before.

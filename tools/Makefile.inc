@@ -29,6 +29,15 @@ tools_probe_wire_probe_SOURCES = tools/probe/ahs.c tools/probe/channel.c tools/p
 tools_probe_wire_probe_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS) $(OMPI_CFLAGS)
 tools_probe_wire_probe_LDADD = $(VERBS_LIBS) $(OMPI_LIBS)
 
+# Named for the Open MPI, so that builds for several can share a `module use` directory.
+moduledir = $(pkglibdir)/modulefiles/ompi-efa
+module_DATA = modulefiles/$(VERSION)-openmpi-$(OMPI_VERSION)
+CLEANFILES += $(module_DATA)
+$(module_DATA): config/modulefile.in Makefile
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)sed $(foreach name,VERSION OMPI_VERSION MPIRUN VERBS_LIBDIR bindir mandir mcadir,\
+	    -e 's|[@]$(name)@|$(subst &,\&,$($(name)))|g') $< >$@
+
 dist_man_MANS = tools/man/ompi-efa.1 tools/man/softefa-run.1
 
 # The paths above are compiled in, so a new prefix must rebuild the command.
