@@ -49,6 +49,8 @@ find %{buildroot} ! -type d -printf '/%%P\n' | sed '\|^%{_mandir}/|s/$/*/' >inst
 
 %files -f installed-files
 %dir %{_libdir}/%{name}
+%dir %{_libdir}/%{name}/modulefiles
+%dir %{_libdir}/%{name}/modulefiles/%{name}
 %dir %{_libexecdir}/%{name}
 %license LICENSE
 %doc CHANGELOG.md README.md docs

@@ -57,6 +57,27 @@ install_missing() {
         -o 'DPkg::Options::=--path-include=/usr/share/doc/rdma-core*' "${missing[@]}"
 }
 
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt's own syntax
+    local mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    [[ -n $mirror ]] || die "apt knows no Debian mirror. Fix: run apt-get update, or set DEBIAN_MIRROR."
+    echo "${mirror%/}"
+}
+
+# conda_environment NAME PACKAGE...: makes .conda/NAME. The stamp tells a finished environment from
+# an interrupted or older one.
+conda_environment() {
+    local name=$1 directory=$SOURCE_DIR/.conda/$1
+    shift
+    [[ ! -f $directory/stamp || $(<"$directory/stamp") != "$*" ]] || return 0
+    command -v micromamba >/dev/null || die "micromamba is not on PATH. Fix: install it as \
+the Mamba project's manual describes under 'Micromamba Installation'; it is a single file."
+    step "Installing $* in .conda/$name"
+    rm -rf "$directory"
+    quietly "conda-$name" micromamba create -y -p "$directory" -c conda-forge "$@"
+    echo "$*" >"$directory/stamp"
+}
+
 # Is an Open MPI that is not Debian's named by these options of configure, or first on PATH?
 has_own_open_mpi() {
     local stamp=$BUILD_DIR/configure.options found
@@ -73,9 +94,21 @@ choose_open_mpi() {
         BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" bzip2 ca-certificates curl g++ perl python3)
 }
 
+# Prints the options with their paths made absolute, since configure runs in another directory.
+absolute_options() {
+    local option
+    for option; do
+        if [[ ! $option =~ =(yes|no)$ && $option =~ ^(--with-(ompi|ompi-source|rdma-core))=([^/].*) ]]; then
+            option=${BASH_REMATCH[1]}=$(realpath -ms -- "${BASH_REMATCH[3]/#\~/$HOME}")
+        fi
+        printf '%s\n' "$option"
+    done
+}
+
 # configure_build [OPTION...]: without options, a build keeps those that it was given before.
 configure_build() {
-    local options=("$@") stamp=$BUILD_DIR/configure.options
+    local options stamp=$BUILD_DIR/configure.options
+    mapfile -t options < <(absolute_options "$@")
     [[ $SOURCE_DIR$BUILD_DIR != *[[:space:]]* ]] ||
         die "libtool cannot build in a path with a space. Fix: move $SOURCE_DIR."
     [[ -x $SOURCE_DIR/configure && -f $SOURCE_DIR/Makefile.in ]] ||

@@ -68,7 +68,8 @@ long syscall(long sysno, ...)
     if (sysno == SYS_process_vm_readv || sysno == SYS_process_vm_writev) {
         return copy((pid_t)(long)words[0], words[1], words[3], sysno == SYS_process_vm_writev);
     }
-    if (sysno == SYS_madvise) {
+    long advice = (long)words[2];
+    if (sysno == SYS_madvise && (advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE)) {
         /* qemu says yes to any advice. Refused, the device finds out by msync what is mapped. */
         errno = EINVAL;
         return -1;

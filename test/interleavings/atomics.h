@@ -19,8 +19,9 @@ __attribute__((unused)) static uint64_t wanted;
 #define atomic_fetch_add_explicit(address, addend, order) \
     explored_fetch_add(address, addend, explored_order(__func__, order))
 #define atomic_compare_exchange_weak_explicit(address, expected, desired, order, failure) \
-    (wanted = *(expected), (*(expected) = explored_compare_exchange(                      \
-                                address, wanted, desired, explored_order(__func__, order))) == wanted)
+    (wanted = *(expected),                                                                \
+     (*(expected) = explored_compare_exchange(address, wanted, desired,                   \
+                                              explored_order(__func__, order))) == wanted)
 #define atomic_compare_exchange_weak(address, expected, desired) \
     atomic_compare_exchange_weak_explicit(address, expected, desired, memory_order_seq_cst, 0)
 /* NOLINTEND(bugprone-macro-parentheses) */

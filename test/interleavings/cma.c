@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* core/shm/cma.c itself: two jobs in one slot, with a word standing for each piece of the buffer. */
+/* core/shm/cma.c itself: two jobs in one slot, with a word standing for each piece of the buffer.
+ */
 #include "core/shm/cma.h"
 #include "test/interleavings/atomics.h"
 
@@ -9,8 +10,8 @@
 #define JOBS 2
 #define PIECES 3
 
-typedef ssize_t fake_copy(pid_t, const struct iovec *local, unsigned long, const struct iovec *remote,
-                          unsigned long, unsigned long);
+typedef ssize_t fake_copy(pid_t, const struct iovec *local, unsigned long,
+                          const struct iovec *remote, unsigned long, unsigned long);
 static fake_copy read_from_sender, write_to_receiver;
 
 #define process_vm_readv read_from_sender

@@ -37,10 +37,11 @@ static void store_in(const char *function, const void *address, uint64_t value, 
 #undef atomic_store_explicit
 #undef atomic_init
 #define atomic_init(address, value) (*(address) = (value))
-#define atomic_load_explicit(address, order) \
-    ((__typeof__((void)0, *(address)))(explored_load(address, explored_order(__func__, order)) ^ (uintptr_t)*(address)))
+#define atomic_load_explicit(address, order)                                                     \
+    ((__typeof__((void)0, *(address)))(explored_load(address, explored_order(__func__, order)) ^ \
+                                       (uintptr_t) * (address)))
 #define atomic_store_explicit(address, value, order) \
-    store_in(__func__, address, (uintptr_t)(value) ^ (uintptr_t)*(address), order)
+    store_in(__func__, address, (uintptr_t)(value) ^ (uintptr_t) * (address), order)
 #define pthread_mutex_trylock try_mutex
 #define pthread_mutex_lock take_mutex
 #define pthread_mutex_unlock(mutex) explored_store(mutex, 0, memory_order_release)

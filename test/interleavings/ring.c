@@ -34,14 +34,10 @@ static const struct scene {
     unsigned packets; /* of each writer */
     enum ring_use use;
 } scenes[] = {
-    {"queue", 2, 0, 2, FROM_THE_START},
-    {"lone-queue", 1, 0, 8, FROM_THE_START},
-    {"crowded-queue", 3, 0, 1, FROM_THE_START},
-    {"ring", 1, 1, 8, FROM_THE_START},
-    {"contested-ring", 2, 1, 3, FROM_THE_START},
-    {"move", 1, 1, 6, IN_MID_STREAM},
-    {"two-moves", 2, 2, 2, IN_MID_STREAM},
-    {"returned-ring", 2, 1, 3, IN_TURNS},
+    {"queue", 2, 0, 2, FROM_THE_START},          {"lone-queue", 1, 0, 8, FROM_THE_START},
+    {"crowded-queue", 3, 0, 1, FROM_THE_START},  {"ring", 1, 1, 8, FROM_THE_START},
+    {"contested-ring", 2, 1, 3, FROM_THE_START}, {"move", 1, 1, 6, IN_MID_STREAM},
+    {"two-moves", 2, 2, 2, IN_MID_STREAM},       {"returned-ring", 2, 1, 3, IN_TURNS},
 };
 
 static const struct scene *scene;

@@ -2,6 +2,9 @@ EXTRA_DIST += debian/changelog debian/control debian/copyright debian/docs debia
 	debian/postinst debian/postrm \
 	debian/source/format debian/source/options rpm/ompi-efa.spec test/packages/job
 
+TESTS += test/packages/release.tap test/packages/modulefile.tap
+EXTRA_DIST += test/packages/release.tap test/packages/modulefile.tap
+
 # make distcheck compiles every test but runs few; its make installcheck runs the main job.
 DISTCHECK_TESTS = test/tools/ompi-efa.tap test/mpi/halo.tap
 AM_MAKEFLAGS = $(if $(filter distcheck,$(MAKECMDGOALS)),TESTS='$(DISTCHECK_TESTS)')

@@ -93,19 +93,20 @@ static void post_own_send(ompi_mtl_efa_send_t *send, fi_addr_t address,
 
 static void complete_own_bsend(efac_request *core)
 {
+    ompi_mtl_efa_send_t *send = EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core);
     if (core->size > 0) {
-        mca_pml_base_bsend_request_free(core->buffer);
+        opal_common_efa_bsend_free(send->arguments.comm, core->buffer);
     }
     opal_common_efa_add(&buffered_under_way, -1);
-    drop_own_holder(EFAC_CONTAINER(core, ompi_mtl_efa_send_t, core));
+    drop_own_holder(send);
 }
 
 /* Waits for room in the attached buffer while earlier sends hold some. Each try makes progress. */
-static void *take_attached_space(size_t size)
+static void *take_attached_space(ompi_communicator_t *comm, size_t size)
 {
     for (uint64_t give_up_us = 0;;) {
         bool may_free_some = buffered_under_way > 0;
-        void *space = mca_pml_base_bsend_request_alloc_buf(size);
+        void *space = opal_common_efa_bsend_alloc(comm, size);
         if (space || !may_free_some) {
             return space;
         }
@@ -124,7 +125,7 @@ static int send_buffered(const send_arguments *with)
     }
     fi_addr_t address = prepare_own_send(send);
     size_t size = send->core.size;
-    void *space = size > 0 ? take_attached_space(size) : NULL;
+    void *space = size > 0 ? take_attached_space(with->comm, size) : NULL;
     if (size > 0 && !space) {
         drop_own_holder(send);
         return MPI_ERR_BUFFER;

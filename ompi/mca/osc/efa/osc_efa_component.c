@@ -93,7 +93,7 @@ static int select_module(ompi_win_t *win, void **base, size_t size,
 }
 
 ompi_osc_base_component_t mca_osc_efa_real_component = {
-    .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, OPAL_COMMON_EFA_NAME_AND_VERSION,
+    .osc_version = {OPAL_COMMON_EFA_OSC_VERSION, OPAL_COMMON_EFA_NAME_AND_VERSION,
                     .mca_register_component_params = do_nothing},
     .osc_init = init_component,
     .osc_query = query,

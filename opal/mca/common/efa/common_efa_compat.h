@@ -19,7 +19,6 @@
 #define OPAL_COMMON_EFA_PMIX(name) OPAL_PMIX_##name
 #define OPAL_COMMON_EFA_PMIX_TYPE(name) OPAL_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
-#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA
 #define OPAL_COMMON_EFA_MTL_FLAGS 0
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION 0
@@ -30,12 +29,32 @@ typedef char *opal_common_efa_info_text;
 #define OPAL_COMMON_EFA_PMIX(name) PMIX_##name
 #define OPAL_COMMON_EFA_PMIX_TYPE(name) PMIX_##name
 #define OPAL_COMMON_EFA_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
-#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
 /* We leave it false, so pml/cm marks GPU buffers in the convertor, and we copy through that. */
 #define OPAL_COMMON_EFA_MTL_INIT_EXTRA , IGNORED bool *accelerator_support
 #define OPAL_COMMON_EFA_MTL_FLAGS MCA_MTL_BASE_FLAG_SUPPORTS_EXT_CID
 #define OPAL_COMMON_EFA_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 typedef const char *opal_common_efa_info_text;
+#endif
+
+#if OMPI_MAJOR_VERSION == 4
+#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
+#elif OMPI_MAJOR_VERSION == 5
+#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
+#else
+#define OPAL_COMMON_EFA_COLL_VERSION MCA_COLL_BASE_VERSION_3_0_0
+#endif
+
+#if OMPI_MAJOR_VERSION < 6
+#define OPAL_COMMON_EFA_OSC_VERSION OMPI_OSC_BASE_VERSION_3_0_0
+#define opal_common_efa_bsend_alloc(comm, size) \
+    ((void)(comm), mca_pml_base_bsend_request_alloc_buf(size))
+#define opal_common_efa_bsend_free(comm, space) \
+    ((void)(comm), mca_pml_base_bsend_request_free(space))
+#else
+#define OPAL_COMMON_EFA_OSC_VERSION OMPI_OSC_BASE_VERSION_4_0_0
+/* A communicator or its session may have a buffer of its own. */
+#define opal_common_efa_bsend_alloc mca_pml_base_bsend_request_alloc_buf
+#define opal_common_efa_bsend_free mca_pml_base_bsend_request_free
 #endif
 
 /* Open MPI 4.1.0 has no such flag: it never converts by a datatype's optimized description. */

@@ -22,6 +22,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +36,7 @@
 OPAL_DECLSPEC extern mca_mtl_base_component_t COMPONENT;
 #elif defined(GATE_FOR_OSC)
 #define FRAMEWORK "osc"
-#define FRAMEWORK_VERSION OMPI_OSC_BASE_VERSION_3_0_0
+#define FRAMEWORK_VERSION OPAL_COMMON_EFA_OSC_VERSION
 #define COMPONENT mca_osc_efa_component
 #define BASE osc_version
 OMPI_DECLSPEC extern ompi_osc_base_component_t COMPONENT;
@@ -67,11 +68,24 @@ static char refusal[PATH_MAX + 512];
 /* The framework in which the user named efa. */
 static const char *framework = FRAMEWORK;
 
+static int note_libmpi(struct dl_phdr_info *library, size_t size, void *path)
+{
+    (void)size;
+    const char *name = library->dlpi_name;
+    if (!strstr(name, "/libmpi.so") && !strstr(name, "/libmpi_abi.so")) {
+        return 0;
+    }
+    *(const char **)path = name;
+    return 1;
+}
+
 /* Finds a symbol of the running Open MPI, even if a program such as Python loaded it privately. */
 static void *host_symbol(const char *name)
 {
     void *symbol = dlsym(RTLD_DEFAULT, name);
-    void *libmpi = symbol ? NULL : dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
+    const char *path = NULL;
+    bool is_private = !symbol && dl_iterate_phdr(note_libmpi, (void *)&path);
+    void *libmpi = is_private ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (libmpi) {
         symbol = dlsym(libmpi, name);
         dlclose(libmpi);
@@ -81,23 +95,33 @@ static void *host_symbol(const char *name)
 
 #define HOST(function) ((__typeof__(function) *)host_symbol(#function))
 
+static const char *running_version(void)
+{
+    static char version[8192] = "an unknown version"; /* the longest that MPI's own ABI allows */
+    const char *number = host_symbol("ompi_version_string");
+    int length;
+    if (HOST(PMPI_Get_library_version)) {
+        HOST(PMPI_Get_library_version)(version, &length);
+    } else if (number) {
+        /* From 6, ompi_info loads none of MPI's functions. */
+        snprintf(version, sizeof version, "Open MPI v%s", number);
+    }
+    version[strcspn(version, ",")] = '\0';
+    return version;
+}
+
 /* All three numbers must match: releases have changed what they pass without changing a size. */
 static bool version_matches(void)
 {
-    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "an unknown version";
+    const char *running = running_version();
     char built[32];
-    int length;
-    if (HOST(PMPI_Get_library_version)) {
-        HOST(PMPI_Get_library_version)(running, &length);
-    }
-    running[strcspn(running, ",")] = '\0';
-    length = snprintf(built, sizeof built, "Open MPI v%d.%d.%d", OMPI_MAJOR_VERSION,
-                      OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
+    int length = snprintf(built, sizeof built, "Open MPI v%d.%d.%d", OMPI_MAJOR_VERSION,
+                          OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
     if (strncmp(running, built, (size_t)length) == 0 &&
         (running[length] < '0' || running[length] > '9')) {
         return true;
     }
-    snprintf(refusal, sizeof refusal, "it was built for %s, but this is %s. " REBUILD, built,
+    snprintf(refusal, sizeof refusal, "it was built for %s, but this is %.200s. " REBUILD, built,
              running);
     return false;
 }
