@@ -39,7 +39,7 @@ perf_lockstep_SOURCES = perf/lockstep.c perf/btl_put.c perf/btl_put.h perf/count
 	perf/meeting.c perf/meeting.h
 perf_lockstep_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 perf_lockstep_LDFLAGS = -export-dynamic
-perf_lockstep_LDADD = perf/libbench.la $(OMPI_INTERNAL_LIBS) -ldl -lpthread
+perf_lockstep_LDADD = perf/libbench.la $(OMPI_LIBS) $(OMPI_INTERNAL_LIBS) -ldl -lpthread
 
 noinst_PROGRAMS += perf/alltoall
 perf_alltoall_SOURCES = perf/alltoall.c perf/counting.c perf/endpoints.c

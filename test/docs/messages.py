@@ -37,7 +37,8 @@ def needs_a_row(message: str) -> bool:
 
 def main(source: Path, page: Path) -> int:
     of_jobs = [text for name in JOB_SOURCES for text in strings_in(source / name)]
-    of_build = [line for path in source.glob("config/efa_*.m4")
+    build_files = [*source.glob("config/efa_*.m4"), *source.glob("config/ompi-*")]
+    of_build = [line for path in build_files
                 for line in path.read_text().splitlines()]
     messages = of_jobs + strings_in(source / "tools") + of_build
     quoted = quotes_in(page)

@@ -117,7 +117,7 @@ check_PROGRAMS += test/mpi/device-memory
 test_mpi_device_memory_SOURCES = test/mpi/device_memory.c test/mpi/check.c
 test_mpi_device_memory_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 test_mpi_device_memory_CFLAGS = $(COMPONENT_CFLAGS)
-test_mpi_device_memory_LDADD = $(OMPI_INTERNAL_LIBS) -ldl
+test_mpi_device_memory_LDADD = $(OMPI_LIBS) $(OMPI_INTERNAL_LIBS) -ldl
 TESTS += test/mpi/device_memory.tap
 EXTRA_DIST += test/mpi/device_memory.tap
 

@@ -12,6 +12,12 @@
 #include "perf/pattern.h"
 #include "test/mpi/harness.h"
 
+#if MPI_VERSION < 4
+#define GET_ELEMENTS MPI_Get_elements_x
+#else
+#define GET_ELEMENTS MPI_Get_elements_c
+#endif
+
 #define GIB (1024 * MIB)
 /* A multiple of any page size, and no divisor of 2 GiB: an offset that wraps finds other data. */
 #define TILE (MIB + 64 * KIB)
@@ -117,7 +123,7 @@ static void send_checked(const struct buffer *buffer)
 static void expect_size(const MPI_Status *status, size_t bytes)
 {
     MPI_Count count;
-    MPI_Get_elements_x(status, MPI_BYTE, &count);
+    GET_ELEMENTS(status, MPI_BYTE, &count);
     CHECK_EQUAL(count, bytes);
 }
 

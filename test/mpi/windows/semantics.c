@@ -165,7 +165,11 @@ static void expect_hint(const struct window *window, const char *key, const char
     int found;
     MPI_Info info;
     MPI_Win_get_info(window->win, &info);
+#if MPI_VERSION < 4
     MPI_Info_get(info, key, MPI_MAX_INFO_VAL, value, &found);
+#else
+    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+#endif
     CHECK_THAT(found && strcmp(value, expected) == 0, "%s is %s", key, found ? value : "not set");
     MPI_Info_free(&info);
 }

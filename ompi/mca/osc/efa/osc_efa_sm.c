@@ -64,7 +64,7 @@ static int get_accumulate_pairs(const void *origin, opal_common_efa_count count,
                                 opal_common_efa_count target_count, ompi_datatype_t *target_type,
                                 ompi_op_t *op, ompi_win_t *win)
 {
-    static ompi_op_t ours = {.o_func.c_fn = reduce_in_place};
+    static ompi_op_t ours = {.o_func.c_fn = (ompi_op_c_handler_fn_t *)reduce_in_place};
     ompi_osc_efa_operation operation = {.size = (size_t)count * type->super.size,
                                         .fetches = result_type};
     if (operation.size > (size_t)target_count * target_type->super.size ||

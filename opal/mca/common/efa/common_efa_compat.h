@@ -223,6 +223,17 @@ static inline bool opal_common_efa_is_on_gpu(const opal_convertor_t *convertor)
     return convertor->flags & OPAL_COMMON_EFA_CONVERTOR_GPU;
 }
 
+/* For a prepared convertor that has not started. From 6, preparing picks its copy function. */
+static inline void opal_common_efa_mark_as_gpu(opal_convertor_t *convertor)
+{
+    convertor->flags |= OPAL_COMMON_EFA_CONVERTOR_GPU;
+    if (OMPI_MAJOR_VERSION > 5) {
+        (convertor->flags & CONVERTOR_SEND ? opal_convertor_prepare_for_send
+                                           : opal_convertor_prepare_for_recv)(
+            convertor, convertor->pDesc, convertor->count, convertor->pBaseBuf);
+    }
+}
+
 static inline bool opal_common_efa_needs_packing(const opal_convertor_t *convertor)
 {
     return opal_common_efa_is_on_gpu(convertor) || opal_convertor_need_buffers(convertor);

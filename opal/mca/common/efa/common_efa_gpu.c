@@ -44,7 +44,7 @@ void opal_common_efa_mark_if_on_gpu(opal_convertor_t *convertor)
         return;
     }
     if (opal_common_efa_find_on_gpu(convertor->pBaseBuf, convertor->count, type)) {
-        convertor->flags |= OPAL_COMMON_EFA_CONVERTOR_GPU;
+        opal_common_efa_mark_as_gpu(convertor);
     }
 }
 

@@ -39,7 +39,7 @@ static bool can_convert(opal_convertor_t *convertor, const struct iovec *packed)
     }
     if (!opal_common_efa_is_on_gpu(convertor) && packed->iov_base &&
         opal_common_efa_memory_at(packed->iov_base) != OPAL_COMMON_EFA_HOST_MEMORY) {
-        convertor->flags |= OPAL_COMMON_EFA_CONVERTOR_GPU;
+        opal_common_efa_mark_as_gpu(convertor);
     }
     return true;
 }
@@ -76,10 +76,20 @@ static int attach_host_memory(ATTACH_PARAMETERS void *buffer, opal_common_efa_co
     return mca_pml_base_bsend_attach(ATTACH_TARGET buffer, size);
 }
 
+static void check_file_buffer(IGNORED void *file, const void *buffer, int *is_gpu, int *is_managed)
+{
+    opal_common_efa_memory memory = opal_common_efa_memory_at(buffer);
+    *is_gpu = memory != OPAL_COMMON_EFA_HOST_MEMORY;
+    *is_managed = memory == OPAL_COMMON_EFA_MANAGED_MEMORY;
+}
+
 bool opal_common_efa_mend_gpu_buffers(void)
 {
     if (!opal_common_efa_has_gpu) {
         return true;
+    }
+    if (OMPI_MAJOR_VERSION > 5) {
+        opal_common_efa_redirect_all("mca_common_ompio_check_gpu_buf", (void *)check_file_buffer);
     }
     /* A library that binds its own symbols has no such import. */
     opal_common_efa_redirect_all("mca_pml_base_bsend_attach", (void *)attach_host_memory);

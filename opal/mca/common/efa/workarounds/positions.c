@@ -6,6 +6,14 @@
 #include "opal/mca/common/efa/common_efa_description.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
 
+#if OMPI_MAJOR_VERSION < 6
+#define SET_POSITION opal_convertor_set_position_nocheck
+#define SET_POSITION_NAME "opal_convertor_set_position_nocheck"
+#else
+#define SET_POSITION opal_convertor_position_generic
+#define SET_POSITION_NAME "opal_convertor_position_generic"
+#endif
+
 static size_t size_of(const dt_elem_desc_t *entry)
 {
     return opal_common_efa_repeats_of(entry) * opal_common_efa_unit_of(entry);
@@ -52,7 +60,7 @@ static int32_t set_position_mended(opal_convertor_t *convertor, size_t *position
 {
     if (convertor->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS ||
         !(convertor->flags & CONVERTOR_HOMOGENEOUS) || *position == 0) {
-        return opal_convertor_set_position_nocheck(convertor, position);
+        return SET_POSITION(convertor, position);
     }
     size_t cut = build_stack(convertor, *position);
     bool sends = convertor->flags & CONVERTOR_SEND;
@@ -64,6 +72,5 @@ static int32_t set_position_mended(opal_convertor_t *convertor, size_t *position
 
 bool opal_common_efa_mend_positions(void)
 {
-    return opal_common_efa_redirect_all("opal_convertor_set_position_nocheck",
-                                        (void *)set_position_mended);
+    return opal_common_efa_redirect_all(SET_POSITION_NAME, (void *)set_position_mended);
 }

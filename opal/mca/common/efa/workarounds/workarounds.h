@@ -41,7 +41,8 @@ bool opal_common_efa_mend_descriptions(void);
 /*
  * gpu_buffers.c. Seen on 5.0.7: the CPU touches GPU memory that a datatype reaches from another
  * address, such as MPI_BOTTOM, or that holds packed bytes, is attached for buffered sends, or gets
- * a large message from host memory under pml/ob1. Returns false if Open MPI's calls cannot be
+ * a large message from host memory under pml/ob1. Seen on v6.0.x: ompio's flag for an open file is
+ * also the one that promises it no GPU buffers. Returns false if Open MPI's calls cannot be
  * redirected.
  */
 bool opal_common_efa_mend_gpu_buffers(void);
