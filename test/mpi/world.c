@@ -174,6 +174,16 @@ static void intercommunicator(const struct test *test)
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - test->rank % 2, 1, &inter);
     int opposite = test->size / 2 - 1 - test->rank / 2;
     exchange(inter, opposite, opposite);
+    /* On Open MPI 6 a message can arrive before its receiver has made the intercommunicator. */
+    for (int round = 0; round < 10; round++) {
+        MPI_Comm copy;
+        int received;
+        MPI_Comm_dup(inter, &copy);
+        MPI_Sendrecv(&round, 1, MPI_INT, opposite, 1, &received, 1, MPI_INT, opposite, 1, copy,
+                     MPI_STATUS_IGNORE);
+        CHECK_EQUAL(received, round);
+        MPI_Comm_free(&copy);
+    }
     MPI_Comm_free(&inter);
     MPI_Comm_free(&half);
 }

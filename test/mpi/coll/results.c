@@ -114,10 +114,8 @@ void case_kernels(__attribute__((unused)) char **arguments)
         {MPI_INT16_T, MPI_BXOR, set_int16},
         {MPI_INT64_T, MPI_PROD, set_int64},
         {MPI_FLOAT, MPI_SUM, set_float},
-        {MPI_REAL, MPI_SUM, set_float},
         {MPI_FLOAT, MPI_MAX, set_float},
         {MPI_DOUBLE, MPI_SUM, set_double},
-        {MPI_DOUBLE_PRECISION, MPI_SUM, set_double},
         {MPI_LONG_DOUBLE, MPI_SUM, set_long_double},
         {MPI_C_DOUBLE_COMPLEX, MPI_SUM, set_complex},
         {MPI_C_LONG_DOUBLE_COMPLEX, MPI_SUM, set_long_complex},
@@ -125,6 +123,10 @@ void case_kernels(__attribute__((unused)) char **arguments)
         {MPI_DOUBLE_INT, MPI_MAXLOC, set_double_int},
         {MPI_SHORT_INT, MPI_MINLOC, set_short_int},
         {MPI_LONG_DOUBLE_INT, MPI_MAXLOC, set_long_double_int},
+#if OMPI_BUILD_FORTRAN_BINDINGS
+        {MPI_REAL, MPI_SUM, set_float},
+        {MPI_DOUBLE_PRECISION, MPI_SUM, set_double},
+#endif
     };
     check_negative_extent(8);
     check_negative_extent(1000);

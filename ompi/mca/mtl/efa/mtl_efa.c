@@ -68,7 +68,7 @@ static int del_procs(IGNORED mca_mtl_base_module_t *mtl, size_t count, ompi_proc
 
 /*
  * Drops the messages that were never received on a context, since contexts are reused. add_comm
- * does so again for late ones; the new communicator's cannot be there yet, as a barrier follows.
+ * does so again for late ones, if a barrier follows: the new communicator's cannot be there yet.
  */
 static void discard_unreceived(ompi_communicator_t *comm)
 {
@@ -79,7 +79,9 @@ static void discard_unreceived(ompi_communicator_t *comm)
 
 static int add_comm(IGNORED mca_mtl_base_module_t *mtl, ompi_communicator_t *comm)
 {
-    discard_unreceived(comm);
+    if (opal_common_efa_starts_with_barrier(comm)) {
+        discard_unreceived(comm);
+    }
     size_t ranks = (size_t)ompi_group_size(comm->c_remote_group);
     size_t per_rank =
         sizeof(ompi_mtl_efa_rank_entry) +

@@ -188,6 +188,12 @@ static inline bool opal_common_efa_contexts_differ(const ompi_communicator_t *co
 #endif
 }
 
+/* Do all its ranks add a new communicator to the PML before any sends on it? */
+static inline bool opal_common_efa_starts_with_barrier(const ompi_communicator_t *comm)
+{
+    return OMPI_MAJOR_VERSION < 6 || OMPI_COMM_IS_INTRA(comm);
+}
+
 /* An id that is the same on all of a communicator's ranks, even where their contexts differ. */
 static inline uint64_t opal_common_efa_launcher_id_of(const ompi_communicator_t *comm)
 {
