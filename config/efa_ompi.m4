@@ -6,9 +6,11 @@ AC_DEFUN([EFA_OMPI_INFO], [$1=`"$OMPI_INFO" $2 --parsable | sed -n 's/^$3://p' |
 AC_DEFUN([EFA_FIND_OMPI], [
     AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=DIR], [use the Open MPI installed under DIR])])
     AS_CASE([$with_ompi], [''|yes], [efa_ompi_path=$PATH], [efa_ompi_path=$with_ompi/bin])
+    AC_PATH_PROG([OMPI_INFO], [ompi_info], [], [$efa_ompi_path])
+    dnl Those beside it, since Debian's names would be found behind another Open MPI on PATH.
+    efa_ompi_path=`dirname "$OMPI_INFO"`
     AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc], [], [$efa_ompi_path])
     AC_PATH_PROGS([MPIRUN], [mpirun.openmpi mpirun], [], [$efa_ompi_path])
-    AC_PATH_PROG([OMPI_INFO], [ompi_info], [], [$efa_ompi_path])
     AS_IF([test -z "$MPICC" || test -z "$MPIRUN" || test -z "$OMPI_INFO"],
         [EFA_MISSING([Open MPI (mpicc, mpirun and ompi_info)], [libopenmpi-dev and openmpi-bin],
                      [openmpi-devel], [pass --with-ompi=DIR])])
