@@ -1,7 +1,8 @@
 check_PROGRAMS += test/mpi/gpu-tests
 test_mpi_gpu_tests_SOURCES = test/mpi/gpu/collectives.c test/mpi/gpu/compare.c \
-	test/mpi/gpu/conduct.c test/mpi/gpu/gpu.h test/mpi/gpu/main.c test/mpi/gpu/memory.c \
-	test/mpi/gpu/messages.c test/mpi/gpu/windows.c test/mpi/check.c test/mpi/meet.c perf/pattern.c
+	test/mpi/gpu/conduct.c test/mpi/gpu/files.c test/mpi/gpu/gpu.h test/mpi/gpu/main.c \
+	test/mpi/gpu/memory.c test/mpi/gpu/messages.c test/mpi/gpu/windows.c \
+	test/mpi/check.c test/mpi/meet.c perf/pattern.c
 test_mpi_gpu_tests_CPPFLAGS = $(COMPONENT_CPPFLAGS)
 test_mpi_gpu_tests_LDADD = $(OMPI_LIBS) $(OMPI_INTERNAL_LIBS)
 

@@ -96,3 +96,16 @@ void compare_with_host(const call *calls, size_t count)
     MPI_Type_free(&gapped);
     MPI_Type_free(&pair);
 }
+
+MPI_Datatype at_addresses(const arguments *with, void *buffer, int *header, short *trailer)
+{
+    MPI_Aint addresses[3];
+    MPI_Datatype made;
+    MPI_Get_address(header, &addresses[0]);
+    MPI_Get_address(buffer, &addresses[1]);
+    MPI_Get_address(trailer, &addresses[2]);
+    MPI_Type_create_struct(3, (int[]){1, with->count, 1}, addresses,
+                           (MPI_Datatype[]){MPI_INT, with->type, MPI_SHORT}, &made);
+    MPI_Type_commit(&made);
+    return made;
+}

@@ -36,6 +36,9 @@ typedef struct call {
 
 /* Each call must leave in GPU buffers what it leaves in host buffers, the gaps included. */
 void compare_with_host(const call *calls, size_t count);
+/* For MPI_BOTTOM: joins the buffer with two more, such as on the stack and in the program's data.
+ */
+MPI_Datatype at_addresses(const arguments *with, void *buffer, int *header, short *trailer);
 
 /* ---- The cases ---- */
 
@@ -43,6 +46,8 @@ void case_messages(void);
 void case_truncation(void);
 void case_collectives(void);
 void case_windows(void);
+void case_files(void);
+void case_ompio(void);
 void case_errors(void);
 void case_copies(void);
 void case_fast_path(void);

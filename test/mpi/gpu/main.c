@@ -13,7 +13,8 @@ static const struct {
 } cases[] = {
     {"messages", case_messages},   {"collectives", case_collectives}, {"windows", case_windows},
     {"errors", case_errors},       {"copies", case_copies},           {"fast-path", case_fast_path},
-    {"computing", case_computing}, {"truncation", case_truncation},
+    {"computing", case_computing}, {"truncation", case_truncation},   {"files", case_files},
+    {"ompio", case_ompio},
 };
 
 static void run_named(const char *name)

@@ -1,4 +1,4 @@
-/* Point-to-point calls, packing and files. Each rank sends to the right. */
+/* Point-to-point calls and packing. Each rank sends to the right. */
 #include <stdlib.h>
 
 #include "test/mpi/gpu/gpu.h"
@@ -102,25 +102,11 @@ static void truncated(const arguments *with)
     MPI_Wait(&send, MPI_STATUS_IGNORE);
 }
 
-/* Joins the buffer with a header on the stack, and a trailer in the program's data. */
-static MPI_Datatype at_addresses(const arguments *with, void *buffer, int *header, int *trailer)
-{
-    MPI_Aint addresses[3];
-    MPI_Datatype made;
-    MPI_Get_address(header, &addresses[0]);
-    MPI_Get_address(buffer, &addresses[1]);
-    MPI_Get_address(trailer, &addresses[2]);
-    MPI_Type_create_struct(3, (int[]){1, with->count, 1}, addresses,
-                           (MPI_Datatype[]){MPI_INT, with->type, MPI_INT}, &made);
-    MPI_Type_commit(&made);
-    return made;
-}
-
 static void from_bottom(const arguments *with)
 {
-    static int trailers[2];
+    static short trailers[2];
     int headers[2] = {world_rank, -1};
-    trailers[0] = world_rank;
+    trailers[0] = (short)world_rank;
     MPI_Datatype sent = at_addresses(with, with->in, &headers[0], &trailers[0]);
     MPI_Datatype received = at_addresses(with, with->out, &headers[1], &trailers[1]);
     MPI_Sendrecv(MPI_BOTTOM, 1, sent, with->right, 0, MPI_BOTTOM, 1, received, with->left, 0, WORLD,
@@ -155,20 +141,6 @@ static void partitioned(const arguments *with)
 }
 #endif
 
-static void through_file(const arguments *with)
-{
-    MPI_File file;
-    MPI_File_open(WORLD, "gpu-data", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                  MPI_INFO_NULL, &file);
-    MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
-    MPI_Offset offset = (MPI_Offset)world_rank * bytes_of(with);
-    MPI_File_write_at(file, offset, with->in, with->count, with->type, MPI_STATUS_IGNORE);
-    MPI_File_read_at(file, offset, with->out, with->count, with->type, MPI_STATUS_IGNORE);
-    MPI_File_write_at_all(file, offset, with->out, with->count, with->type, MPI_STATUS_IGNORE);
-    MPI_File_read_at_all(file, offset, with->in, with->count, with->type, MPI_STATUS_IGNORE);
-    MPI_File_close(&file);
-}
-
 void case_messages(void)
 {
     static const call calls[] = {
@@ -186,7 +158,6 @@ void case_messages(void)
         {"MPI_BOTTOM", from_bottom},
         {"pack", pack},
         {"unpack", unpack},
-        {"file", through_file},
     };
     compare_with_host(calls, COUNT_OF(calls));
 }

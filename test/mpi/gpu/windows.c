@@ -107,11 +107,36 @@ static void atomics(const arguments *with)
     read_and_unlock(with);
 }
 
+static void from_bottom(const arguments *with)
+{
+    static short trailers[2] = {5};
+    int headers[2] = {7};
+    MPI_Datatype put = at_addresses(with, with->in, &headers[0], &trailers[0]);
+    MPI_Datatype got = at_addresses(with, with->out, &headers[1], &trailers[1]);
+    MPI_Datatype target;
+    int size;
+    MPI_Type_size(put, &size);
+    MPI_Type_create_struct(2, (int[]){size / 4, 1}, (MPI_Aint[]){0, size - 2},
+                           (MPI_Datatype[]){MPI_INT, MPI_SHORT}, &target);
+    MPI_Type_commit(&target);
+    trailers[1] = 0;
+    lock_target(with);
+    MPI_Put(MPI_BOTTOM, 1, put, with->right, 0, 1, target, win);
+    MPI_Win_flush(with->right, win);
+    MPI_Get(MPI_BOTTOM, 1, got, with->right, 0, 1, target, win);
+    read_and_unlock(with);
+    CHECK(headers[1] == 7 && trailers[1] == 5);
+    MPI_Type_free(&target);
+    MPI_Type_free(&got);
+    MPI_Type_free(&put);
+}
+
 static void compare_and_free(void)
 {
     static const call calls[] = {
         {"fences", between_fences},       {"post and start", after_post}, {"fetching", fetching},
         {"fetching less", fetching_less}, {"requests", with_requests},    {"atomics", atomics},
+        {"MPI_BOTTOM", from_bottom},
     };
     compare_with_host(calls, COUNT_OF(calls));
     MPI_Win_free(&win);

@@ -159,6 +159,25 @@ static void empty_operations(const struct window *window)
     add_on_a_ring(window, 1);
 }
 
+/* The source is one block with a gap after it, twice. */
+static void larger_destination(const struct window *window)
+{
+    int next = window_next(window);
+    int64_t source[] = {1, 0, 2}, found[] = {-1, -1, -1, -1};
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT64_T, 0, 2 * sizeof(int64_t), &spaced);
+    MPI_Type_commit(&spaced);
+    window_words(window)[2] = 3;
+    MPI_Win_fence(0, window->win);
+    MPI_Put(source, 2, spaced, next, window->starts[next], 4, MPI_INT64_T, window->win);
+    MPI_Win_fence(0, window->win);
+    MPI_Get(found, 4, MPI_INT64_T, next, window->starts[next], 2, spaced, window->win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window->win);
+    CHECK(memcmp(window_words(window), (int64_t[]){1, 2, 3, 0}, sizeof found) == 0);
+    CHECK(memcmp(found, (int64_t[]){1, 3, -1, -1}, sizeof found) == 0);
+    MPI_Type_free(&spaced);
+}
+
 static void expect_hint(const struct window *window, const char *key, const char *expected)
 {
     char value[MPI_MAX_INFO_VAL + 1];
@@ -382,6 +401,7 @@ const struct window_case semantic_cases[] = {
     {"semantics/order", accumulates_keep_order, SLICE, NOT_SHARED, USES_MESSAGES, 0},
     {"semantics/requests", requests, SLICE, NOT_SHARED, USES_MESSAGES, 0},
     {"semantics/empty", empty_operations, KIB, NOT_SHARED, USES_MESSAGES, 0},
+    {"semantics/larger-destination", larger_destination, KIB, ANY_FLAVOUR, 0, 0},
     {"semantics/info", info_keys, KIB, NEVER_OSC_SM, USES_MESSAGES, 0},
     {"semantics/attributes", attributes, KIB, NOT_SHARED, USES_MESSAGES, 0},
     {"semantics/unequal-ranks", unequal_ranks, KIB, FIXED_SIZE, USES_MESSAGES, 0},

@@ -32,5 +32,4 @@ mca_efa_coll_la_SOURCES = \
     ompi/mca/coll/efa/coll_efa_reduce.c \
     ompi/mca/coll/efa/coll_efa_staged.c \
     ompi/mca/coll/efa/coll_efa_staged.h \
-    ompi/mca/coll/efa/coll_efa_staged_request.c \
     ompi/mca/coll/efa/coll_efa_team.c

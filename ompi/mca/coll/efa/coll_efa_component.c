@@ -97,9 +97,6 @@ static void destruct_module(ompi_coll_efa_module_t *module)
     if (module->team) {
         ompi_coll_efa_free_team(module->team);
     }
-    if (module->stager) {
-        OBJ_RELEASE(module->stager);
-    }
     OMPI_COLL_EFA_OPERATIONS(OMPI_COLL_EFA_RELEASE_PREVIOUS)
     OMPI_COLL_EFA_MENDED(OMPI_COLL_EFA_RELEASE_PREVIOUS)
 }
@@ -142,7 +139,13 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
         install_own(module, comm);
     }
     if (opal_common_efa_has_gpu) {
-        module->stager = ompi_coll_efa_stage_reductions(comm);
+        /* It holds references to this module, which therefore must not keep one for good. */
+        mca_coll_base_module_t *stager = ompi_coll_efa_stage_reductions(comm);
+        if (OPAL_COMMON_EFA_COLL_UNINSTALLS) {
+            module->stager = stager;
+        } else {
+            OBJ_RELEASE(stager);
+        }
     }
     return OMPI_SUCCESS;
 }
@@ -152,6 +155,7 @@ static int disable_module(mca_coll_base_module_t *base, ompi_communicator_t *com
     ompi_coll_efa_module_t *module = (ompi_coll_efa_module_t *)base;
     if (module->stager) {
         ompi_coll_efa_unstage_reductions(module->stager, comm);
+        OBJ_RELEASE(module->stager);
     }
     OMPI_COLL_EFA_OPERATIONS(OMPI_COLL_EFA_RESTORE_PREVIOUS)
     OMPI_COLL_EFA_MENDED(OMPI_COLL_EFA_RESTORE_PREVIOUS)
@@ -197,7 +201,6 @@ static int open_component(void)
 
 static int close_component(void)
 {
-    ompi_coll_efa_staged_close();
     ompi_coll_efa_free_workspaces();
     return OMPI_SUCCESS;
 }
@@ -208,9 +211,6 @@ static int init_component(IGNORED bool progress_threads, IGNORED bool mpi_thread
         ompi_coll_efa_counters = efac_owner_counters(opal_common_efa_endpoint);
         opal_common_efa_why.describe[WHY_FROM_COLLECTIVES] = ompi_coll_efa_describe;
         ompi_coll_efa_find_libnbc();
-        if (opal_common_efa_has_gpu) {
-            ompi_coll_efa_staged_open();
-        }
         return OMPI_SUCCESS;
     }
     if (is_listed()) {

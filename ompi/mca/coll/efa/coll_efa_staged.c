@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The entries that wrap every reduction, in its blocking, nonblocking and persistent form. */
 #include "ompi/mca/coll/efa/coll_efa_staged.h"
+#include "opal/mca/common/efa/common_efa_staged.h"
 
 typedef opal_common_efa_count count_t;
 
@@ -66,15 +67,22 @@ static amounts amounts_of_reduce_scatter(opal_common_efa_counts counts, ompi_com
 
 /* ---- The entries ---- */
 
-static ompi_coll_efa_staged stage(const void *input, void *output, ompi_datatype_t *type,
-                                  amounts of)
+static opal_common_efa_staged stage(const void *input, void *output, ompi_datatype_t *type,
+                                    amounts of)
 {
     bool in_place = input == MPI_IN_PLACE;
-    return (ompi_coll_efa_staged){
+    return (opal_common_efa_staged){
         opal_common_efa_stand_in_for((opal_common_efa_typed){input, in_place ? 0 : of.input, type}),
         opal_common_efa_stand_in_for(
             (opal_common_efa_typed){output, in_place ? of.input : of.output, type}),
         in_place, of.output};
+}
+
+static int follow(const opal_common_efa_staged *call, int status, ompi_request_t **request,
+                  ompi_communicator_t *comm)
+{
+    return opal_common_efa_follow_staged(call, status, request, OMPI_REQUEST_COLL,
+                                         (ompi_mpi_object_t){.comm = comm});
 }
 
 #define PARAMETERS(count_type, ROOT)                                          \
@@ -92,24 +100,24 @@ static ompi_coll_efa_staged stage(const void *input, void *output, ompi_datatype
 #define DEFINE(name, count_type, ROOT)                                                      \
     static int staged_##name(PARAMETERS(count_type, ROOT), mca_coll_base_module_t *base)    \
     {                                                                                       \
-        ompi_coll_efa_staged call = STAGE(name, ROOT);                                      \
-        ompi_coll_efa_load_operands(&call);                                                 \
-        return ompi_coll_efa_finish_staged(&call, CALL_PREVIOUS(name, ROOT, comm));         \
+        opal_common_efa_staged call = STAGE(name, ROOT);                                    \
+        opal_common_efa_load_operands(&call);                                               \
+        return opal_common_efa_finish_staged(&call, CALL_PREVIOUS(name, ROOT, comm));       \
     }                                                                                       \
     static int staged_i##name(PARAMETERS(count_type, ROOT), ompi_request_t **request,       \
                               mca_coll_base_module_t *base)                                 \
     {                                                                                       \
-        ompi_coll_efa_staged call = STAGE(name, ROOT);                                      \
-        ompi_coll_efa_load_operands(&call);                                                 \
+        opal_common_efa_staged call = STAGE(name, ROOT);                                    \
+        opal_common_efa_load_operands(&call);                                               \
         int status = CALL_PREVIOUS(i##name, ROOT, comm, request);                           \
-        return ompi_coll_efa_follow_staged(&call, status, request);                         \
+        return follow(&call, status, request, comm);                                        \
     }                                                                                       \
     static int staged_##name##_init(PARAMETERS(count_type, ROOT), struct ompi_info_t *info, \
                                     ompi_request_t **request, mca_coll_base_module_t *base) \
     {                                                                                       \
-        ompi_coll_efa_staged call = STAGE(name, ROOT);                                      \
+        opal_common_efa_staged call = STAGE(name, ROOT);                                    \
         int status = CALL_PREVIOUS(name##_init, ROOT, comm, info, request);                 \
-        return ompi_coll_efa_follow_staged(&call, status, request);                         \
+        return follow(&call, status, request, comm);                                        \
     }
 REDUCTIONS(DEFINE)
 
@@ -118,10 +126,11 @@ static int staged_reduce_local(const void *input, void *output, count_t count,
                                mca_coll_base_module_t *base)
 {
     const ompi_coll_efa_stager_t *stager = (ompi_coll_efa_stager_t *)base;
-    ompi_coll_efa_staged call = stage(input, output, type, (amounts){(size_t)count, (size_t)count});
+    opal_common_efa_staged call =
+        stage(input, output, type, (amounts){(size_t)count, (size_t)count});
     call.reads_output = true;
-    ompi_coll_efa_load_operands(&call);
-    return ompi_coll_efa_finish_staged(
+    opal_common_efa_load_operands(&call);
+    return opal_common_efa_finish_staged(
         &call, stager->previous_reduce_local(call.input.base, call.output.base, count, type, op,
                                              stager->previous_reduce_local_module));
 }

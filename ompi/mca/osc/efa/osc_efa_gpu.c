@@ -35,8 +35,8 @@ static staged_call stage(ompi_win_t *win, int rank, opal_common_efa_typed origin
     staged_call call = {is_own(win->w_osc_module) ? &own_calls : &sm_calls,
                         win,
                         rank,
-                        opal_common_efa_stand_in_for(origin),
-                        opal_common_efa_stand_in_for(result),
+                        opal_common_efa_dense_stand_in_for(origin, true),
+                        opal_common_efa_dense_stand_in_for(result, true),
                         opal_common_efa_size_of(target)};
     opal_common_efa_load(&call.origin);
     if (call.fetched != opal_common_efa_size_of(result)) {
@@ -88,23 +88,25 @@ static int finish(const staged_call *call, int status)
 #define TARGET_PARAMETERS \
     int rank, ptrdiff_t displacement, count_t target_count, ompi_datatype_t *target_type
 #define TARGET rank, displacement, target_count, target_type
+#define ORIGIN OPAL_COMMON_EFA_STANDING_IN(call.origin)
+#define RESULT OPAL_COMMON_EFA_STANDING_IN(call.result)
 
 DEFINE_BOTH(put, (const void *base, count_t count, ompi_datatype_t *type, TARGET_PARAMETERS),
-            TYPED(base, count, type), NOTHING, call.origin.base, count, type, TARGET)
+            TYPED(base, count, type), NOTHING, ORIGIN, TARGET)
 
 DEFINE_BOTH(get, (void *base, count_t count, ompi_datatype_t *type, TARGET_PARAMETERS), NOTHING,
-            TYPED(base, count, type), call.result.base, count, type, TARGET)
+            TYPED(base, count, type), RESULT, TARGET)
 
 DEFINE_BOTH(accumulate,
             (const void *base, count_t count, ompi_datatype_t *type, TARGET_PARAMETERS,
              ompi_op_t *op),
-            TYPED(base, count, type), NOTHING, call.origin.base, count, type, TARGET, op)
+            TYPED(base, count, type), NOTHING, ORIGIN, TARGET, op)
 
 DEFINE_BOTH(get_accumulate,
             (const void *base, count_t count, ompi_datatype_t *type, void *old, count_t old_count,
              ompi_datatype_t *old_type, TARGET_PARAMETERS, ompi_op_t *op),
             op == MPI_NO_OP ? NOTHING : TYPED(base, count, type), TYPED(old, old_count, old_type),
-            call.origin.base, count, type, call.result.base, old_count, old_type, TARGET, op)
+            ORIGIN, RESULT, TARGET, op)
 
 static int staged_fetch_and_op(const void *base, void *old, ompi_datatype_t *type, int rank,
                                ptrdiff_t displacement, ompi_op_t *op, ompi_win_t *win)

@@ -35,6 +35,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/common_efa_remap.c \
     opal/mca/common/efa/common_efa_role.c opal/mca/common/efa/common_efa_role.h \
     opal/mca/common/efa/common_efa_selection.c \
+    opal/mca/common/efa/common_efa_staged.c opal/mca/common/efa/common_efa_staged.h \
     opal/mca/common/efa/common_efa_syscall.h \
     opal/mca/common/efa/common_efa_text.c opal/mca/common/efa/common_efa_text.h \
     opal/mca/common/efa/common_efa_threads.h \
@@ -83,6 +84,7 @@ opal_mca_common_efa_libmca_common_efa_la_SOURCES = \
     opal/mca/common/efa/workarounds/convertor.c \
     opal/mca/common/efa/workarounds/descriptions.c \
     opal/mca/common/efa/workarounds/gpu_buffers.c \
+    opal/mca/common/efa/workarounds/gpu_files.c \
     opal/mca/common/efa/workarounds/patcher.c \
     opal/mca/common/efa/workarounds/pmix_socket.c \
     opal/mca/common/efa/workarounds/pmix_waits.c \

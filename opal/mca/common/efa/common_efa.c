@@ -2,6 +2,7 @@
 /* Opens and closes the process's endpoint. */
 #include "opal/mca/common/efa/common_efa_compat.h"
 #include "opal/mca/common/efa/common_efa_internal.h"
+#include "opal/mca/common/efa/common_efa_staged.h"
 #include "opal/mca/common/efa/why/why.h"
 
 #include "opal/runtime/opal_progress.h"
@@ -100,6 +101,7 @@ void opal_common_efa_open(bool threaded)
     }
     opal_common_efa_publish_address();
     opal_progress_register(progress_endpoint);
+    opal_common_efa_staged_open();
     opal_common_efa_wrap_pmix_waits(true);
     opal_common_efa_keep_launcher_connection();
     has_helper = opal_common_efa_start_helper(config->disabled & EFAC_FEATURE_HELPER_THREAD,
@@ -109,7 +111,7 @@ void opal_common_efa_open(bool threaded)
 static void mend_datatypes(void)
 {
     if (!opal_common_efa_mend_descriptions() || !opal_common_efa_mend_positions() ||
-        !opal_common_efa_mend_gpu_buffers()) {
+        !opal_common_efa_mend_local_copies() || !opal_common_efa_mend_gpu_buffers()) {
         opal_common_efa_abort("cannot correct Open MPI's handling of derived datatypes, so some "
                               "would carry wrong data. Fix: let the process call mprotect on its "
                               "own libraries, and use an Open MPI whose libopen-pal is shared.");
@@ -127,6 +129,7 @@ void opal_common_efa_start(void)
     opal_common_efa_track_communicators();
     opal_common_efa_avoid_han();
     mend_datatypes();
+    opal_common_efa_mend_gpu_files();
     opal_common_efa_mend_reductions();
     opal_common_efa_report_missing_helper();
     efac_info info;
@@ -157,6 +160,7 @@ void opal_common_efa_close(void)
     efac_stop_helper(opal_common_efa_endpoint);
     opal_common_efa_freeze_stats();
     opal_common_efa_wrap_pmix_waits(false);
+    opal_common_efa_staged_close();
     opal_progress_unregister(progress_endpoint);
     opal_common_efa_unwatch_memory();
     efac_close_report report;

@@ -8,6 +8,7 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/errhandler/errhandler.h"
 #include "ompi/mca/coll/coll.h"
+#include "ompi/mca/io/io.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 #include "opal/datatype/opal_convertor.h"
@@ -71,16 +72,20 @@ typedef const char *opal_common_efa_info_text;
 #define OPAL_COMMON_EFA_DEFAULT_ERRORS (ompi_mpi_compat_mpi3 ? MPI_COMM_WORLD : MPI_COMM_SELF)
 #endif
 
-/* The counts in osc's and coll's entries, and a window's displacement unit. */
+/* The counts in the frameworks' entries, a window's displacement unit, and io's structures. */
 #if OMPI_MAJOR_VERSION < 6
 typedef int opal_common_efa_count;
 typedef const int *opal_common_efa_counts;
 typedef int opal_common_efa_unit;
+typedef mca_io_base_component_2_0_0_t opal_common_efa_io_component;
+typedef mca_io_base_module_2_0_0_t opal_common_efa_io_module;
 #define opal_common_efa_count_at(counts, index) ((size_t)(counts)[index])
 #else
 typedef size_t opal_common_efa_count;
 typedef ompi_count_array_t opal_common_efa_counts;
 typedef ptrdiff_t opal_common_efa_unit;
+typedef mca_io_base_component_3_0_0_t opal_common_efa_io_component;
+typedef mca_io_base_module_3_0_0_t opal_common_efa_io_module;
 #define opal_common_efa_count_at(counts, index) ompi_count_array_get(counts, (size_t)(index))
 #endif
 

@@ -3,6 +3,8 @@
 
 #include "opal/mca/common/efa/common_efa_description.h"
 
+#include <limits.h>
+
 /* ---- Recognizing it ---- */
 
 static bool is_gpu_at(const void *base, ptrdiff_t offset)
@@ -71,48 +73,75 @@ static void *allocate_for_copy(size_t size)
     return memory;
 }
 
-opal_common_efa_stand_in opal_common_efa_stand_in_for(opal_common_efa_typed data)
+static opal_common_efa_stand_in as_it_is(opal_common_efa_typed data)
 {
-    if (!opal_common_efa_lies_on_gpu(data)) {
-        return (opal_common_efa_stand_in){(void *)data.base, data, NULL};
-    }
-    void *room = allocate_for_copy(opal_common_efa_room_for(data));
-    OMPI_DATATYPE_RETAIN(data.type);
-    return (opal_common_efa_stand_in){(void *)opal_common_efa_place(data, room).base, data, room};
+    return (opal_common_efa_stand_in){(void *)data.base, data.count, data.type, data, NULL};
 }
 
-/* Both have the same count and type. One is in host memory, and without gaps is its packed form. */
-static void copy_typed(opal_common_efa_typed to, opal_common_efa_typed from, const void *host)
+static opal_common_efa_stand_in laid_out_as(opal_common_efa_typed data, opal_common_efa_typed copy)
 {
-    size_t size = opal_common_efa_size_of(from);
-    bool is_packed = opal_common_efa_has_no_gaps(from.type);
-    void *packed =
-        is_packed ? opal_common_efa_first_byte(host, from.type) : allocate_for_copy(size);
-    if (!is_packed || host == to.base) {
-        opal_common_efa_pack_all(from, packed);
+    void *room = allocate_for_copy(opal_common_efa_room_for(copy));
+    OMPI_DATATYPE_RETAIN(data.type);
+    return (opal_common_efa_stand_in){(void *)opal_common_efa_place(copy, room).base, copy.count,
+                                      copy.type, data, room};
+}
+
+opal_common_efa_stand_in opal_common_efa_stand_in_for(opal_common_efa_typed data)
+{
+    return opal_common_efa_lies_on_gpu(data) ? laid_out_as(data, data) : as_it_is(data);
+}
+
+opal_common_efa_stand_in opal_common_efa_dense_stand_in_for(opal_common_efa_typed data,
+                                                            bool may_be_bytes)
+{
+    if (!opal_common_efa_lies_on_gpu(data)) {
+        return as_it_is(data);
     }
-    if (!is_packed || host == from.base) {
-        opal_common_efa_unpack_all(to, packed, size);
-    }
-    if (!is_packed) {
-        free(packed);
-    }
+    ompi_datatype_t *element = ompi_datatype_get_single_predefined_type_from_args(data.type);
+    element = !element && may_be_bytes ? MPI_BYTE : element;
+    size_t count = element ? opal_common_efa_size_of(data) / element->super.size : SIZE_MAX;
+    return laid_out_as(data,
+                       count <= INT_MAX ? (opal_common_efa_typed){NULL, count, element} : data);
+}
+
+/* `to` may be the shorter. */
+static void copy_through_packed(opal_common_efa_typed to, opal_common_efa_typed from)
+{
+    void *packed = allocate_for_copy(opal_common_efa_size_of(from));
+    opal_common_efa_pack_all(from, packed);
+    opal_common_efa_unpack_all(to, packed, opal_common_efa_size_of(to));
+    free(packed);
+}
+
+static opal_common_efa_typed host_copy(const opal_common_efa_stand_in *stand_in)
+{
+    return (opal_common_efa_typed){stand_in->base, stand_in->count, stand_in->type};
 }
 
 void opal_common_efa_load(const opal_common_efa_stand_in *stand_in)
 {
-    opal_common_efa_typed from = stand_in->original;
-    if (stand_in->room) {
-        copy_typed((opal_common_efa_typed){stand_in->base, from.count, from.type}, from,
-                   stand_in->base);
+    if (!stand_in->room) {
+        return;
+    }
+    if (opal_common_efa_has_no_gaps(stand_in->type)) {
+        opal_common_efa_pack_all(stand_in->original,
+                                 opal_common_efa_first_byte(stand_in->base, stand_in->type));
+    } else {
+        copy_through_packed(host_copy(stand_in), stand_in->original);
     }
 }
 
 void opal_common_efa_store(const opal_common_efa_stand_in *stand_in, size_t count)
 {
     opal_common_efa_typed to = {stand_in->original.base, count, stand_in->original.type};
-    if (stand_in->room && count > 0) {
-        copy_typed(to, (opal_common_efa_typed){stand_in->base, count, to.type}, stand_in->base);
+    if (!stand_in->room || count == 0) {
+        return;
+    }
+    if (opal_common_efa_has_no_gaps(stand_in->type)) {
+        opal_common_efa_unpack_all(to, opal_common_efa_first_byte(stand_in->base, stand_in->type),
+                                   opal_common_efa_size_of(to));
+    } else {
+        copy_through_packed(to, host_copy(stand_in));
     }
 }
 

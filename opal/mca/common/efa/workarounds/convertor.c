@@ -4,6 +4,7 @@
  * the rest of a cut element for the next packet.
  */
 #include "opal/mca/common/efa/common_efa_description.h"
+#include "opal/mca/common/efa/common_efa_internal.h"
 
 typedef int32_t convert_call(opal_convertor_t *, struct iovec *, uint32_t *, size_t *);
 
@@ -20,6 +21,23 @@ static size_t convert(convert_call *call, opal_convertor_t *convertor, void *pac
 size_t opal_common_efa_convertor_pack(void *packer, void *to, size_t size)
 {
     return convert(opal_convertor_pack, packer, to, size);
+}
+
+int32_t opal_common_efa_pack_and_trim(opal_convertor_t *convertor, struct iovec *pieces,
+                                      uint32_t *count, size_t *size)
+{
+    bool has_one_piece = *count == 1;
+    int32_t status = opal_convertor_pack(convertor, pieces, count, size);
+    if (has_one_piece && status >= 0) {
+        pieces->iov_len = *size;
+    }
+    return status;
+}
+
+bool opal_common_efa_mend_local_copies(void)
+{
+    return opal_common_efa_redirect(ompi_communicator_t_class.cls_name, "opal_convertor_pack",
+                                    (void *)opal_common_efa_pack_and_trim);
 }
 
 /*

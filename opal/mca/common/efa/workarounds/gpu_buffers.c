@@ -4,6 +4,11 @@
 #include "opal/mca/common/efa/common_efa_internal.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
+#if OMPI_MAJOR_VERSION > 4
+#include "opal/mca/accelerator/accelerator.h"
+#endif
+
+#include <dlfcn.h>
 
 static int32_t prepare_to_send(opal_convertor_t *convertor, const opal_datatype_t *type,
                                size_t count, const void *base)
@@ -47,8 +52,9 @@ static bool can_convert(opal_convertor_t *convertor, const struct iovec *packed)
 static int32_t pack_anywhere(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
                              size_t *size)
 {
-    return can_convert(convertor, pieces) ? opal_convertor_pack(convertor, pieces, count, size)
-                                          : OPAL_ERROR;
+    return can_convert(convertor, pieces)
+               ? opal_common_efa_pack_and_trim(convertor, pieces, count, size)
+               : OPAL_ERROR;
 }
 
 static int32_t unpack_anywhere(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
@@ -76,11 +82,15 @@ static int attach_host_memory(ATTACH_PARAMETERS void *buffer, opal_common_efa_co
     return mca_pml_base_bsend_attach(ATTACH_TARGET buffer, size);
 }
 
-static void check_file_buffer(IGNORED void *file, const void *buffer, int *is_gpu, int *is_managed)
+/* The next session uses the component again, without loading it. */
+static void keep_accelerator_loaded(void)
 {
-    opal_common_efa_memory memory = opal_common_efa_memory_at(buffer);
-    *is_gpu = memory != OPAL_COMMON_EFA_HOST_MEMORY;
-    *is_managed = memory == OPAL_COMMON_EFA_MANAGED_MEMORY;
+#if OMPI_MAJOR_VERSION > 4
+    Dl_info component;
+    if (dladdr((void *)opal_accelerator.check_addr, &component)) {
+        dlopen(component.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    }
+#endif
 }
 
 bool opal_common_efa_mend_gpu_buffers(void)
@@ -88,9 +98,7 @@ bool opal_common_efa_mend_gpu_buffers(void)
     if (!opal_common_efa_has_gpu) {
         return true;
     }
-    if (OMPI_MAJOR_VERSION > 5) {
-        opal_common_efa_redirect_all("mca_common_ompio_check_gpu_buf", (void *)check_file_buffer);
-    }
+    keep_accelerator_loaded();
     /* A library that binds its own symbols has no such import. */
     opal_common_efa_redirect_all("mca_pml_base_bsend_attach", (void *)attach_host_memory);
     return opal_common_efa_redirect_all("opal_convertor_prepare_for_send",

@@ -8,6 +8,8 @@
 #ifndef OPAL_COMMON_EFA_WORKAROUNDS_H
 #define OPAL_COMMON_EFA_WORKAROUNDS_H
 
+#include "opal/datatype/opal_convertor.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,6 +20,15 @@
  */
 size_t opal_common_efa_convertor_pack(void *packer, void *to, size_t size);
 size_t opal_common_efa_convertor_unpack(void *packer, const void *from, size_t size, bool last);
+
+/*
+ * convertor.c. Seen on 4.1.4 and v6.0.x: packing one block with a gap after it leaves the piece's
+ * length as it was. A local copy, as by osc/sm, then fills the rest of a larger buffer with stale
+ * bytes. Returns false if Open MPI's calls cannot be redirected.
+ */
+bool opal_common_efa_mend_local_copies(void);
+int32_t opal_common_efa_pack_and_trim(opal_convertor_t *convertor, struct iovec *pieces,
+                                      uint32_t *count, size_t *size);
 
 /*
  * coll_han.c. 5.0 chooses coll/han across nodes. Seen on 5.0.7: han misplaces data, hangs, crashes
@@ -41,11 +52,17 @@ bool opal_common_efa_mend_descriptions(void);
 /*
  * gpu_buffers.c. Seen on 5.0.7: the CPU touches GPU memory that a datatype reaches from another
  * address, such as MPI_BOTTOM, or that holds packed bytes, is attached for buffered sends, or gets
- * a large message from host memory under pml/ob1. Seen on v6.0.x: ompio's flag for an open file is
- * also the one that promises it no GPU buffers. Returns false if Open MPI's calls cannot be
- * redirected.
+ * a large message from host memory under pml/ob1. The accelerator component is unloaded with the
+ * last session, and the next one calls it. Returns false if Open MPI's calls cannot be redirected.
  */
 bool opal_common_efa_mend_gpu_buffers(void);
+
+/*
+ * gpu_files.c. Seen on 5.0.7: ROMIO knows no GPU memory. ompio touches it under external32 and in
+ * fcoll/dynamic, and never ends a read that passes the end of the file. Seen on v6.0.x: ompio's
+ * flag for an open file is also the one that promises it no GPU buffers.
+ */
+void opal_common_efa_mend_gpu_files(void);
 
 /*
  * patcher.c. All: the patcher overwrites several instructions of a libc function, which crashes a

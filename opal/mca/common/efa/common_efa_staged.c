@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The copies around a staged reduction. One with a request is polled, since a callback cannot be
- * added to a request that another thread may be completing.
- */
-#include "ompi/mca/coll/efa/coll_efa_staged.h"
+/* A request is polled, since a callback cannot be added while another thread may complete it. */
+#include "opal/mca/common/efa/common_efa_staged.h"
 #include "opal/mca/common/efa/common_efa_threads.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
@@ -11,18 +8,18 @@
 
 #include <pthread.h>
 
-typedef struct ompi_coll_efa_request_t {
-    ompi_coll_base_nbc_request_t super; /* MPI's calls keep the operation and the datatype here */
+typedef struct staged_request_t {
+    ompi_coll_base_nbc_request_t super; /* a reduction keeps its operation and datatype here */
     ompi_request_t *inner;
-    ompi_coll_efa_staged call;
+    opal_common_efa_staged call;
     efac_list link;
-} ompi_coll_efa_request_t;
+} staged_request_t;
 
 static pthread_mutex_t active_lock = PTHREAD_MUTEX_INITIALIZER;
 static efac_list active = {&active, &active};
 static atomic_int active_count;
 
-void ompi_coll_efa_load_operands(const ompi_coll_efa_staged *call)
+void opal_common_efa_load_operands(const opal_common_efa_staged *call)
 {
     opal_common_efa_load(&call->input);
     if (call->reads_output) {
@@ -30,18 +27,18 @@ void ompi_coll_efa_load_operands(const ompi_coll_efa_staged *call)
     }
 }
 
-static void store_result(const ompi_coll_efa_staged *call, int status)
+static void store_result(const opal_common_efa_staged *call, int status)
 {
     opal_common_efa_store(&call->output, status == MPI_SUCCESS ? call->result_count : 0);
 }
 
-static void free_copies(const ompi_coll_efa_staged *call)
+static void free_copies(const opal_common_efa_staged *call)
 {
     opal_common_efa_dismiss(&call->input);
     opal_common_efa_dismiss(&call->output);
 }
 
-int ompi_coll_efa_finish_staged(const ompi_coll_efa_staged *call, int status)
+int opal_common_efa_finish_staged(const opal_common_efa_staged *call, int status)
 {
     store_result(call, status);
     free_copies(call);
@@ -50,7 +47,7 @@ int ompi_coll_efa_finish_staged(const ompi_coll_efa_staged *call, int status)
 
 /* ---- Requests ---- */
 
-static void activate(ompi_coll_efa_request_t *request)
+static void activate(staged_request_t *request)
 {
     request->super.super.req_status = ompi_status_empty;
     request->super.super.req_complete = REQUEST_PENDING;
@@ -61,12 +58,12 @@ static void activate(ompi_coll_efa_request_t *request)
     pthread_mutex_unlock(&active_lock);
 }
 
-static ompi_coll_efa_request_t *take_finished(void)
+static staged_request_t *take_finished(void)
 {
-    ompi_coll_efa_request_t *finished = NULL;
+    staged_request_t *finished = NULL;
     pthread_mutex_lock(&active_lock);
     for (efac_list *link = active.next; link != &active && !finished; link = link->next) {
-        ompi_coll_efa_request_t *request = EFAC_CONTAINER(link, ompi_coll_efa_request_t, link);
+        staged_request_t *request = EFAC_CONTAINER(link, staged_request_t, link);
         if (REQUEST_COMPLETE(request->inner)) {
             finished = request;
             efac_list_remove(link);
@@ -80,10 +77,9 @@ static ompi_coll_efa_request_t *take_finished(void)
 static int complete_finished(void)
 {
     int count = 0;
-    for (ompi_coll_efa_request_t *request; active_count > 0 && (request = take_finished());
-         count++) {
-        opal_atomic_rmb();
-        int status = request->inner->req_status.MPI_ERROR;
+    for (staged_request_t *request; active_count > 0 && (request = take_finished()); count++) {
+        int status =
+            ompi_request_test(&request->inner, &(int){0}, &request->super.super.req_status);
         store_result(&request->call, status);
         request->super.super.req_status.MPI_ERROR = status;
         opal_common_efa_hand_over();
@@ -96,9 +92,8 @@ static int start_staged(size_t count, ompi_request_t **handles)
 {
     int status = OMPI_SUCCESS;
     for (size_t i = 0; i < count && status == OMPI_SUCCESS; i++) {
-        ompi_coll_efa_request_t *request = (ompi_coll_efa_request_t *)handles[i];
-        ompi_coll_efa_load_operands(&request->call);
-        request->inner->req_state = OMPI_REQUEST_INACTIVE;
+        staged_request_t *request = (staged_request_t *)handles[i];
+        opal_common_efa_load_operands(&request->call);
         if (request->inner->req_type != OMPI_REQUEST_NOOP) {
             status = request->inner->req_start(1, &request->inner);
         }
@@ -111,7 +106,7 @@ static int start_staged(size_t count, ompi_request_t **handles)
 
 static int free_staged(ompi_request_t **handle)
 {
-    ompi_coll_efa_request_t *request = (ompi_coll_efa_request_t *)*handle;
+    staged_request_t *request = (staged_request_t *)*handle;
     if (!REQUEST_COMPLETE(*handle)) {
         return MPI_ERR_REQUEST;
     }
@@ -128,23 +123,24 @@ static int refuse_to_cancel(IGNORED ompi_request_t *request, IGNORED int complet
     return MPI_ERR_REQUEST;
 }
 
-static OBJ_CLASS_INSTANCE(ompi_coll_efa_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(staged_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
-int ompi_coll_efa_follow_staged(const ompi_coll_efa_staged *call, int status,
-                                ompi_request_t **handle)
+int opal_common_efa_follow_staged(const opal_common_efa_staged *call, int status,
+                                  ompi_request_t **handle, ompi_request_type_t type,
+                                  ompi_mpi_object_t owner)
 {
     if (status != OMPI_SUCCESS || !(call->input.room || call->output.room)) {
         free_copies(call);
         return status;
     }
-    ompi_coll_efa_request_t *request = efac_alloc_zeroed(sizeof *request);
-    OBJ_CONSTRUCT(request, ompi_coll_efa_request_t);
+    staged_request_t *request = efac_alloc_zeroed(sizeof *request);
+    OBJ_CONSTRUCT(request, staged_request_t);
     request->inner = *handle;
     request->call = *call;
     *handle = &request->super.super;
     OMPI_REQUEST_INIT(*handle, request->inner->req_persistent);
-    (*handle)->req_type = OMPI_REQUEST_COLL;
-    (*handle)->req_mpi_object = request->inner->req_mpi_object;
+    (*handle)->req_type = type;
+    (*handle)->req_mpi_object = owner;
     (*handle)->req_start = start_staged;
     (*handle)->req_free = free_staged;
     (*handle)->req_cancel = refuse_to_cancel;
@@ -154,12 +150,14 @@ int ompi_coll_efa_follow_staged(const ompi_coll_efa_staged *call, int status,
     return OMPI_SUCCESS;
 }
 
-void ompi_coll_efa_staged_open(void)
+void opal_common_efa_staged_open(void)
 {
-    opal_progress_register(complete_finished);
+    if (opal_common_efa_has_gpu) {
+        opal_progress_register(complete_finished);
+    }
 }
 
-void ompi_coll_efa_staged_close(void)
+void opal_common_efa_staged_close(void)
 {
     opal_progress_unregister(complete_finished);
 }
