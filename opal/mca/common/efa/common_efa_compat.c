@@ -2,6 +2,7 @@
 #include "opal/mca/common/efa/common_efa_compat.h"
 
 #if OMPI_MAJOR_VERSION > 4
+#include "ompi/file/file.h"
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 #include "opal/mca/accelerator/base/base.h"
@@ -90,4 +91,14 @@ char *opal_common_efa_host_of(const opal_proc_t *proc)
 {
     char *host = proc ? opal_get_proc_hostname(proc) : NULL;
     return OMPI_MAJOR_VERSION == 4 && host ? strdup(host) : host;
+}
+
+/* From 6, MPI's functions are in a library that ompi_info does not load. */
+bool opal_common_efa_has_file(int handle)
+{
+#if OMPI_MAJOR_VERSION < 6
+    return PMPI_File_f2c(handle);
+#else
+    return opal_pointer_array_get_item(&ompi_file_f_to_c_table, handle);
+#endif
 }

@@ -108,6 +108,9 @@ void opal_common_efa_start_btls(bool progress_threads, bool mpi_threads);
 /* Raises `alignment` to what the info key mpi_minimum_memory_alignment of MPI 4 asks for. */
 void opal_common_efa_read_alignment(opal_info_t *info, size_t *alignment);
 
+/* Does an open file have this Fortran handle? */
+bool opal_common_efa_has_file(int handle);
+
 /* From 6 a coll module takes its entries out again. Before, each holds a reference to it. */
 #define OPAL_COMMON_EFA_COLL_UNINSTALLS (OMPI_MAJOR_VERSION > 5)
 

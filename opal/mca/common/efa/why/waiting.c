@@ -257,7 +257,7 @@ static bool has_open_file(void)
     for (int handle = 1; handle < FILE_HANDLES_LOOKED_AT && !has_any &&
                          mca_base_framework_is_open(&ompi_io_base_framework);
          handle++) {
-        has_any = PMPI_File_f2c(handle) != NULL;
+        has_any = opal_common_efa_has_file(handle);
     }
     return has_any;
 }

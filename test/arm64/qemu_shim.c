@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Preloaded under qemu-user, which has no process_vm_readv or process_vm_writev. It keeps a 64-bit
- * guest's addresses as they are, so /proc reaches another emulated process.
+ * Preloaded under qemu-user, for what that lacks. It has no process_vm_readv or process_vm_writev,
+ * but keeps a 64-bit guest's addresses as they are, so /proc reaches another emulated process.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -76,4 +77,10 @@ long syscall(long sysno, ...)
     }
     long (*real)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
     return real(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+/* qemu has no RDMA netlink, through which the device would say so. */
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    return IBV_FORK_UNNEEDED;
 }
