@@ -340,7 +340,8 @@ bool explored_is_relaxed(const char *function)
 {
     static const char *relaxed;
     if (!relaxed) {
-        relaxed = getenv("RELAX") ? getenv("RELAX") : "";
+        const char *named = getenv("RELAX");
+        relaxed = named ? named : "";
     }
     return strcmp(function, relaxed) == 0;
 }

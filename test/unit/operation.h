@@ -10,8 +10,8 @@ typedef struct message {
     int32_t tag;
     uint32_t context;
     uint32_t flags; /* EFAC_SEND_* */
-    size_t element; /* if not 0, a packer moves the data, in elements of this size */
     efac_memory memory;
+    size_t element; /* if not 0, a packer moves the data, in elements of this size */
 } message;
 
 /* For example post_send(a, b, MESSAGE(.size = 8, .tag = 3)). */
