@@ -33,8 +33,18 @@ int64_t heap_bytes(void)
     return (int64_t)bytes;
 }
 
+/* AddressSanitizer holds freed blocks back, and each large one has a mapping of its own. */
+static void release_quarantine(void)
+{
+    void (*purge)(void) = (void (*)(void))dlsym(NULL, "__sanitizer_purge_allocator");
+    if (purge) {
+        purge();
+    }
+}
+
 int64_t mappings_named(const char *text)
 {
+    release_quarantine();
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps != NULL);
     int64_t count = 0;
