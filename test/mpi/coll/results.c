@@ -1,4 +1,6 @@
 /* Reductions of every predefined kind, and the bits of real sums. */
+#include "ompi_config.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -123,7 +125,7 @@ void case_kernels(__attribute__((unused)) char **arguments)
         {MPI_DOUBLE_INT, MPI_MAXLOC, set_double_int},
         {MPI_SHORT_INT, MPI_MINLOC, set_short_int},
         {MPI_LONG_DOUBLE_INT, MPI_MAXLOC, set_long_double_int},
-#if OMPI_BUILD_FORTRAN_BINDINGS
+#if OMPI_MAJOR_VERSION < 6 || OMPI_BUILD_FORTRAN_BINDINGS
         {MPI_REAL, MPI_SUM, set_float},
         {MPI_DOUBLE_PRECISION, MPI_SUM, set_double},
 #endif
